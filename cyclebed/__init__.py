@@ -1,0 +1,1 @@
+"""cyclebed: a simulated accelerator testbed."""

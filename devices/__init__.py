@@ -1,0 +1,1 @@
+"""Hardware models, their catalog, and the mapping of graphs onto them."""

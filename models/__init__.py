@@ -1,0 +1,1 @@
+"""Networks as operator graphs: the graph itself, file readers and built-in networks."""

@@ -1,0 +1,16 @@
+"""The sizes at which a user wants a network built."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+DEFAULT_SEQ_LEN = 128
+
+
+@dataclass(frozen=True, slots=True)
+class Sizes:
+    """Sizes for a reader. A reader refuses, or warns of, any that it cannot apply."""
+
+    batch: int = 1
+    seq_len: int | None = None
+    shapes: Mapping[str, int | Sequence[int]] = field(default_factory=dict)
+    """An input's name with its whole shape, or a symbolic dimension's name with its size."""

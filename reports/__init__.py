@@ -1,0 +1,1 @@
+"""What a run recorded, as numbers, tables, plots and files."""

@@ -1,0 +1,1 @@
+"""The vendors' APIs, one module each, under their C names."""

@@ -1,0 +1,1 @@
+"""The simulation core. It knows no vendor and no device."""

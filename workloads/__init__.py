@@ -1,0 +1,1 @@
+"""What drives the machines: arrivals, served models and host code."""
