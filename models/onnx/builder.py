@@ -1,0 +1,202 @@
+"""Adding operators to a graph, with their shapes worked out and checked."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from math import prod
+
+from cyclebed.models.graph import Graph, Kind, Operator, Tensor
+from cyclebed.models.onnx.node import Node, Shape, spell
+
+
+class Builder:
+    """Each method returns its result, and raises ValueError if the shapes do not fit.
+
+    Work on constants alone, or with an empty result, gives a constant and leaves no operator.
+    """
+
+    def __init__(self, inputs: Sequence[Tensor], output_names: Sequence[str]) -> None:
+        self.label = ""
+        """What the next operators and their results are named after."""
+        self.scalars: dict[Tensor, float] = {}
+        """The values of constants of one element."""
+        self._inputs = tuple(inputs)
+        self._output_names = tuple(output_names)
+        self._operators: list[Operator] = []
+        self._reshaped_from: dict[Tensor, Tensor] = {}
+        self._tensor_names = _Names([*(tensor.name for tensor in inputs), *output_names])
+        self._operator_names = _Names()
+
+    def constant(self, shape: Shape, dtype: str) -> Tensor:
+        return Tensor(self._tensor_names.fresh(self.label), shape, dtype, constant=True)
+
+    def scalar(self, value: float, dtype: str) -> Tensor:
+        tensor = self.constant((), dtype)
+        self.scalars[tensor] = value
+        return tensor
+
+    def emit(
+        self,
+        kind: Kind,
+        inputs: Sequence[Tensor],
+        shape: Shape,
+        function: str = "",
+        *,
+        dtype: str | None = None,
+        axes: Shape = (),
+        window: Shape = (),
+        groups: int = 1,
+    ) -> Tensor:
+        computed = [tensor for tensor in inputs if not tensor.constant and tensor.elements]
+        dtype = dtype or (computed or inputs)[0].dtype
+        if not computed or 0 in shape:
+            return self.constant(shape, dtype)
+        output = Tensor(self._tensor_names.fresh(self.label), shape, dtype)
+        name = self._operator_names.fresh(self.label)
+        self._operators.append(
+            Operator(name, kind, tuple(inputs), output, function, axes, window, groups)
+        )
+        return output
+
+    def pointwise(self, function: str, *inputs: Tensor, dtype: str | None = None) -> Tensor:
+        shape = broadcast(*(tensor.shape for tensor in inputs))
+        return self.emit(Kind.POINTWISE, inputs, shape, function, dtype=dtype)
+
+    def scale(self, x: Tensor, factor: float) -> Tensor:
+        return x if factor == 1 else self.pointwise("mul", x, self.scalar(factor, x.dtype))
+
+    def matmul(
+        self, a: Tensor, b: Tensor, bias: Tensor | None = None, *, dtype: str | None = None
+    ) -> Tensor:
+        """As numpy.matmul. A bias that is not a constant vector is added in a step of its own."""
+        if not a.shape or not b.shape or a.shape[-1] != b.shape[max(len(b.shape) - 2, 0)]:
+            raise ValueError(f"{spell(a.shape)} cannot be multiplied by {spell(b.shape)}")
+        left = a if len(a.shape) > 1 else self.reshape(a, (1, *a.shape))
+        right = b if len(b.shape) > 1 else self.reshape(b, (*b.shape, 1))
+        stack = broadcast(left.shape[:-2], right.shape[:-2])
+        shape = (*stack, left.shape[-2], right.shape[-1])
+        inputs = [left, right]
+        if bias and bias.constant and bias.shape[-1:] == shape[-1:] == (bias.elements,):
+            inputs.append(self.reshape(bias, shape[-1:]))
+            bias = None
+        product = self.emit(Kind.MATMUL, inputs, shape, dtype=dtype)
+        columns = b.shape[-1:] if len(b.shape) > 1 else ()
+        product = self.reshape(product, (*stack, *a.shape[-2:-1], *columns))
+        return self.pointwise("add", product, bias) if bias else product
+
+    def norm(self, function: str, x: Tensor, axes: Shape, *parameters: Tensor) -> Tensor:
+        if broadcast(x.shape, *(tensor.shape for tensor in parameters)) != x.shape:
+            raise ValueError("the scale or the shift is larger than what is normalised")
+        return self.emit(Kind.NORM, (x, *parameters), x.shape, function, axes=axes)
+
+    def reduce(
+        self, function: str, x: Tensor, axes: Shape, *, keep: bool = True, dtype: str | None = None
+    ) -> Tensor:
+        shape = tuple(1 if i in axes else n for i, n in enumerate(x.shape) if keep or i not in axes)
+        if not axes:
+            return x
+        return self.emit(Kind.REDUCE, [x], shape, function, axes=axes, dtype=dtype)
+
+    def gather(self, table: Tensor, indices: Tensor, axis: int = 0) -> Tensor:
+        shape = (*table.shape[:axis], *indices.shape, *table.shape[axis + 1 :])
+        return self.emit(Kind.GATHER, (table, indices), shape, axes=(axis,), dtype=table.dtype)
+
+    def reshape(self, x: Tensor, shape: Shape) -> Tensor:
+        if prod(shape) != x.elements:
+            raise ValueError(f"{spell(x.shape)} cannot be reshaped to {spell(shape)}")
+        if x.constant:
+            return replace(x, shape=shape)
+        if x.shape == shape:
+            return x
+        x = self._reshaped_from.get(x, x)
+        if x.shape == shape:
+            return x
+        output = self.emit(Kind.RESHAPE, [x], shape)
+        self._reshaped_from[output] = x
+        return output
+
+    def transpose(self, x: Tensor, axes: Shape) -> Tensor:
+        if sorted(axes) != list(range(len(x.shape))):
+            raise ValueError(f"{list(axes)} is not an order of the axes of {spell(x.shape)}")
+        shape = tuple(x.shape[axis] for axis in axes)
+        if x.constant or list(axes) == sorted(axes):
+            return self.reshape(x, shape)
+        return self.emit(Kind.TRANSPOSE, [x], shape, axes=axes)
+
+    def swap_last(self, x: Tensor) -> Tensor:
+        rank = len(x.shape)
+        return self.transpose(x, (*range(rank - 2), rank - 1, rank - 2)) if rank > 1 else x
+
+    def slice(self, x: Tensor, shape: Shape) -> Tensor:
+        if any(part > whole for part, whole in zip(shape, x.shape, strict=True)):
+            raise ValueError(f"{spell(shape)} is not a part of {spell(x.shape)}")
+        # A slice of the same shape may reverse an axis, which its reader does for nothing.
+        return x if shape == x.shape else self.emit(Kind.SLICE, [x], shape)
+
+    def copy(self, function: str, inputs: Sequence[Tensor], shape: Shape) -> Tensor:
+        filled = [tensor for tensor in inputs if tensor.elements]
+        return self.emit(Kind.COPY, filled, shape, function, dtype=inputs[0].dtype)
+
+    def graph(self, name: str, results: Sequence[Tensor], dtypes: Sequence[str]) -> Graph:
+        """The operators that lead to `results`, which take the outputs' names and `dtypes`."""
+        renamed: dict[Tensor, Tensor] = {}
+        outputs: dict[str, Tensor] = {}
+        for label, result, dtype in zip(self._output_names, results, dtypes, strict=True):
+            if result.name == label or label in outputs:
+                outputs.setdefault(label, result)
+                continue
+            if result in self._inputs or result in renamed:  # it has a name to keep
+                self.label = label
+                result = self.emit(Kind.RESHAPE, [result], result.shape)
+            outputs[label] = replace(result, name=label, dtype=dtype)
+            if not result.constant:
+                renamed[result] = outputs[label]
+        operators = [
+            replace(
+                operator,
+                inputs=tuple(renamed.get(tensor, tensor) for tensor in operator.inputs),
+                output=renamed.get(operator.output, operator.output),
+            )
+            for operator in self._operators
+        ]
+        return prune(Graph(name, self._inputs, tuple(outputs.values()), tuple(operators)))
+
+
+Rule = Callable[[Builder, Node], Tensor | Sequence[Tensor | None]]
+"""Lowers one type of node, and returns its output or its outputs in order."""
+
+
+def prune(graph: Graph) -> Graph:
+    """The graph without the operators that no output needs."""
+    needed = set(graph.outputs)
+    kept = []
+    for operator in reversed(graph.operators):
+        if operator.output in needed:
+            needed.update(operator.inputs)
+            kept.append(operator)
+    return replace(graph, operators=tuple(reversed(kept)))
+
+
+def broadcast(*shapes: Shape) -> Shape:
+    """As numpy.broadcast_shapes, which refuses shapes too large to allocate."""
+    result = []
+    for axis in range(-max(map(len, shapes)), 0):
+        sizes = {shape[axis] for shape in shapes if len(shape) >= -axis} - {1}
+        if len(sizes) > 1:
+            raise ValueError(f"{' and '.join(map(spell, shapes))} do not broadcast together")
+        result.append(sizes.pop() if sizes else 1)
+    return tuple(result)
+
+
+class _Names:
+    def __init__(self, taken: Iterable[str] = ()) -> None:
+        self._taken = set(taken)
+        self._repeats: Counter[str] = Counter()
+
+    def fresh(self, wanted: str) -> str:
+        name = wanted
+        while name in self._taken:
+            self._repeats[wanted] += 1
+            name = f"{wanted}#{self._repeats[wanted] + 1}"
+        self._taken.add(name)
+        return name
