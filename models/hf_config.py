@@ -99,7 +99,8 @@ class Config:
         return first
 
     def _refuse_near_miss(self, key: str) -> None:
-        strays = {str(k).casefold(): k for k in self._values if k not in self._defaults}
+        known = {k for name in self._defaults for k in self._spellings.get(name, (name,))}
+        strays = {str(k).casefold(): k for k in self._values if k not in known}
         misses = [other for group in _SYNONYMS if key in group for other in group & strays.keys()]
         misses += difflib.get_close_matches(key, strays, cutoff=_NEAR_MISS)
         if misses:

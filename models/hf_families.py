@@ -15,13 +15,17 @@ class Family:
     """How the names of its classes begin, the usual way first."""
     heads: Mapping[str, heads.Head]
     defaults: Mapping[str, Any]
-    """By BERT's names. A feature whose key is missing here is one that the family lacks."""
+    """By BERT's names for the keys."""
     spellings: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     pre_norm: bool = False
     causal: bool = False
     positions_skip_padding: bool = False
     always_projected: bool = False
     pooler_activation: str = "tanh"
+
+    def has(self, key: str) -> bool:
+        """Whether its classes read this key. In a file of another family, the key does nothing."""
+        return key in self.defaults
 
 
 _BLOCKS = {

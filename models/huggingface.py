@@ -129,7 +129,7 @@ def _assumptions(
 
 
 def _transformer(config: Config, family: Family, task: str, sizes: Sizes) -> Transformer:
-    has = family.defaults.__contains__
+    has = family.has
     width = config.size("hidden_size", most=_MAX_WIDTH)
     heads = config.size("num_attention_heads", most=_MAX_WIDTH)
     if width % heads:
@@ -140,11 +140,10 @@ def _transformer(config: Config, family: Family, task: str, sizes: Sizes) -> Tra
     if has("pooler_act"):
         pooler_width = config.size("pooler_output_size", most=_MAX_WIDTH, unset=width)
         pooler_activation = _ACTIVATIONS[config.choice("pooler_act", _ACTIVATIONS)]
+    source = _tokens(config, family, width, sizes) if has("vocab_size") else _patches(config, sizes)
     labelled = task.endswith("Classification") or task == "ForPreTraining"
     return Transformer(
-        source=_tokens(config, family, width, sizes)
-        if has("vocab_size")
-        else _patches(config, sizes),
+        source=source,
         width=width,
         heads=heads,
         inner_width=config.size("intermediate_size", most=_MAX_WIDTH, unset=4 * width),
@@ -161,7 +160,7 @@ def _transformer(config: Config, family: Family, task: str, sizes: Sizes) -> Tra
 
 
 def _tokens(config: Config, family: Family, width: int, sizes: Sizes) -> Tokens:
-    has = family.defaults.__contains__
+    has = family.has
     shape = text_shape(sizes, config.where)
     positions = config.size("max_position_embeddings", most=_MAX_ROWS)
     longest = positions
