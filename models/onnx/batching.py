@@ -27,7 +27,9 @@ def replicate(graph: Graph, copies: int) -> Graph:
         return _shared(tensor.shape, copies) if has_batch else (copies, *tensor.shape)
 
     wide = {tensor: replace(tensor, shape=outside(tensor)) for tensor in graph.inputs}
-    builder = Builder(list(wide.values()), [tensor.name for tensor in graph.outputs])
+    builder = Builder(
+        list(wide.values()), [tensor.name for tensor in graph.outputs], graph.constants
+    )
 
     def widen(tensor: Tensor, shape: Shape) -> Tensor:
         return tensor if tensor.constant else builder.reshape(wide[tensor], shape)

@@ -13,9 +13,15 @@ class Builder:
     """Each method returns its result, and raises ValueError if the shapes do not fit.
 
     Work on constants alone, or with an empty result, gives a constant and leaves no operator.
+    No result takes the name of an input, an output or one of `constants`, made elsewhere.
     """
 
-    def __init__(self, inputs: Sequence[Tensor], output_names: Sequence[str]) -> None:
+    def __init__(
+        self,
+        inputs: Sequence[Tensor],
+        output_names: Sequence[str],
+        constants: Sequence[Tensor] = (),
+    ) -> None:
         self.label = ""
         """What the next operators and their results are named after."""
         self.scalars: dict[Tensor, float] = {}
@@ -24,7 +30,7 @@ class Builder:
         self._output_names = tuple(output_names)
         self._operators: list[Operator] = []
         self._reshaped_from: dict[Tensor, Tensor] = {}
-        self._tensor_names = _Names([*(tensor.name for tensor in inputs), *output_names])
+        self._tensor_names = _Names([*(t.name for t in (*inputs, *constants)), *output_names])
         self._operator_names = _Names()
 
     def constant(self, shape: Shape, dtype: str) -> Tensor:

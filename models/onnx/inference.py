@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from onnx import ModelProto, TensorProto, TypeProto, defs, helper, numpy_helper, shape_inference
 from onnx.reference import ReferenceEvaluator
 
-from cyclebed.models.onnx.inputs import dim_of
+from cyclebed.models.onnx.declared import dim_of
 from cyclebed.models.onnx.node import SMALL_ELEMENTS, Node, Outline, Shape, Value
 
 _SHAPED_BY_VALUES = frozenset({"NonZero", "Compress"})

@@ -1,25 +1,18 @@
 """Giving every dimension of a file's inputs a size."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from enum import Enum, auto
 from numbers import Integral
 
-from onnx import GraphProto, TensorShapeProto, ValueInfoProto
+from onnx import GraphProto, ValueInfoProto
 
 from cyclebed.models.graph import Tensor
+from cyclebed.models.onnx.declared import Input, Role, read_input, unknown_dim
 from cyclebed.models.onnx.node import Shape, Value, dtype_of, spell
 from cyclebed.models.shapes import DEFAULT_SEQ_LEN, Sizes
 from cyclebed.sim.errors import InputError, suggest
 
-_BATCH_NAME = re.compile(r"batch", re.IGNORECASE)
-_SEQUENCE_NAME = re.compile(r"seq|token|^(max_?)?len(gth)?$", re.IGNORECASE)
-_OTHER_NAME = re.compile(r"past|cache|total|kv_|height|width|channel|\+", re.IGNORECASE)
 _LARGEST_SIZE = 2**31
-
-Dim = int | str
-"""A fixed size, or the name of an open one. An open dimension without a name is ''."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,35 +26,6 @@ class Binding:
     """How many runs at these sizes make up the batch that was asked for."""
     single: "Binding | None" = None
     """The same as copies of batch 1, for a file whose batch proves less open than it says."""
-
-
-class _Role(Enum):
-    BATCH = auto()
-    SEQUENCE = auto()
-
-
-@dataclass(frozen=True, slots=True)
-class _Input:
-    name: str
-    element_type: int
-    dims: tuple[Dim, ...]
-
-    @property
-    def holds_tokens(self) -> bool:
-        indices = dtype_of(self.element_type) in ("int32", "int64", "bool")
-        return len(self.dims) == 2 and (indices or "mask" in self.name.lower())
-
-    def role(self, axis: int) -> _Role | None:
-        dim = self.dims[axis]
-        if isinstance(dim, int) or _OTHER_NAME.search(dim):
-            return None
-        if _BATCH_NAME.search(dim):
-            return _Role.BATCH
-        if _SEQUENCE_NAME.search(dim):
-            return _Role.SEQUENCE
-        if axis == 0 and not any(_BATCH_NAME.search(str(other)) for other in self.dims):
-            return _Role.BATCH
-        return _Role.SEQUENCE if axis == 1 and self.holds_tokens else None
 
 
 def bind(graph: GraphProto, sizes: Sizes) -> Binding:
@@ -78,12 +42,6 @@ def bind(graph: GraphProto, sizes: Sizes) -> Binding:
     return _Binder(declared, sizes).binding()
 
 
-def dim_of(dim: TensorShapeProto.Dimension) -> Dim:
-    if dim.HasField("dim_value") and dim.dim_value >= 0:
-        return int(dim.dim_value)
-    return "" if dim.dim_param in ("?", "-1", "None") else str(dim.dim_param)
-
-
 class _Binder:
     """Sizes come from `shapes` first, then from the part that a dimension plays."""
 
@@ -92,43 +50,54 @@ class _Binder:
         self.warnings: list[str] = []
         names = {value.name for value in declared}
         self.whole = {k: _sizes(k, v) for k, v in sizes.shapes.items() if k in names}
-        self.inputs = [_declared(value, self.whole.get(value.name)) for value in declared]
+        self.inputs = [read_input(value, self.whole.get(value.name)) for value in declared]
         self.symbols = self._given_symbols()
 
         places = [(input_, axis) for input_ in self.inputs for axis in range(len(input_.dims))]
         # A name plays one part throughout the file, even where its position does not show it.
         named = {i.dims[axis]: i.role(axis) for i, axis in places if i.dims[axis] and i.role(axis)}
         self.roles = {(i.name, axis): named.get(i.dims[axis], i.role(axis)) for i, axis in places}
-        self.given_roles = {
+        taken = [(self.roles[i.name, axis], self._given(i, axis)) for i, axis in places]
+        still_open = {role for role, size in taken if size is None}
+        # The parts that `shapes` has sized everywhere, which leaves batch or seq_len nothing to do.
+        self.overridden = {
             role: size
-            for input_, axis in places
-            if (role := self.roles[input_.name, axis])
-            and (size := self._given(input_, axis)) is not None
+            for role, size in reversed(taken)
+            if role and role not in still_open and size is not None
         }
 
     def binding(self) -> Binding:
         seq_len = self._seq_len()
-        batch = self.given_roles.get(_Role.BATCH, self.sizes.batch)
         fixed = [i for i in self.inputs if len(i.dims) > 1 and not self._has_open_batch(i)]
-        if _Role.BATCH not in self.roles.values():
+        if Role.BATCH not in self.roles.values():
             return self._at_fixed_batch(fixed, seq_len)
-        self._note_override("batch", self.sizes.batch, batch, default=1)
+        batch = self._batch(self.overridden.get(Role.BATCH))
         shapes = self._shapes(batch, seq_len)
-        if batch <= 1:
+        lone = next((input_.name for input_ in fixed if shapes[input_.name][0] == 1), None)
+        if batch == 1:
             return self._binding(shapes)
-        single = self._single(shapes, batch)
-        if single and _Role.BATCH not in self.given_roles and any(i.dims[0] == 1 for i in fixed):
-            return single  # or the work on the input that is fixed at one sample would not grow
-        return replace(self._binding(shapes), single=single)
+        if lone is None:
+            return replace(self._binding(shapes), single=self._single(shapes, batch))
+        if Role.BATCH not in self.overridden:
+            return self._single(shapes, batch)  # so that the work on the lone sample grows too
+        self.warnings.append(f"The file fixes {lone!r} at one sample, and it stays so.")
+        return self._binding(shapes)
 
-    def _at_fixed_batch(self, fixed: Sequence[_Input], seq_len: int) -> Binding:
+    def _batch(self, given: int | None) -> int:
+        if given is None:
+            return self.sizes.batch
+        if given < 1:
+            raise InputError("shapes gives a batch of 0.")
+        self._note_override("batch", self.sizes.batch, given, default=1)
+        return given
+
+    def _at_fixed_batch(self, fixed: Sequence[Input], seq_len: int) -> Binding:
         shapes = self._shapes(1, seq_len)
         leader = next((i for i in fixed if i.dims[0] and isinstance(i.dims[0], int)), None)
         exported = int(leader.dims[0]) if leader else 1
         batch = self.sizes.batch
         if leader and leader.name in self.whole:
-            batch = self.whole[leader.name][0]
-            self._note_override("batch", self.sizes.batch, batch, default=1)
+            batch = self._batch(self.whole[leader.name][0])
             for input_ in fixed:
                 if input_.dims[0] == exported and shapes[input_.name][0] == batch:
                     shapes[input_.name] = (exported, *shapes[input_.name][1:])
@@ -144,14 +113,14 @@ class _Binder:
                 )
             elif batch != exported:
                 self.warnings.append(f"The file is {fact}, and is scaled to batch {batch}.")
-        if batch < 1:
-            raise InputError("shapes gives a batch of 0.")
         return self._binding(shapes, copies=batch // exported)
 
-    def _single(self, shapes: Mapping[str, Shape], batch: int) -> Binding | None:
-        batched = [place for place, role in self.roles.items() if role is _Role.BATCH]
-        if any(shapes[name][axis] != batch for name, axis in batched):
-            return None
+    def _single(self, shapes: Mapping[str, Shape], batch: int) -> Binding:
+        batched = {
+            (name, axis)
+            for (name, axis), role in self.roles.items()
+            if role is Role.BATCH and shapes[name][axis] == batch
+        }
         single = {
             name: tuple(1 if (name, axis) in batched else n for axis, n in enumerate(shape))
             for name, shape in shapes.items()
@@ -177,14 +146,14 @@ class _Binder:
         return Binding(tuple(values), symbols, tuple(warnings), copies)
 
     def _shapes(self, batch: int, seq_len: int) -> dict[str, Shape]:
-        by_role = {_Role.BATCH: batch, _Role.SEQUENCE: seq_len}
+        by_role = {Role.BATCH: batch, Role.SEQUENCE: seq_len}
         known = dict(self.symbols)
         for input_ in self.inputs:
             for axis, dim in enumerate(input_.dims):
                 if dim and (role := self.roles[input_.name, axis]):
                     known.setdefault(str(dim), by_role[role])
 
-        def size(input_: _Input, axis: int) -> int:
+        def size(input_: Input, axis: int) -> int:
             if (given := self._given(input_, axis)) is not None:
                 return given
             if role := self.roles[input_.name, axis]:
@@ -192,17 +161,17 @@ class _Binder:
             # A fixed size, or a sum such as "past_sequence_length + sequence_length".
             terms = [term.strip() for term in str(input_.dims[axis]).split("+")]
             if not all(term.isdecimal() or term in known for term in terms):
-                raise _unknown_dim(input_, axis)
+                raise unknown_dim(input_, axis)
             return sum(int(term) if term.isdecimal() else known[term] for term in terms)
 
         return {i.name: tuple(size(i, axis) for axis in range(len(i.dims))) for i in self.inputs}
 
     def _seq_len(self) -> int:
         asked = self.sizes.seq_len
-        if _Role.SEQUENCE in self.given_roles:
-            self._note_override("seq_len", asked, self.given_roles[_Role.SEQUENCE], default=None)
-            return self.given_roles[_Role.SEQUENCE]
-        if _Role.SEQUENCE in self.roles.values():
+        if Role.SEQUENCE in self.overridden:
+            self._note_override("seq_len", asked, self.overridden[Role.SEQUENCE], default=None)
+            return self.overridden[Role.SEQUENCE]
+        if Role.SEQUENCE in self.roles.values():
             if asked is None:
                 self.warnings.append(
                     f"The file leaves the sequence length open, so {DEFAULT_SEQ_LEN} is assumed. "
@@ -246,42 +215,20 @@ class _Binder:
             symbols[key] = shape[0]
         return symbols
 
-    def _given(self, input_: _Input, axis: int) -> int | None:
+    def _given(self, input_: Input, axis: int) -> int | None:
         if input_.name in self.whole:
             return self.whole[input_.name][axis]
         dim = input_.dims[axis]
         return self.symbols.get(dim) if isinstance(dim, str) else None
 
-    def _has_open_batch(self, input_: _Input) -> bool:
-        return any(self.roles[input_.name, axis] is _Role.BATCH for axis in range(len(input_.dims)))
+    def _has_open_batch(self, input_: Input) -> bool:
+        return any(self.roles[input_.name, axis] is Role.BATCH for axis in range(len(input_.dims)))
 
     def _note_override(
         self, option: str, asked: int | None, size: int, default: int | None
     ) -> None:
         if asked not in (default, size):
             self.warnings.append(f"{option} = {asked} is not applied: shapes sets it to {size}.")
-
-
-def _declared(value: ValueInfoProto, whole: Shape | None) -> _Input:
-    name, tensor_type = value.name, value.type.tensor_type
-    if not value.type.HasField("tensor_type"):
-        raise InputError(f"the input {name!r} is not a tensor, and only tensors are supported.")
-    try:
-        dtype_of(tensor_type.elem_type)
-    except ValueError as error:
-        raise InputError(f"the input {name!r} cannot be read: {error}.") from None
-    if tensor_type.HasField("shape"):
-        dims = tuple(map(dim_of, tensor_type.shape.dim))
-    elif whole is not None:
-        dims = ("",) * len(whole)
-    else:
-        raise InputError(f"the input {name!r} has no shape. {_mend(name, (1, 3, 224, 224))}")
-    if whole is not None and len(whole) != len(dims):
-        raise InputError(
-            f"the input {name!r} has {len(dims)} dimensions ({spell([d or '?' for d in dims])}), "
-            f"but shapes gives it {len(whole)} ({spell(whole)})."
-        )
-    return _Input(name, tensor_type.elem_type, dims)
 
 
 def _sizes(key: str, given: int | Sequence[int]) -> Shape:
@@ -291,27 +238,3 @@ def _sizes(key: str, given: int | Sequence[int]) -> Shape:
             f"shapes gives {key!r} as {given!r}. Use whole numbers from 0 to {_LARGEST_SIZE}."
         )
     return tuple(map(int, sizes))
-
-
-def _unknown_dim(input_: _Input, axis: int) -> InputError:
-    dim = str(input_.dims[axis])
-    example = [
-        size if isinstance(size, int) else 1 if input_.role(i) is _Role.BATCH else 224
-        for i, size in enumerate(input_.dims)
-    ]
-    return InputError(
-        f"the input {input_.name!r} ({spell([d or '?' for d in input_.dims])}) needs a size for "
-        f"{f'its dimension {dim!r}' if dim else f'axis {axis}'}. {_mend(input_.name, example, dim)}"
-    )
-
-
-def _mend(name: str, example: Sequence[int], dim: str = "") -> str:
-    whole = f"`--shape {name}={spell(example)}`"
-    if dim.isidentifier():
-        setting, option = f"{dim} = 224", f"`--shape {dim}=224` or {whole}"
-    else:
-        setting, option = f'"{name}" = {list(example)}', whole
-    return (
-        f"Give it, for example, as `shapes = {{ {setting} }}` in a scenario or compile(), "
-        f"or as {option} on the command line."
-    )

@@ -55,6 +55,8 @@ class Walk:
         graph = self.builder.graph(
             name, [value.tensor for value in results], [dtype_of(v.element_type) for v in results]
         )
+        if not graph.operators:
+            self._warnings.append("At these sizes, no output is computed from the inputs.")
         return replace(graph, warnings=tuple(dict.fromkeys(self._warnings)))
 
     def _visit_graph(self, graph: GraphProto, scope: _Scope) -> list[Value]:

@@ -42,19 +42,30 @@ def embed_norm(b: Builder, node: Node) -> list[Tensor]:
     return [b.norm("layer", total, (2,), node[5], node[6]), lengths, total]
 
 
-def packed_attention(b: Builder, node: Node, *, mask: int = 3, past: int = 4) -> Tensor:
-    """Self-attention behind one projection that makes queries, keys and values together."""
-    if node.optional(past) or node.attribute("do_rotary"):
+def attention(b: Builder, node: Node) -> Tensor:
+    if node.optional(4):  # a cache
         raise Opaque
-    quantised = mask != 3
-    packed = b.matmul(
-        node[0], node[1], node.optional(2), dtype=node[3].dtype if quantised else None
-    )
+    packed = b.matmul(node[0], node[1], node.optional(2))
+    return _attend_packed(b, node, packed, node.given(3), node.given(5))
+
+
+def quantized_attention(b: Builder, node: Node) -> Tensor:
+    if node.optional(8):  # a cache
+        raise Opaque
+    packed = b.matmul(node[0], node[1], node[2], dtype=node[3].dtype)
+    return _attend_packed(b, node, packed, node.given(5), [])
+
+
+def _attend_packed(
+    b: Builder, node: Node, packed: Tensor, key_masks: list[Tensor], biases: list[Tensor]
+) -> Tensor:
+    """Self-attention behind one projection that makes queries, keys and values together."""
+    if node.attribute("do_rotary"):
+        raise Opaque
     widths = node.attribute("qkv_hidden_sizes", [packed.shape[2] // 3] * 3)
     heads = node.attribute("num_heads")
     q, k, v = (split_heads(b, b.slice(packed, (*packed.shape[:2], w)), heads) for w in widths)
-    masks = [_key_mask(b, tensor, k) for tensor in node.given(mask)]
-    masks += [] if quantised else node.given(5)
+    masks = [_key_mask(b, mask, k) for mask in key_masks] + biases
     return merge_heads(b, attend(b, q, k, v, masks, causal=bool(node.attribute("unidirectional"))))
 
 
@@ -119,7 +130,7 @@ def _plus(b: Builder, x: Tensor, *terms: Tensor) -> Tensor:
 
 
 RULES: dict[str, Rule] = {
-    "Attention": packed_attention,
+    "Attention": attention,
     "BiasGelu": gelu,
     "DynamicQuantizeMatMul": dynamic_matmul,
     "EmbedLayerNormalization": embed_norm,
@@ -128,7 +139,7 @@ RULES: dict[str, Rule] = {
     "Gelu": gelu,
     "MatMulIntegerToFloat": integer_matmul,
     "MultiHeadAttention": multi_head_attention,
-    "QAttention": partial(packed_attention, mask=5, past=8),
+    "QAttention": quantized_attention,
     "QGemm": quantized_gemm,
     "QLinearAdd": partial(quantized_pair, "add"),
     "QLinearGlobalAveragePool": quantized_global_pool,

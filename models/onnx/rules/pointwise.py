@@ -147,7 +147,9 @@ def _rescale(b: Builder, node: Node, dtype: str) -> Tensor:
     x, scale = node[0], node[1]
     if scale.constant:
         return convert(b, x, dtype)
-    if len(scale.shape) == 1 and scale.elements > 1:
+    if node.attribute("block_size"):
+        scale = b.copy("expand", [scale], x.shape)
+    elif len(scale.shape) == 1 and scale.elements > 1:
         trailing = len(node.axes_from(node.attribute("axis", 1))) - 1
         scale = b.reshape(scale, scale.shape + (1,) * trailing)
     return b.pointwise("mul", x, scale, dtype=dtype)
