@@ -55,6 +55,15 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise InputError(f"{path}: nested too deeply to read.") from None
 
 
+def check_format(found: object, newest: int, where: str) -> None:
+    """Refuse a file whose format version this release does not know."""
+    if type(found) is not int or not 1 <= found <= newest:
+        raise InputError(
+            f"{where}: format = {found!r} is unknown to this cyclebed, which reads up to "
+            f"format = {newest}. If a newer one wrote the file, upgrade."
+        )
+
+
 def _decode(data: bytes) -> str:
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return data.decode("utf-16")

@@ -1,0 +1,3 @@
+from cyclebed.cli import main
+
+main()

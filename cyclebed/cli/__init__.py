@@ -1,0 +1,58 @@
+"""The `cyclebed` command."""
+
+import logging
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from cyclebed.cli import listings, studies
+from cyclebed.sim.errors import Deadlock, InputError
+from cyclebed.sim.recorder import logger
+
+BAD_INPUT = 2
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (
+    studies.run,
+    studies.profile,
+    listings.examples,
+    listings.machines,
+    listings.models,
+):
+    app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"cyclebed {version('cyclebed')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """A simulated accelerator testbed. Start with: cyclebed run bert-on-inf2"""
+
+
+def main(arguments: list[str] | None = None) -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("warning: %(message)s"))
+    logger.addHandler(handler)
+    try:
+        app(arguments, prog_name="cyclebed")
+    except (InputError, Deadlock) as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(BAD_INPUT)
+    finally:
+        logger.removeHandler(handler)

@@ -1,0 +1,46 @@
+"""Options that several commands share, and the reading of KEY=VALUE."""
+
+import re
+import tomllib
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from cyclebed.sim.errors import InputError
+
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON document, and nothing else.")]
+Trace = Annotated[bool, typer.Option("--trace", help="Also write trace.json, for Perfetto.")]
+Out = Annotated[Path | None, typer.Option(metavar="DIR", help="The folder to write to.")]
+
+
+def pairs(option: str, given: list[str] | None) -> dict[str, str]:
+    found = {}
+    for text in given or []:
+        key, equals, value = (part.strip() for part in text.partition("="))
+        if not (key and equals and value):
+            raise InputError(f"{option} {text!r}: write KEY=VALUE, in quotes if it has a space.")
+        found[key] = value
+    return found
+
+
+def settings(given: list[str] | None) -> dict[str, object]:
+    """Each value as TOML reads it, or else as text, so that `2 ms` needs no inner quotes."""
+    return {key: _value(text) for key, text in pairs("--set", given).items()}
+
+
+def shapes(given: list[str] | None) -> dict[str, int | list[int]]:
+    found: dict[str, int | list[int]] = {}
+    for name, text in pairs("--shape", given).items():
+        parts = [part.strip() for part in re.split("[x,]", text.lower().strip("[]()"))]
+        if not all(part.isdecimal() for part in parts):
+            raise InputError(f"--shape {name}={text}: give a size like 224, or 1x3x224x224.")
+        found[name] = [int(part) for part in parts] if len(parts) > 1 else int(parts[0])
+    return found
+
+
+def _value(text: str) -> object:
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        return text

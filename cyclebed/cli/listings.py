@@ -1,0 +1,129 @@
+"""The commands that show what there is."""
+
+import re
+import shutil
+import sys
+import tomllib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from cyclebed import examples as bundled
+from cyclebed.cli.arguments import Json
+from cyclebed.devices import catalog
+from cyclebed.models import builtin
+from cyclebed.models.shapes import Sizes
+from cyclebed.reports import tables, terminal
+from cyclebed.sim.errors import InputError
+from cyclebed.sim.files import read_text, read_toml
+from cyclebed.sim.units import format_count, format_size
+
+Name = Annotated[str | None, typer.Argument(help="Print this one's file, to copy and edit.")]
+
+
+def examples(
+    name: Name = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Copy the example, with its scripts, here.")
+    ] = None,
+    json: Json = False,
+) -> None:
+    """List the bundled scenarios."""
+    if name is None:
+        rows = [
+            {"name": each, "description": read_toml(bundled.path(each))["description"]}
+            for each in bundled.names()
+        ]
+        _list(
+            "examples", rows, json, [("example", "question")] + [(*row.values(),) for row in rows]
+        )
+    elif out:
+        _copy(bundled.files(name), out)
+    else:
+        path = bundled.path(name)
+        sys.stdout.write(tables.to_json(read_toml(path)) if json else read_text(path))
+
+
+def machines(name: Name = None, json: Json = False) -> None:
+    """List the machines in the catalog."""
+    if name is not None:
+        text = catalog.dump(catalog.load(name))
+        sys.stdout.write(tables.to_json(tomllib.loads(text)) if json else text)
+        return
+    rows: list[dict[str, Any]] = [
+        {
+            "name": spec.name,
+            "description": spec.description,
+            "chips": spec.whole("chips"),
+            "logical_cores": spec.whole("chips") * spec.whole("chip.cores") // spec.whole("lnc"),
+            "hbm_bytes": spec.whole("chips") * spec.whole("hbm.capacity"),
+            "price_per_hour": spec.price_per_hour,
+        }
+        for spec in map(catalog.load, sorted(catalog.names(), key=_natural))
+    ]
+    cells = [
+        (
+            row["name"],
+            str(row["chips"]),
+            str(row["logical_cores"]),
+            format_size(row["hbm_bytes"]),
+            f"{row['price_per_hour']:.2f}" if row["price_per_hour"] else "",
+            row["description"],
+        )
+        for row in rows
+    ]
+    _list("machines", rows, json, [("machine", "chips", "cores", "HBM", "USD/h", ""), *cells])
+
+
+def models(json: Json = False) -> None:
+    """List the built-in models."""
+    rows: list[dict[str, Any]] = []
+    for name, network in builtin.BUILT_IN.items():
+        graph = builtin.build(name, Sizes())
+        rows.append(
+            {
+                "name": name,
+                "description": network.description,
+                "macs": graph.macs,
+                "params": graph.params,
+            }
+        )
+    cells = [
+        (row["name"], format_count(row["macs"]), format_count(row["params"]), row["description"])
+        for row in rows
+    ]
+    _list("models", rows, json, [("model", "MACs", "params", ""), *cells])
+
+
+def _list(
+    kind: str, rows: Sequence[Mapping[str, Any]], json: bool, cells: Sequence[Sequence[str]]
+) -> None:
+    """Print `rows` as JSON, or else `cells`, whose first row is the header, as a table."""
+    if json:
+        sys.stdout.write(tables.to_json({kind: rows}))
+        return
+    table = terminal.table(*cells[0], right=tuple(cells[0][1:-1]))
+    for column in table.columns[:-1]:
+        column.no_wrap = True
+    for row in cells[1:]:
+        table.add_row(*row)
+    terminal.console().print(table)
+
+
+def _copy(files: list[Path], out: Path) -> None:
+    if taken := [out / file.name for file in files if (out / file.name).exists()]:
+        raise InputError(f"{taken[0]} exists already. Move it, or choose another folder.")
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        for file in files:
+            print(shutil.copyfile(file, out / file.name))
+    except OSError as error:
+        raise InputError(f"Cannot copy the example to {out}: {error.strerror}.") from None
+
+
+def _natural(name: str) -> tuple[str, int, str]:
+    """Sorts inf2.xlarge, inf2.8xlarge, inf2.24xlarge."""
+    match = re.fullmatch(r"(.*)\.(\d*)xlarge", name)
+    return (match[1], int(match[2] or 1), name) if match else (name, 0, name)

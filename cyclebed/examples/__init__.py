@@ -1,0 +1,24 @@
+"""The bundled example scenarios."""
+
+from pathlib import Path
+
+from cyclebed.sim.errors import InputError, suggest
+from cyclebed.sim.files import read_toml
+
+_FOLDER = Path(__file__).parent
+
+
+def names() -> list[str]:
+    return sorted(file.stem for file in _FOLDER.glob("*.toml"))
+
+
+def path(name: str) -> Path:
+    if name not in names():
+        raise InputError(f"There is no example {name!r}.{suggest(name, names())}")
+    return _FOLDER / f"{name}.toml"
+
+
+def files(name: str) -> list[Path]:
+    """The scenario, and the scripts that it runs."""
+    workloads = read_toml(path(name))["workloads"].values()
+    return [path(name), *sorted({_FOLDER / each["file"] for each in workloads if "file" in each})]

@@ -1,0 +1,46 @@
+"""From a simulation and its machines to a Result."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from cyclebed.reports.result import Result
+from cyclebed.sim.simulation import Simulation
+from cyclebed.workloads.group import Group
+
+
+def result_of(
+    simulation: Simulation, groups: Sequence[Group], scenario: Mapping[str, Any]
+) -> Result:
+    return Result(simulation.recorder, about(simulation, groups, scenario))
+
+
+def about(
+    simulation: Simulation, groups: Sequence[Group], scenario: Mapping[str, Any]
+) -> dict[str, Any]:
+    """The parts of a result that come from the scenario and the catalog, not from the recorder."""
+    for group in groups:
+        for key in scenario["machines"][group.name]["set"]:
+            if key not in group.spec.used and key != "price":
+                simulation.recorder.warn(
+                    f"{key} is set for {group.name}, but this run never used it."
+                )
+    prices = [
+        None if group.price_per_hour is None else group.price_per_hour * len(group.machines)
+        for group in groups
+    ]
+    return {
+        "scenario": scenario,
+        "machines": {group.name: group.describe() for group in groups},
+        "cost": {"per_hour": None if None in prices else sum(filter(None, prices), 0.0)},
+        "assumptions": _used(groups, "assumed"),
+        "fitted": _used(groups, "fitted"),
+    }
+
+
+def _used(groups: Sequence[Group], origin: str) -> list[dict[str, object]]:
+    return [
+        {"group": group.name, "key": key, "value": figure.written, "source": figure.source}
+        for group in groups
+        for key, figure in sorted(group.spec.figures.items())
+        if figure.origin == origin and key in group.spec.used
+    ]

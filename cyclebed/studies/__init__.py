@@ -1,0 +1,1 @@
+"""Studies: the questions that the commands answer, as Python functions."""

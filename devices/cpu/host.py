@@ -1,0 +1,65 @@
+"""The host's CPU cores and memory."""
+
+from functools import cached_property
+
+from cyclebed.devices import figures
+from cyclebed.devices.capacity import Capacity
+from cyclebed.devices.figures import Spec
+from cyclebed.sim.link import Link
+from cyclebed.sim.recorder import Recorder
+from cyclebed.sim.server import Server
+from cyclebed.sim.threads import HostThread, Waiter
+from cyclebed.sim.units import SECOND
+
+FIGURES = {
+    "cpu.cores": figures.count,
+    "cpu.clock": figures.frequency,
+    "cpu.flops_per_cycle": figures.factor,
+    "cpu.copy_bandwidth": figures.bandwidth,
+    "memory.capacity": figures.size,
+    "memory.bandwidth": figures.bandwidth,
+}
+
+
+class HostCpu:
+    def __init__(self, machine_name: str, spec: Spec, recorder: Recorder) -> None:
+        self._name = machine_name
+        self._spec = spec
+        self._recorder = recorder
+        self.cores = Server(recorder, f"{machine_name}/cpu", "cpu", spec.whole("cpu.cores"))
+
+    @cached_property
+    def memory(self) -> Capacity:
+        return Capacity("host memory", self._spec.whole("memory.capacity"))
+
+    @cached_property
+    def copy_ps_per_byte(self) -> float:
+        """What one core takes to copy between buffers."""
+        return SECOND / self._spec["cpu.copy_bandwidth"]
+
+    def compute_ps(self, cycles: float, flops: float) -> int:
+        if flops:
+            cycles += flops / self._spec["cpu.flops_per_cycle"]
+        return round(cycles * SECOND / self._spec["cpu.clock"]) if cycles else 0
+
+    def work(self, thread: HostThread, compute_ps: int, size_bytes: float = 0) -> None:
+        """Hold a core until both the computing and its memory traffic are done."""
+        if not size_bytes:
+            thread.sleep_until(self.cores.reserve(compute_ps), "its work on a CPU core")
+            return
+        # Its length depends on the neighbours, so the core is taken a slice at a time: first for
+        # the least that the job can take, then for as long as the bytes still have to go.
+        clock, bus = thread.clock, self._bus
+        least_ps = max(compute_ps, round(size_bytes * SECOND / bus.bytes_per_s), 1)
+        end_ps = self.cores.reserve(least_ps)
+        thread.sleep_until(end_ps - least_ps, "a CPU core")
+        moved = Waiter(thread)
+        transfer = bus.transfer(size_bytes, moved.wake, size_bytes * SECOND / least_ps)
+        thread.sleep_until(end_ps, "its work on a CPU core")
+        while transfer.end_ps > clock.now:
+            thread.sleep_until(self.cores.reserve(transfer.end_ps - clock.now), "host memory")
+
+    @cached_property
+    def _bus(self) -> Link:
+        name = f"{self._name}/memory"
+        return Link(self._recorder, name, "memory", self._spec["memory.bandwidth"])

@@ -1,0 +1,118 @@
+"""A machine's figures: their values, where they come from, and which a run has used."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+from cyclebed.sim import units
+from cyclebed.sim.errors import InputError
+
+ORIGINS = ("published", "fitted", "assumed", "user")
+
+Reader = Callable[[object], Any]
+"""Turns a figure as written into its value, or raises InputError."""
+
+
+def positive(dimension: units.Dimension) -> Reader:
+    def read(written: object) -> float:
+        value = dimension.parse(written)
+        if value == 0:
+            raise InputError(f"{written!r} must be more than 0.")
+        return value
+
+    return read
+
+
+def count(written: object) -> int:
+    value = units.NUMBER.parse(written)
+    if value < 1 or not value.is_integer():
+        raise InputError(f"{written!r} must be a whole number of at least 1.")
+    return int(value)
+
+
+def share(written: object) -> float:
+    value = units.NUMBER.parse(written)
+    if not 0 < value <= 1:
+        raise InputError(f"{written!r} must be more than 0 and at most 1.")
+    return value
+
+
+def flag(written: object) -> bool:
+    if not isinstance(written, bool):
+        raise InputError(f"{written!r} must be true or false.")
+    return written
+
+
+def curve(written: object) -> list[tuple[float, float]]:
+    """Shares by size, such as [["64 B", 0.03], ["4 KiB", 0.97]]."""
+    pairs = written if isinstance(written, list) else []
+    if not pairs or not all(isinstance(pair, list) and len(pair) == 2 for pair in pairs):
+        raise InputError(f'{written!r} must be a list of [size, share], like [["64 B", 0.03]].')
+    points = [(size(pair[0]), share(pair[1])) for pair in pairs]
+    if any(a[0] >= b[0] for a, b in pairwise(points)):
+        raise InputError(f"{written!r} must have its sizes in rising order.")
+    return points
+
+
+text: Reader = str
+time: Reader = units.TIME.parse
+cycles: Reader = units.CYCLES.parse
+price: Reader = units.PRICE.parse
+size = positive(units.SIZE)
+bandwidth = positive(units.BANDWIDTH)
+frequency = positive(units.FREQUENCY)
+factor = positive(units.NUMBER)
+
+
+@dataclass(frozen=True, slots=True)
+class Figure:
+    written: object
+    """As in the file, with its unit."""
+    value: Any
+    """In picoseconds, bytes, bytes a second or hertz."""
+    origin: str
+    source: str
+
+
+class Spec:
+    """The figures of one type of machine. Reading one marks it as used."""
+
+    def __init__(
+        self,
+        name: str,
+        family: str,
+        description: str,
+        figures: Mapping[str, Figure],
+        sources: Mapping[str, str],
+    ) -> None:
+        self.name = name
+        self.family = family
+        self.description = description
+        self.figures = figures
+        self.sources = sources
+        self.used: set[str] = set()
+
+    def __getitem__(self, key: str) -> float:
+        value: float = self.value(key)
+        return value
+
+    def whole(self, key: str) -> int:
+        return round(self[key])
+
+    def value(self, key: str) -> Any:
+        self.used.add(key)
+        return self.figures[key].value
+
+    def peek(self, key: str) -> float:
+        """Read a figure only to build a part, which the run may never use."""
+        value: float = self.figures[key].value
+        return value
+
+    def use(self, *keys: str) -> None:
+        """Mark figures as used, once the part that was built from them is."""
+        self.used.update(keys)
+
+    @property
+    def price_per_hour(self) -> float | None:
+        return self.peek("price") if "price" in self.figures else None

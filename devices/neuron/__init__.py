@@ -1,0 +1,1 @@
+"""AWS Inferentia and Trainium: cores, memory and links, and programs to run on them."""

@@ -1,0 +1,36 @@
+"""One stack of high-bandwidth memory."""
+
+from functools import cached_property
+
+from cyclebed.devices.capacity import Capacity
+from cyclebed.devices.figures import Spec
+from cyclebed.sim.link import Link
+from cyclebed.sim.recorder import Recorder
+
+
+class HbmStack(Link):
+    """Its bandwidth and its room are shared by the cores that it serves, and the host link."""
+
+    def __init__(self, recorder: Recorder, chip_name: str, index: int, spec: Spec) -> None:
+        self._stacks = spec.whole("hbm.stacks")
+        bytes_per_s = spec.peek("hbm.bandwidth") / self._stacks
+        super().__init__(recorder, f"{chip_name}/hbm{index}", "hbm", bytes_per_s)
+        self.index = index
+        self._spec = spec
+
+    @cached_property
+    def capacity(self) -> Capacity:
+        return Capacity("its HBM stack", self._spec.whole("hbm.capacity") // self._stacks)
+
+    @cached_property
+    def can_saturate(self) -> bool:
+        """Whether all its users at their peaks would want more than it gives.
+
+        If not, none can ever slow another, and their bytes need only be counted.
+        """
+        spec = self._spec
+        spec.use("hbm.bandwidth")
+        cores = spec["chip.cores"] / self._stacks
+        # Beside its DMA engines, a core may have a copy between tensors under way on one more.
+        peak = cores * (spec["dma.engines"] + 2) * spec["dma.engine_bandwidth"]
+        return peak + 2 * spec.peek("pcie.bandwidth") > self.bytes_per_s

@@ -1,0 +1,92 @@
+"""The mapper: from an operator graph to the program of one physical core.
+
+`stages` fuses operators. Each stage is then cut into steps by the module for its kind, on the
+state in `tiler`. `residency` decides what stays in SBUF, and `pool` makes DMA overlap compute.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+from cyclebed.devices.figures import Spec
+from cyclebed.devices.neuron.mapper import sweeps
+from cyclebed.devices.neuron.mapper.attention import map_attention
+from cyclebed.devices.neuron.mapper.layout import axis_after
+from cyclebed.devices.neuron.mapper.products import map_product
+from cyclebed.devices.neuron.mapper.rows import map_rows
+from cyclebed.devices.neuron.mapper.stages import OUTPUT, VIEWS, Stage
+from cyclebed.devices.neuron.mapper.tiler import Place, Tiler
+from cyclebed.devices.neuron.options import Options
+from cyclebed.devices.neuron.program import Program
+from cyclebed.models.graph import Kind
+from cyclebed.sim.errors import InputError
+
+
+class Mapped(NamedTuple):
+    program: Program
+    scratch_bytes: int
+    """The HBM that one core's spills need."""
+
+
+def map_stages(
+    stages: Mapping[int, Stage], spec: Spec, options: Options, *, merge: bool = True
+) -> Mapped:
+    """The program for `stages`, whose keys become the labels of their instructions."""
+    tiler = Tiler(spec, options, merge)
+    tiler.uses = _uses(list(stages.values()))
+    for tiler.position, (tiler.program.label, stage) in enumerate(stages.items()):
+        try:
+            _mapper_for(stage)(tiler, stage)
+        except InputError as error:
+            raise InputError(f"Cannot map {stage.anchor.name}: {error}") from None
+        if stage.anchor.kind not in VIEWS:
+            _retire(tiler, stage)
+    return Mapped(tiler.program, tiler.residency.peak_scratch_bytes)
+
+
+def _map_view(tiler: Tiler, stage: Stage) -> None:
+    source = stage.anchor.inputs[0]
+    value, axis = tiler.place(source)
+    tiler.places[stage.output.name] = Place(value, axis_after(stage.anchor, source, axis))
+
+
+_MAPPERS: dict[Kind, Callable[[Tiler, Stage], None]] = dict.fromkeys(VIEWS, _map_view) | {
+    Kind.MATMUL: map_product,
+    Kind.CONV: map_product,
+    Kind.SOFTMAX: map_rows,
+    Kind.NORM: map_rows,
+    Kind.REDUCE: map_rows,
+    Kind.POINTWISE: sweeps.map_pointwise,
+    Kind.POOL: sweeps.map_pool,
+    Kind.COPY: sweeps.map_copy,
+    Kind.GATHER: sweeps.map_lookup,
+    Kind.OPAQUE: sweeps.map_general,
+}
+
+
+def _mapper_for(stage: Stage) -> Callable[[Tiler, Stage], None]:
+    if stage.is_attention:
+        return map_attention
+    if stage.anchor.kind is Kind.COPY and stage.anchor.function == OUTPUT:
+        return sweeps.map_output
+    return _MAPPERS[stage.anchor.kind]
+
+
+def _uses(stages: list[Stage]) -> dict[str, list[int]]:
+    """For each tensor, the stages that read it or a view of it, the last one first."""
+    readers: defaultdict[str, set[int]] = defaultdict(set)
+    for position, stage in reversed(list(enumerate(stages))):
+        is_view = stage.anchor.kind in VIEWS
+        for tensor in stage.inputs:
+            readers[tensor.name] |= readers[stage.output.name] if is_view else {position}
+    return {name: sorted(positions, reverse=True) for name, positions in readers.items()}
+
+
+def _retire(tiler: Tiler, stage: Stage) -> None:
+    """Free what no later stage reads."""
+    for tensor in (*stage.inputs, stage.output):
+        if value := tiler.place(tensor).value:
+            if value.uses and value.uses[-1] == tiler.position:
+                value.uses.pop()
+            if not value.uses:
+                tiler.residency.drop(value)

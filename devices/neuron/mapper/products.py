@@ -1,0 +1,305 @@
+"""Matrix products and convolutions on the Tensor engine.
+
+One operand is stationary, a tile of at most partitions x partitions at a time, and the columns of
+the other stream past it. Both need the contracted axis across the partitions, and the result has
+the stationary operand's free axis there. A convolution keeps its channels across the partitions,
+and makes one pass for each tap of its window over a shifted view of the input.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from math import ceil, prod
+from typing import NamedTuple
+
+from cyclebed.devices.neuron.instructions import Dma, Matmul
+from cyclebed.devices.neuron.mapper.chain import BoundChain, Chain
+from cyclebed.devices.neuron.mapper.layout import (
+    WHOLE,
+    Block,
+    Span,
+    Split,
+    ceil_div,
+    cut,
+    cut_evenly,
+    spans,
+)
+from cyclebed.devices.neuron.mapper.stages import Stage
+from cyclebed.devices.neuron.mapper.step import Step
+from cyclebed.devices.neuron.mapper.tiler import Tiler
+from cyclebed.devices.neuron.program import Buffer
+from cyclebed.models.graph import Kind, Operator, Tensor
+
+
+@dataclass(frozen=True)
+class Product:
+    """`items` independent products, each giving `features` x `columns`."""
+
+    moving: Tensor
+    moving_axis: int
+    stationary: Tensor
+    stationary_axis: int
+    output_axis: int
+    features: int
+    columns: int
+    depth: int
+    """The input features that one output feature sums over."""
+    items: int = 1
+    groups: int = 1
+    taps: int = 1
+    inputs_per_column: float = 1.0
+    """Input columns for each output column: 4 at a stride of 2."""
+    streamed_per_column: float = 1.0
+    """Less than 1 in a transposed convolution, where a tap reaches only some outputs."""
+
+
+def describe(operator: Operator) -> Product:
+    a, b, output = *operator.inputs[:2], operator.output
+    if operator.kind is Kind.CONV:
+        features, groups = output.shape[1], operator.groups
+        ratio = prod(a.shape[2:]) / prod(output.shape[2:])
+        return Product(
+            a, 1, b, 1, 1, features, output.elements // features, a.shape[1] // groups,
+            groups=groups,
+            taps=prod(b.shape[2:]),
+            inputs_per_column=ratio,
+            streamed_per_column=ratio if operator.function == "transposed" else 1.0,
+        )  # fmt: skip
+    # Weights are the stationary operand, on whichever side they stand.
+    (moving, moving_back), (stationary, back) = ((b, 2), (a, 1)) if a.constant else ((a, 1), (b, 2))
+    output_axis = len(output.shape) - moving_back
+    features, items = output.shape[output_axis], prod(stationary.shape[:-2])
+    return Product(
+        moving, len(moving.shape) - moving_back, stationary, len(stationary.shape) - back,
+        output_axis, features, output.elements // features // items, a.shape[-1], items=items,
+    )  # fmt: skip
+
+
+def map_product(tiler: Tiler, stage: Stage) -> None:
+    anchor = stage.anchor
+    product = _this_cores_share(tiler, describe(anchor))
+    biases = [tensor for tensor in anchor.inputs[2:] if tensor.constant]
+    # A bias that is computed is added like any other tensor.
+    additions = [
+        Operator(anchor.name, Kind.POINTWISE, (anchor.output, tensor), anchor.output, "add")
+        for tensor in anchor.inputs[2:]
+        if not tensor.constant
+    ]
+    operators = [*additions, *stage.operators[1:]]
+    with Chain(tiler, operators, anchor.output, product.output_axis, biases) as chain:
+        _ProductMapper(tiler, product, chain, stage.output).emit()
+
+
+def _this_cores_share(tiler: Tiler, product: Product) -> Product:
+    """Cores divide the larger of weights and activations, and each reads all of the other."""
+    tiler.split = Split.COLUMNS
+    if product.items > 1:
+        return replace(product, items=tiler.share(product.items))
+    if product.groups > 1 or product.columns >= product.features:
+        return replace(product, columns=tiler.share(product.columns))
+    tiler.split = Split.FEATURES
+    return replace(product, features=tiler.share(product.features))
+
+
+class _Plan(NamedTuple):
+    band_columns: int
+    group_tiles: int
+    """The feature tiles whose outputs make one piece."""
+    weights_stay: bool
+    """Whether a group's weights stay while all bands pass, or a band while all weights do."""
+
+
+class _ProductMapper:
+    def __init__(self, tiler: Tiler, product: Product, chain: Chain, output: Tensor) -> None:
+        self._tiler, self._product, self._chain = tiler, product, chain
+        self._value = tiler.declare(output, chain.axis)
+        side, precision = tiler.partitions, tiler.options.precision
+        constant = product.stationary.constant
+
+        # Small groups share the array along its diagonal; a depthwise layer fills only that.
+        group_features = product.features // product.groups
+        packed = max(1, min(side // max(group_features, product.depth), product.groups))
+        self._depth = packed * product.depth
+        per_pack = cut(packed * group_features, side)
+        self._widths = per_pack * (product.groups // packed)
+        self._widths += cut(product.groups % packed * group_features, side)
+
+        self._dtype = precision.matmul if constant or precision.matmul != "fp8" else tiler.dtype
+        self._weight_bytes = precision.weight_bytes if constant else tiler.item_bytes
+        self._deeper = tiler.spec.whole("tensor.fp8_depth") if self._dtype == "fp8" else 1
+        tile_bytes = self._widths[0] * self._weight_bytes
+        slabs = product.taps * tiler.slabs(self._depth)
+        self._chunks = cut_evenly(slabs, tiler.block_bytes // tile_bytes)
+        """The contraction, in runs of slabs whose weights are loaded together."""
+        self._stationary_bytes = slabs * tile_bytes
+        self._panel_tiles = max(1, tiler.block_bytes // self._stationary_bytes)
+        self._loaded: dict[tuple[int, int], Buffer] = {}
+
+    def emit(self) -> None:
+        product, plan = self._product, self._plan()
+        starts = range(0, len(self._widths), plan.group_tiles)
+        groups = [self._widths[start : start + plan.group_tiles] for start in starts]
+        for item, _ in spans([1] * product.items):
+            bands = list(spans(self._bands(plan.band_columns), item))
+            if plan.weights_stay:
+                for index, group in enumerate(groups, 1):
+                    for band in bands:
+                        keep = band is not bands[-1]
+                        self._band(item, *band, [group], keep=keep, final=index == len(groups))
+            else:
+                for band in bands:
+                    self._band(item, *band, groups, keep=False, final=True)
+
+    def _plan(self) -> _Plan:
+        """Choose the loop order that moves fewer bytes."""
+        tiler, product, tiles = self._tiler, self._product, len(self._widths)
+        output_bytes = tiler.item_bytes + self._chain.bytes_each  # for a column of one tile
+        budget = (
+            tiler.step_bytes - self._chain.scratch_tiles * tiler.tile_columns * tiler.item_bytes
+        )
+        most_columns = min(product.columns, tiler.banks.count // 2 * tiler.tile_columns)
+        room = tiler.residency.pool.capacity - tiler.step_bytes
+
+        def fitting_tiles(columns: int, partition_bytes: float) -> int:
+            return min(tiles, int(partition_bytes / (columns * output_bytes)))
+
+        input_bytes = self._input_bytes(product.features)
+        columns = max(
+            1, min(most_columns, int(room * 2 / 3 / input_bytes), int(budget / output_bytes))
+        )
+        streaming = _Plan(columns, max(1, fitting_tiles(columns, budget)), weights_stay=False)
+        if not product.stationary.constant or product.columns <= min(columns, tiler.tile_columns):
+            return streaming
+
+        columns = min(product.columns, tiler.tile_columns)
+        held = min(tiler.weights.capacity // 2 // self._stationary_bytes, tiles)
+        if product.groups > 1:  # each tile of outputs has inputs of its own
+            input_bytes = self._input_bytes(self._widths[0])
+            held = min(held, int(budget / (columns * (input_bytes + output_bytes))))
+            input_bytes *= held
+        held = min(held, fitting_tiles(columns, budget - columns * input_bytes))
+        if held < 1:
+            return streaming
+        passes = ceil_div(tiles, held)
+        held = ceil_div(tiles, passes)
+        staying = _Plan(
+            min(most_columns, int(budget / (input_bytes + held * output_bytes))), held, True
+        )
+
+        all_inputs = input_bytes * product.columns
+        read_again = (
+            (passes - 1) * all_inputs if all_inputs > room / 2 and product.groups == 1 else 0
+        )
+        bands = len(self._bands(streaming.band_columns))
+        return staying if read_again <= (bands - 1) * tiles * self._stationary_bytes else streaming
+
+    def _input_features(self, output_features: int) -> int:
+        product = self._product
+        groups = ceil_div(output_features * product.groups, product.features)
+        return groups * product.depth
+
+    def _input_bytes(self, output_features: int) -> float:
+        """The SBUF that the input takes for one column of outputs."""
+        tiler, product = self._tiler, self._product
+        features = self._input_features(output_features)
+        slabs: float = tiler.slabs(features)
+        if tiler.place(product.moving).axis != product.moving_axis:
+            slabs += features / tiler.partitions  # and as it was before the transpose
+        return slabs * product.inputs_per_column * tiler.item_bytes
+
+    def _bands(self, most: int) -> list[int]:
+        tile = self._tiler.tile_columns
+        columns = self._product.columns
+        return cut_evenly(columns, most if most < tile or most >= columns else most // tile * tile)
+
+    def _band(
+        self,
+        item: Span,
+        span: Span,
+        columns: int,
+        groups: list[list[int]],
+        *,
+        keep: bool,
+        final: bool,
+    ) -> None:
+        tiler, product = self._tiler, self._product
+        features = sum(map(sum, groups))
+        block = Block(self._input_features(features), ceil(columns * product.inputs_per_column))
+        need = ceil(columns * self._input_bytes(features)) + tiler.step_bytes * (len(groups) > 1)
+        tiles = cut_evenly(columns, tiler.tile_columns)
+        # An operand that is broadcast over the items is read whole by each.
+        read = (
+            span
+            if product.moving.elements
+            >= product.items * block.features * product.columns * min(1, product.inputs_per_column)
+            else WHOLE
+        )
+        with Step(tiler, final=final, partition_bytes=need) as outer:
+            whole = tiler.split is Split.FEATURES
+            moving = outer.fetch(product.moving, read, block, product.moving_axis, whole=whole)
+            for widths in groups:
+                with Step(tiler, final=False) as step:
+                    result = Block(sum(widths), columns)
+                    chain = self._chain.bind(step, span, result, tiles[0])
+                    target = step.produce(self._value, span, result)
+                    for width, stationary in self._stationary(widths, item, keep):
+                        self._multiply(width, stationary, moving, tiles, chain, target)
+
+    def _multiply(
+        self,
+        width: int,
+        stationary: Iterator[tuple[int, Sequence[Buffer]]],
+        moving: list[Buffer],
+        tiles: list[int],
+        chain: BoundChain,
+        target: Buffer,
+    ) -> None:
+        """One tile of features: sum over the depth in PSUM, then copy out through the chain."""
+        tiler, product = self._tiler, self._product
+        banks = [tiler.banks.take() for _ in tiles]
+        for slabs, weights in stationary:
+            passes = ceil_div(slabs, min(self._deeper, tiler.slabs(self._depth)))
+            for bank, columns in zip(banks, tiles, strict=True):
+                work = Matmul(
+                    width, ceil(columns * product.streamed_per_column), self._dtype, passes
+                )
+                tiler.matmul(work, [*weights, *moving], bank)
+        for bank, columns in zip(banks, tiles, strict=True):
+            chain.apply((bank,), columns, target)
+            tiler.banks.give_back(bank)
+
+    def _stationary(
+        self, widths: list[int], item: Span, keep: bool
+    ) -> Iterator[tuple[int, Iterator[tuple[int, Sequence[Buffer]]]]]:
+        """For each tile of features, its width and its chunks of the stationary operand."""
+        if not self._product.stationary.constant:
+            yield from ((width, self._activations(width, item)) for width in widths)
+            return
+        for first in range(0, len(widths), self._panel_tiles):
+            panel = widths[first : first + self._panel_tiles]
+            for index, width in enumerate(panel, 1):
+                yield width, self._weights(first, sum(panel), keep or index < len(panel))
+
+    def _weights(
+        self, panel: int, width: int, keep: bool
+    ) -> Iterator[tuple[int, Sequence[Buffer]]]:
+        tiler, product = self._tiler, self._product
+        for index, slabs in enumerate(self._chunks):
+            if (panel, index) not in self._loaded:
+                values = width * product.taps * product.depth * slabs / sum(self._chunks)
+                size_bytes = ceil(values * self._weight_bytes)
+                partitions = min(self._depth, tiler.partitions)
+                run_bytes = ceil_div(size_bytes, partitions)
+                self._loaded[panel, index] = tiler.load_weights(
+                    Dma(size_bytes, partitions, run_bytes, run_bytes),
+                    slabs * width * self._weight_bytes,
+                )
+            yield slabs, (self._loaded[panel, index],)
+            if not keep:
+                tiler.weights.give_back(self._loaded.pop((panel, index)))
+
+    def _activations(self, width: int, item: Span) -> Iterator[tuple[int, Sequence[Buffer]]]:
+        tiler, product = self._tiler, self._product
+        for slabs in self._chunks:
+            block = Block(min(slabs * tiler.partitions, product.taps * self._depth), width)
+            with Step(tiler, final=False) as step:
+                yield slabs, step.fetch(product.stationary, item, block, product.stationary_axis)

@@ -1,0 +1,174 @@
+"""Stages that pass over a tensor once: pointwise work, pools, copies, lookups and outputs."""
+
+from collections.abc import Callable, Sequence
+from math import ceil, prod
+
+from cyclebed.devices.neuron.instructions import Form, GpSimd, Vector
+from cyclebed.devices.neuron.mapper.chain import Chain
+from cyclebed.devices.neuron.mapper.layout import Block, Span, axis_after, cut_evenly, extent
+from cyclebed.devices.neuron.mapper.residency import LOAD_QUEUE, STORE_QUEUE
+from cyclebed.devices.neuron.mapper.stages import Stage
+from cyclebed.devices.neuron.mapper.step import Step
+from cyclebed.devices.neuron.mapper.tiler import Tiler
+from cyclebed.devices.neuron.program import Buffer, Space
+from cyclebed.models.graph import DTYPE_BYTES, Operator, Tensor
+
+Kernel = Callable[[Sequence[Buffer], Block, Buffer], None]
+"""Emits the anchor's own instructions for a block: (inputs, block, target)."""
+
+
+def map_pointwise(tiler: Tiler, stage: Stage) -> None:
+    source = _main_input(stage.anchor)
+    axis = axis_after(stage.anchor, source, tiler.place(source).axis)
+    chain = Chain(tiler, stage.operators, source, tiler.place(source).axis)
+    _sweep(tiler, stage, [source], axis, chain, None)
+
+
+def map_pool(tiler: Tiler, stage: Stage) -> None:
+    def kernel(inputs: Sequence[Buffer], block: Block, target: Buffer) -> None:
+        n = tiler.slabs(block.features) * block.columns * prod(stage.anchor.window)
+        tiler.program.vector(Vector(Form.REDUCE, n, tiler.dtype), inputs, target)
+
+    chain = Chain(tiler, stage.operators[1:], stage.anchor.output, 1)
+    _sweep(tiler, stage, stage.anchor.inputs[:1], 1, chain, kernel, turn=True)
+
+
+def map_copy(tiler: Tiler, stage: Stage) -> None:
+    def kernel(inputs: Sequence[Buffer], block: Block, target: Buffer) -> None:
+        n = tiler.slabs(block.features) * block.columns
+        tiler.program.vector(Vector(Form.ONE_INPUT, n, tiler.dtype), inputs, target)
+
+    _sweep_in_place(tiler, stage, kernel)
+
+
+def map_general(tiler: Tiler, stage: Stage) -> None:
+    """Work for GpSimd: the time that the user gave, or else one pass over the data."""
+    anchor, costs = stage.anchor, tiler.options.op_costs_ps
+    given_ps = costs.get(anchor.name, costs.get(anchor.function))
+    passes = max(1.0, sum(tensor.elements for tensor in anchor.inputs) / anchor.output.elements)
+
+    def kernel(inputs: Sequence[Buffer], block: Block, target: Buffer) -> None:
+        n = ceil(tiler.slabs(block.features) * block.columns * passes)
+        share = min(1.0, prod(block) * tiler.options.lnc / anchor.output.elements)
+        tiler.program.gpsimd(GpSimd(n, given_ps and round(given_ps * share)), inputs, target)
+
+    _sweep_in_place(tiler, stage, kernel)
+
+
+def map_lookup(tiler: Tiler, stage: Stage) -> None:
+    """An embedding: GpSimd turns indices into descriptors, and DMA puts a row in each partition."""
+    anchor = stage.anchor
+    table, indices = anchor.inputs
+    if not table.constant:
+        map_general(tiler, stage)
+        return
+    row_shape = table.shape[anchor.axes[0] + 1 :]
+    axis = max(0, len(anchor.output.shape) - len(row_shape) - 1)
+    chain = Chain(tiler, stage.operators[1:], anchor.output, axis)
+    bytes_each = (2 + chain.scratch_tiles) * tiler.item_bytes + chain.bytes_each
+    lengths = cut_evenly(prod(row_shape), int(tiler.step_bytes / bytes_each))
+    blocks = list(tiler.row_tiles(anchor.output.elements // prod(row_shape), lengths))
+    value = tiler.declare(stage.output, chain.axis)
+    with chain:
+        for span, block in blocks:
+            with Step(tiler) as step:
+                source = step.fetch(indices, span, Block(1, block.features), None)
+                descriptors = step.scratch(DTYPE_BYTES[indices.dtype])
+                tiler.program.gpsimd(GpSimd(1), source, descriptors)
+                target = step.produce(value, span, block)
+                rows = step.scratch(target.partition_bytes) if chain else target
+                work = tiler.transfer(block, tiler.options.precision.weight_bytes)
+                tiler.program.dma(work, (descriptors,), rows, LOAD_QUEUE)
+                if chain:
+                    chain.bind(step, span, block, block.columns).apply(
+                        (rows,), block.columns, target
+                    )
+
+
+def map_output(tiler: Tiler, stage: Stage) -> None:
+    """Write a result row-major, which needs its last axis along the free one."""
+    (tensor,) = stage.anchor.inputs
+    axis, length = tiler.place(tensor).axis, extent(tensor, -1)
+    bytes_each = 2 * tiler.item_bytes
+    wanted = None
+    if axis == len(tensor.shape) - 1 and tensor.elements > length:
+        wanted = axis - 1
+        lengths = cut_evenly(length, tiler.step_bytes // bytes_each)
+        blocks = tiler.row_tiles(tensor.elements // length, lengths)
+    else:
+        tiler.divide_as(tensor)
+        features = extent(tensor, axis)
+        blocks = tiler.blocks(Block(features, tensor.elements // features), bytes_each)
+    for span, block in blocks:
+        with Step(tiler) as step:
+            source = step.fetch(tensor, span, block, wanted)
+            work = tiler.transfer(block, DTYPE_BYTES[tensor.dtype], row_major=block.columns > 1)
+            tiler.program.dma(work, source, Buffer(Space.HBM), STORE_QUEUE)
+
+
+def _main_input(operator: Operator) -> Tensor:
+    return max(operator.inputs, key=lambda tensor: (not tensor.constant, tensor.elements))
+
+
+def _sweep_in_place(tiler: Tiler, stage: Stage, kernel: Kernel) -> None:
+    """A sweep whose result lies as its main input does."""
+    anchor, source = stage.anchor, _main_input(stage.anchor)
+    axis = axis_after(anchor, source, tiler.place(source).axis)
+    chain = Chain(tiler, stage.operators[1:], anchor.output, axis)
+    _sweep(tiler, stage, anchor.inputs, axis, chain, kernel)
+
+
+def _sweep(
+    tiler: Tiler,
+    stage: Stage,
+    inputs: Sequence[Tensor],
+    axis: int,
+    chain: Chain,
+    kernel: Kernel | None,
+    *,
+    turn: bool = False,
+) -> None:
+    """Bring each block's share of the inputs, run the kernel if any, and then the chain."""
+    output = stage.anchor.output
+    tiler.divide_as(_main_input(stage.anchor))
+    value = tiler.declare(stage.output, chain.axis)
+    shares = [tensor.elements / output.elements for tensor in inputs]
+    copies = sum(shares) * (1 + turn) + 1 + bool(chain and kernel) + chain.scratch_tiles
+    features = extent(output, axis)
+    whole = Block(features, output.elements // features)
+    with chain:
+        for span, block in tiler.blocks(whole, copies * tiler.item_bytes + chain.bytes_each):
+            with Step(tiler) as step:
+                source = _gather(step, inputs, shares, span, block, axis if turn else None)
+                target = step.produce(value, span, block)
+                n, repeats = tiler.slabs(block.features) * block.columns, 1
+                if kernel:
+                    result = step.scratch(target.partition_bytes) if chain else target
+                    kernel(source, block, result)
+                    source = [result]
+                if chain.differs_by_slab:
+                    n, repeats = block.columns, tiler.slabs(block.features)
+                if chain or not kernel:
+                    bound = chain.bind(step, span, block, n)
+                    for _ in range(repeats):
+                        bound.apply(source, n, target)
+
+
+def _gather(
+    step: Step,
+    inputs: Sequence[Tensor],
+    shares: list[float],
+    span: Span,
+    block: Block,
+    axis: int | None,
+) -> list[Buffer]:
+    """The inputs of one block. One far larger than its result is read through in parts."""
+    tiler, buffers = step.tiler, []
+    most = max(1, tiler.step_bytes // (2 * tiler.item_bytes))
+    for tensor, share in zip(inputs, shares, strict=True):
+        *earlier, last = cut_evenly(ceil(block.columns * share), most)
+        for columns in earlier:
+            with Step(tiler, final=False) as part:
+                part.fetch(tensor, span, Block(block.features, columns), axis)
+        buffers += step.fetch(tensor, span, Block(block.features, last), axis)
+    return buffers

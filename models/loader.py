@@ -1,0 +1,85 @@
+"""From what a user calls a model, to its graph."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from cyclebed.models import builtin, huggingface, scalesim
+from cyclebed.models.graph import Graph
+from cyclebed.models.shapes import Sizes
+from cyclebed.sim.errors import InputError, suggest
+
+_HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+_TOPOLOGIES = (".csv", ".tsv", ".txt")
+_UNREADABLE = {
+    ".neff": "A NEFF from the vendor's compiler holds no published timing.",
+    ".tflite": "TensorFlow Lite files cannot be read.",
+    **dict.fromkeys(
+        (".pt", ".pth", ".bin", ".safetensors", ".ckpt", ".h5", ".pb", ".gguf"),
+        "A checkpoint of this kind cannot be read.",
+    ),
+}
+_WAY_FORWARD = (
+    "Give a built-in name (see `cyclebed models`), an ONNX export, a Hugging Face config.json "
+    "or model name, or a SCALE-Sim topology CSV."
+)
+
+
+def locate(model: str | Path, folder: Path) -> str | Path:
+    """The file that `model` names, seen from `folder`, or else its built-in or Hub name."""
+    if isinstance(model, str) and (name := builtin.find(model)):
+        return name
+    path = folder / Path(model).expanduser()
+    is_file_name = path.suffix.lower() in (".onnx", ".json", *_TOPOLOGIES, *_UNREADABLE)
+    if isinstance(model, Path) or is_file_name or path.exists():
+        return path.absolute()
+    if _HUB_NAME.fullmatch(model) and not path.parent.is_dir():
+        return model
+    hint = suggest(model, builtin.BUILT_IN, list_up_to=0)
+    raise InputError(f"There is no built-in model or file {model!r}.{hint} {_WAY_FORWARD}")
+
+
+def load(model: str | Path, sizes: Sizes) -> Graph:
+    source = locate(model, Path())
+    if isinstance(source, Path):
+        return _read(source, sizes)
+    if source in builtin.BUILT_IN:
+        return builtin.build(source, sizes)
+    return replace(huggingface.read_config(_download_config(source), sizes), name=source)
+
+
+def _read(path: Path, sizes: Sizes) -> Graph:
+    if path.is_dir():
+        path /= "config.json"
+    suffix = path.suffix.lower()
+    if not path.is_file():
+        neighbours = [entry.name for entry in path.parent.glob("*")]
+        raise InputError(f"{path}: no such file.{suggest(path.name, neighbours, list_up_to=0)}")
+    if suffix in _UNREADABLE:
+        raise InputError(f"{path}: {_UNREADABLE[suffix]} {_WAY_FORWARD}")
+    if suffix in _TOPOLOGIES:
+        return scalesim.read_topology(path, sizes)
+    if suffix == ".json" or (suffix != ".onnx" and _starts_like_json(path)):
+        return huggingface.read_config(path, sizes)
+    from cyclebed.models.onnx import read_onnx  # the onnx package is slow to import
+
+    return read_onnx(path, sizes)
+
+
+def _starts_like_json(path: Path) -> bool:
+    """Files in a download cache have no suffix."""
+    with path.open("rb") as file:
+        return file.read(64).lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(b"{")
+
+
+def _download_config(name: str) -> Path:
+    from huggingface_hub import hf_hub_download
+
+    try:
+        return Path(hf_hub_download(name, "config.json"))
+    except Exception as error:  # the client's errors vary with its version and its HTTP library
+        cause = str(error).strip().partition("\n")[0]
+        raise InputError(
+            f"{name!r} is not a file, and its config.json could not be had from the Hugging Face "
+            f"Hub ({cause}). Check the name, or download config.json and give its path."
+        ) from None

@@ -1,0 +1,58 @@
+"""`Profile`: the result of one call of one model."""
+
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from cyclebed.reports import tables
+from cyclebed.reports.resources import LABELS, busiest, by_kind, in_use
+from cyclebed.reports.result import Result
+from cyclebed.sim.recorder import Recorder
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_OUTSIDE_THE_CORE = {"launch": "the launch", "host_copies": "copying to and from the host"}
+
+
+class Profile(Result):
+    """Its `summary` also has `latency_ms`, `macs`, `params`, `fits`, `bottleneck` and more."""
+
+    def __init__(self, recorder: Recorder, about: Mapping[str, Any]) -> None:
+        super().__init__(recorder, about)
+        summary = self.summary
+        summary["resources"] = {
+            name: summary["resources"][name] for name in in_use(summary["resources"])
+        }
+        call = next(iter(summary["workloads"].values()), None)
+        summary["latency_ms"] = call["latency_ms"]["mean"] if call else None
+        summary["breakdown_ms"] = call["breakdown_ms"] if call else {}
+        summary["bottleneck"], summary["findings"] = None, []
+        if summary["latency_ms"]:
+            kind, share = _bottleneck(summary)
+            subject = _OUTSIDE_THE_CORE.get(kind) or f"the {LABELS[kind]}"
+            text = f"The bottleneck is {subject}, at {share:.0%} of the call."
+            summary["bottleneck"] = kind
+            summary["findings"] = [{"kind": "bottleneck", "subject": kind, "text": text}]
+
+    @cached_property
+    def operators(self) -> "pd.DataFrame":
+        """A row for each operator, with those fused into it, as in operators.csv."""
+        return tables.frame(tables.operators(self.summary["operators"]))
+
+    def _files(self) -> dict[str, Callable[[], str]]:
+        operators = tables.operators(self.summary["operators"])
+        return super()._files() | {"operators.csv": lambda: tables.to_csv(operators)}
+
+
+def _bottleneck(summary: Mapping[str, Any]) -> tuple[str, float]:
+    """What takes the largest share of the call, and that share."""
+    stage_ms, latency_ms = summary["breakdown_ms"], summary["latency_ms"]
+    shares = {
+        "launch": stage_ms["launch"] / latency_ms,
+        "host_copies": (stage_ms["copy_in"] + stage_ms["copy_out"]) / latency_ms,
+    }
+    for kinds in by_kind(summary["resources"]).values():
+        if top := busiest(kinds):
+            shares[top.kind] = top.most
+    return max(shares.items(), key=lambda entry: entry[1])

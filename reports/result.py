@@ -1,0 +1,90 @@
+"""`Result`: what a run gave."""
+
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from cyclebed.reports import folder, tables
+from cyclebed.reports.findings import findings
+from cyclebed.reports.recording import Recording
+from cyclebed.reports.trace import trace_json
+from cyclebed.sim.recorder import Recorder
+from cyclebed.sim.units import MS, SECOND
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+FORMAT = 1
+
+
+class Result:
+    """A snapshot of a run. `summary` is what result.json holds."""
+
+    def __init__(self, recorder: Recorder, about: Mapping[str, Any]) -> None:
+        self._recording = recording = Recording.of(recorder)
+        self.summary: dict[str, Any] = {
+            "format": FORMAT,
+            "generator": f"{folder.GENERATOR} {version('cyclebed')}",
+            **about,
+            "simulated_s": recorder.clock.now / SECOND,
+            "workloads": {each.name: each.summary() for each in recording.requests},
+            "resources": recording.resources,
+            "api_calls": {
+                name: {"count": calls.count, "failed": calls.failed, "time_ms": calls.time_ps / MS}
+                for name, calls in sorted(recorder.calls.items())
+            },
+            "failed_calls": [
+                {
+                    "function": call.function,
+                    "status": call.status,
+                    "reason": call.reason,
+                    "thread": call.thread,
+                    "first_at_s": call.time_ps / SECOND,
+                    "count": call.count,
+                }
+                for call in recorder.failures.values()
+            ],
+            "warnings": list(recorder.warnings),
+        }
+        self.summary["findings"] = findings(self.summary)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} of {self.summary['scenario']['name']!r}>"
+
+    @cached_property
+    def requests(self) -> "pd.DataFrame":
+        """A row for each request that arrived after the warm-up, as in requests.csv."""
+        return tables.frame(tables.requests(self._recording.requests))
+
+    @cached_property
+    def utilization(self) -> "pd.DataFrame":
+        """A row for each resource, as in utilization.csv."""
+        return tables.frame(tables.utilization(self.summary["resources"]))
+
+    def to_json(self) -> str:
+        return tables.to_json(self.summary)
+
+    def save(self, out: str | Path, *, trace: bool = False) -> Path:
+        """Write result.json, the tables and report.html to a folder, and return it.
+
+        An earlier result there is replaced. Anything else is left alone.
+        """
+        path = Path(out).expanduser()
+        folder.check(path)
+        files = {name: make() for name, make in self._files().items()}
+        if trace:
+            files[folder.TRACE] = trace_json(self._recording)
+        folder.write(path, files)
+        return path
+
+    def _files(self) -> dict[str, Callable[[], str]]:
+        from cyclebed.reports.html import render  # matplotlib is slow to import
+
+        return {
+            folder.SUMMARY: self.to_json,
+            "requests.csv": lambda: tables.to_csv(tables.requests(self._recording.requests)),
+            "utilization.csv": lambda: tables.to_csv(tables.utilization(self.summary["resources"])),
+            "report.html": lambda: render(self.summary, self._recording),
+        }

@@ -1,0 +1,101 @@
+"""The tables of a result, as columns from which both DataFrames and CSV files are made."""
+
+import csv
+import io
+import json
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cyclebed.reports.metrics import Requests
+from cyclebed.sim.requests import Status
+from cyclebed.sim.units import MS, SECOND
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Columns = dict[str, NDArray[Any]]
+
+_REQUEST_COLUMNS = (
+    "workload", "id", "machine", "arrival_s", "start_s", "end_s", "status", "latency_ms",
+)  # fmt: skip
+_STATUS_NAMES = np.array([status.name.lower() for status in Status], dtype=object)
+
+
+def requests(workloads: Sequence[Requests]) -> Columns:
+    parts = [_requests(each) for each in workloads]
+    names = dict.fromkeys([*_REQUEST_COLUMNS, *(name for part in parts for name in part)])
+    return {
+        name: np.concatenate(
+            [part.get(name, np.full(len(part["id"]), np.nan)) for part in parts] or [np.empty(0)]
+        )
+        for name in names
+    }
+
+
+def utilization(resources: Mapping[str, Mapping[str, Any]]) -> Columns:
+    return {
+        "resource": np.array(list(resources), dtype=object),
+        "kind": np.array([entry["kind"] for entry in resources.values()], dtype=object),
+        "utilization": np.array([entry["utilization"] for entry in resources.values()]),
+    }
+
+
+def operators(rows: Sequence[Mapping[str, Any]]) -> Columns:
+    columns = {
+        name: np.array([row[name] for row in rows], dtype=object)
+        for name in ("name", "kind", "bound")
+    }
+    columns |= {
+        name: np.array([row[name] for row in rows]) for name in ("time_ms", "macs", "hbm_bytes")
+    }
+    for unit in rows[0]["busy_ms"] if rows else ():
+        columns[f"{unit}_ms"] = np.array([row["busy_ms"][unit] for row in rows])
+    return columns
+
+
+def frame(columns: Columns) -> "pd.DataFrame":
+    import pandas as pd  # slow to import
+
+    return pd.DataFrame(columns)
+
+
+def to_csv(columns: Columns) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(columns)
+    writer.writerows(zip(*map(_cells, columns.values()), strict=True))
+    return text.getvalue()
+
+
+def to_json(summary: Mapping[str, Any]) -> str:
+    return json.dumps(summary, indent=1, allow_nan=False, default=str) + "\n"
+
+
+def _requests(each: Requests) -> Columns:
+    rows = each.measured
+    values = (
+        np.full(len(rows), each.name, dtype=object),
+        np.arange(len(rows)),
+        each.machine,
+        each.arrival_ps / SECOND,
+        each.marks_ps[:, 0] / SECOND,
+        each.marks_ps[:, -1] / SECOND,
+        _STATUS_NAMES[each.status],
+        each.latency_ps / MS,
+    )
+    columns: Columns = dict(zip(_REQUEST_COLUMNS, values, strict=True))
+    columns |= {
+        f"{stage}_ms": ps / MS for stage, ps in zip(each.stages, each.stage_ps.T, strict=True)
+    }
+    return {name: column[rows] for name, column in columns.items()}
+
+
+def _cells(column: NDArray[Any]) -> list[Any]:
+    if column.dtype.kind == "f":
+        cells = column.astype(object)
+        cells[np.isnan(column)] = ""
+        return list(cells)
+    return list(column.tolist())

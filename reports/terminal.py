@@ -1,0 +1,123 @@
+"""The short summary that a command prints."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from cyclebed.reports import words
+from cyclebed.reports.resources import by_kind
+from cyclebed.sim.units import format_count, format_size, significant
+
+_BAR_WIDTH = 24
+_TOP_OPERATORS = 8
+
+
+def console(*, stderr: bool = False) -> Console:
+    """One that prints users' names as they are, never as markup."""
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+
+
+def table(*headers: str, right: tuple[str, ...] = ()) -> Table:
+    made = Table(box=None, pad_edge=False, header_style="dim", show_header=any(headers))
+    for header in headers:
+        made.add_column(header, justify="right" if header in right else "left", overflow="fold")
+    return made
+
+
+def print_run(out: Console, summary: Mapping[str, Any]) -> None:
+    _heading(out, summary)
+    for name, workload in summary["workloads"].items():
+        out.print()
+        colour = "green" if workload["slo_met"] else "red"
+        out.print(Text.assemble((name, "bold"), "  ", (words.verdict(workload), colour)))
+        latencies = (f"{key} {words.time_ms(ms)}" for key, ms in workload["latency_ms"].items())
+        rows = table("", "")
+        rows.add_row("  requests", words.counts(workload))
+        rows.add_row("  throughput", f"{significant(workload['throughput_per_s'])}/s")
+        if workload["completed"]:
+            rows.add_row("  latency", ", ".join(latencies))
+            rows.add_row("  spent in", _stages(workload["breakdown_ms"]))
+        out.print(rows)
+    _utilization(out, summary)
+    _closing(out, summary)
+
+
+def print_profile(out: Console, summary: Mapping[str, Any]) -> None:
+    _heading(out, summary)
+    out.print()
+    rows = table("", "")
+    if summary["latency_ms"]:
+        rows.add_row("latency", Text(words.time_ms(summary["latency_ms"]), "bold"))
+        rows.add_row("spent in", _stages(summary["breakdown_ms"]))
+    rows.add_row(
+        "work",
+        f"{format_count(summary['macs'])} MACs, {format_count(summary['params'])} parameters",
+    )
+    memory = (
+        f"{format_size(summary['memory_bytes'])} of {format_size(summary['memory_limit_bytes'])}"
+    )
+    rows.add_row("memory", f"{memory}: {'fits' if summary['fits'] else 'does not fit'}")
+    out.print(rows)
+    _utilization(out, summary)
+    if summary["operators"]:
+        out.print()
+        rows = table(
+            "slowest operators",
+            "kind",
+            "time",
+            "MACs",
+            "HBM",
+            "busiest",
+            right=("time", "MACs", "HBM"),
+        )
+        for row in sorted(summary["operators"], key=lambda row: -row["time_ms"])[:_TOP_OPERATORS]:
+            sizes = format_count(row["macs"]), format_size(row["hbm_bytes"])
+            rows.add_row(
+                row["name"], row["kind"], words.time_ms(row["time_ms"]), *sizes, row["bound"]
+            )
+        out.print(rows)
+    _closing(out, summary)
+
+
+def _heading(out: Console, summary: Mapping[str, Any]) -> None:
+    out.print(summary["scenario"]["name"], style="bold")
+    out.print(words.setting(summary))
+
+
+def _stages(breakdown_ms: Mapping[str, float]) -> str:
+    return ", ".join(
+        f"{words.stage(name)} {words.time_ms(ms)}" for name, ms in breakdown_ms.items() if ms
+    )
+
+
+def _utilization(out: Console, summary: Mapping[str, Any]) -> None:
+    full, empty = ("#", ".") if out.options.ascii_only else ("█", "░")
+    for group, kinds in by_kind(summary["resources"]).items():
+        out.print()
+        rows = table(
+            "utilization" if "operators" in summary else f"utilization of {group}",
+            "",
+            "mean",
+            right=("mean",),
+        )
+        for use in kinds:
+            filled = round(use.mean * _BAR_WIDTH)
+            bar = Text.assemble((full * filled, "blue"), (empty * (_BAR_WIDTH - filled), "dim"))
+            rows.add_row(f"  {use.label}", bar, words.percent(use.mean))
+        out.print(rows)
+
+
+def _closing(out: Console, summary: Mapping[str, Any]) -> None:
+    out.print()
+    for finding in summary["findings"]:
+        out.print(finding["text"])
+    if failed := sum(calls["failed"] for calls in summary["api_calls"].values()):
+        out.print(f"{failed:,} API calls failed; the report gives the reasons.", style="red")
+    if assumed := len(summary["assumptions"]):
+        out.print(
+            f"This rests on {assumed} assumed figures, listed in the report and by --json.",
+            style="dim",
+        )

@@ -1,0 +1,62 @@
+"""How the terminal and the HTML report both put a result."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from cyclebed.sim.units import MS, format_time, significant
+
+
+def time_ms(value_ms: float | None) -> str:
+    return "n/a" if value_ms is None else format_time(value_ms * MS)
+
+
+def percent(share: float) -> str:
+    if 0 < share < 0.001:
+        return "<0.1%"
+    return f"{share:.1%}" if 0 < share < 0.1 else f"{share:.0%}"
+
+
+def stage(name: str) -> str:
+    return name.replace("_", " ")
+
+
+def cost(summary: Mapping[str, Any]) -> str:
+    per_hour = summary["cost"]["per_hour"]
+    return "cost unknown" if per_hour is None else f"{per_hour:,.2f} an hour"
+
+
+def setting(summary: Mapping[str, Any]) -> str:
+    """The machines and the length of a run, or the options of a profile."""
+    if "operators" in summary:
+        (call,) = summary["scenario"]["workloads"].values()
+        shapes = (
+            f"{name} {'x'.join(map(str, shape))}" for name, shape in summary["inputs"].items()
+        )
+        return f"One call on one core, in {call['dtype']}: {', '.join(shapes)}"
+    machines = ", ".join(
+        f"{each['count']} x {each['type']}" for each in summary["machines"].values()
+    )
+    return f"{machines} for {significant(summary['simulated_s'])} s, {cost(summary)}"
+
+
+def verdict(workload: Mapping[str, Any]) -> str:
+    """Whether the SLO was met, with each bound."""
+    if workload["slo_met"] is None:
+        return ""
+    bounds = [
+        f"{name} {time_ms(each['value_ms'])} against {time_ms(each['bound_ms'])}"
+        if each["value_ms"] is not None
+        else f"too few requests completed for a {name} within {time_ms(each['bound_ms'])}"
+        for name, each in workload["slo"].items()
+    ]
+    bounds += ["the queue was still growing"] * workload["overloaded"]
+    return f"SLO {'met' if workload['slo_met'] else 'missed'}: {'; '.join(bounds)}"
+
+
+def counts(workload: Mapping[str, Any]) -> str:
+    others = [
+        f"{workload[key]:,} {stage(key)}"
+        for key in ("rejected", "failed", "in_flight")
+        if workload[key]
+    ]
+    return ", ".join([f"{workload['completed']:,} of {workload['offered']:,} completed", *others])

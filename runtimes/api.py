@@ -1,0 +1,137 @@
+"""What makes a Python function behave as a function of a C API.
+
+Each call checks its argument types, costs host time and is counted. A `Refusal` inside becomes
+the C return code, and its reason is logged. `Api.signatures` describes every function.
+"""
+
+import inspect
+import operator
+from collections.abc import Callable
+from enum import IntEnum
+from types import NoneType, UnionType
+from typing import Annotated, Any, Concatenate, ParamSpec, TypeVar, Union, get_args, get_origin
+
+from cyclebed.sim.threads import HostProcess, current_thread
+
+P = ParamSpec("P")
+R = TypeVar("R")
+S = TypeVar("S")
+
+Buffer = Annotated[object, "void *"]
+"""Anything with the buffer protocol: bytes, a bytearray, a NumPy array."""
+
+_STATUS = object()
+
+
+class Refusal(Exception):
+    """A call fails with `status`, for a reason in words."""
+
+    def __init__(self, status: IntEnum, reason: str) -> None:
+        super().__init__(reason)
+        self.status = status
+        self.reason = reason
+
+
+class Api:
+    """The functions of one runtime. `call_ps` gives what any call costs on a process's machine."""
+
+    def __init__(self, call_ps: Callable[[HostProcess], int]) -> None:
+        self.signatures: dict[str, inspect.Signature] = {}
+        self._call_ps = call_ps
+        self._declared: dict[str, tuple[Any, Any, object]] = {}
+
+    def function(
+        self, context: Callable[[HostProcess], S], *, on_failure: object = _STATUS
+    ) -> Callable[[Callable[Concatenate[S, P], R]], Callable[P, R]]:
+        """Declare a function. Its first parameter, which callers never see, is `context(process)`.
+
+        One that returns no status in C returns `on_failure` when refused.
+        """
+
+        def declare(body: Callable[Concatenate[S, P], R]) -> Callable[P, R]:
+            return self._declare(body.__name__, body, context, on_failure)
+
+        return declare
+
+    def alias(self, name: str, function: Callable[P, R]) -> Callable[P, R]:
+        """Declare an older name for a function. Its calls are counted under that name."""
+        return self._declare(name, *self._declared[function.__name__])
+
+    def _declare(
+        self,
+        name: str,
+        body: Callable[..., Any],
+        context: Callable[[HostProcess], object],
+        on_failure: object,
+    ) -> Callable[..., Any]:
+        whole, call_ps = inspect.signature(body), self._call_ps
+        signature = whole.replace(parameters=list(whole.parameters.values())[1:])
+        self.signatures[name], self._declared[name] = signature, (body, context, on_failure)
+        types = [_accepted(parameter.annotation) for parameter in signature.parameters.values()]
+
+        # Polling loops make millions of calls, so the usual case is written out flat.
+        def call(*args: Any, **kwargs: Any) -> Any:
+            if kwargs or len(args) != len(types) or not all(map(isinstance, args, types)):
+                args = _checked(name, signature, types, args, kwargs)
+            thread = current_thread()
+            process = thread.process
+            machine, cost_ps = process.machine, process.state(call_ps)
+            clock, recorder = machine.clock, machine.recorder
+            start_ps = clock.now
+            thread.in_call = name
+            try:
+                thread.sleep_until(machine.cpu.cores.reserve(cost_ps))
+                result = body(context(process), *args)
+            except Refusal as refusal:
+                recorder.call_failed(name, refusal.status.name, refusal.reason, thread.name)
+                result = refusal.status if on_failure is _STATUS else on_failure
+            finally:
+                thread.in_call = ""
+            elapsed_ps = clock.now - start_ps
+            totals = recorder.calls[name]
+            totals.count += 1
+            totals.time_ps += elapsed_ps
+            if elapsed_ps > cost_ps:
+                recorder.span(f"{machine.name}/{thread.name}", name, start_ps, clock.now)
+            return result
+
+        call.__name__ = call.__qualname__ = name
+        call.__doc__, call.__module__ = body.__doc__, body.__module__
+        call.__signature__ = signature  # type: ignore[attr-defined]
+        return call
+
+
+def _accepted(annotation: Any) -> tuple[type, ...]:
+    origin = get_origin(annotation)
+    if origin in (Union, UnionType):
+        return tuple(kind for member in get_args(annotation) for kind in _accepted(member))
+    if origin is Annotated:
+        return _accepted(get_args(annotation)[0])
+    kind = origin or annotation
+    return (int,) if issubclass(kind, int) else (kind,)  # in C, enums and bools are integers
+
+
+def _checked(
+    name: str,
+    signature: inspect.Signature,
+    types: list[tuple[type, ...]],
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+) -> tuple[Any, ...]:
+    try:
+        bound = signature.bind(*args, **kwargs)
+    except TypeError as error:
+        raise TypeError(f"{name}({', '.join(signature.parameters)}): {error}") from None
+    bound.apply_defaults()
+    values = []
+    for (parameter, value), accepted in zip(bound.arguments.items(), types, strict=True):
+        if int in accepted and hasattr(value, "__index__"):  # a NumPy integer
+            value = operator.index(value)
+        if not isinstance(value, accepted):
+            wanted = " or ".join("None" if t is NoneType else t.__name__ for t in accepted)
+            hint = " Did you mean its .value?" if type(value).__name__ == "Ref" else ""
+            raise TypeError(
+                f"{name}: {parameter} must be {wanted}, not {type(value).__name__}.{hint}"
+            )
+        values.append(value)
+    return tuple(values)

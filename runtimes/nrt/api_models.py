@@ -1,0 +1,142 @@
+"""API functions that load, describe and run models."""
+
+from cyclebed.devices.capacity import OutOfMemory
+from cyclebed.devices.neuron import artifact
+from cyclebed.devices.neuron.executable import Executable
+from cyclebed.models import graph
+from cyclebed.runtimes.api import Buffer, Refusal
+from cyclebed.runtimes.nrt.constants import NRT_STATUS, nrt_dtype_t, nrt_tensor_usage_t
+from cyclebed.runtimes.nrt.copies import host_bytes
+from cyclebed.runtimes.nrt.executions import Execute
+from cyclebed.runtimes.nrt.handles import Model, TensorSet
+from cyclebed.runtimes.nrt.runtime import API, Library, Runtime, library, running
+from cyclebed.runtimes.nrt.status import SUCCESS, given, invalid
+from cyclebed.runtimes.nrt.structs import nrt_tensor_info_array_t, nrt_tensor_info_t
+from cyclebed.sim.errors import InputError
+from cyclebed.sim.ref import Ref
+from cyclebed.sim.threads import Waiter, current_thread
+
+_DTYPE_NAMES = {
+    "fp32": "FLOAT32", "fp16": "FLOAT16", "bf16": "BFLOAT16", "fp8": "FP8_E4", "bool": "UINT8",
+    "fp64": "UNKNOWN",
+}  # fmt: skip
+
+
+@API.function(running)
+def nrt_load(
+    runtime: Runtime,
+    neff_bytes: Buffer,
+    size: int,
+    vnc: int,
+    vnc_count: int,
+    model: Ref[Model] | None,
+) -> NRT_STATUS:
+    """Load what `cyclebed.compile` gave. A `vnc` of -1 takes the core with the fewest models."""
+    model, data = given(model, "model"), bytes(host_bytes(neff_bytes, size))
+    if vnc_count > len(runtime.vncs):
+        reason = f"vnc_count is {vnc_count}, but this process has {len(runtime.vncs)} cores."
+        raise Refusal(NRT_STATUS.NRT_LOAD_NOT_ENOUGH_NC, reason)
+    if vnc_count not in (-1, 1):
+        raise invalid(
+            f"vnc_count is {vnc_count}, but it is deprecated: pass -1, and load each copy."
+        )
+    target = min(runtime.vncs, key=lambda each: each.models) if vnc == -1 else runtime.vnc(vnc)
+    validates_hash, machine = runtime.env.validates_hash, runtime.machine
+    try:
+        if data not in machine.executables:
+            machine.executables[data] = Executable(*artifact.decode(data), machine.spec)
+        loaded = runtime.load(machine.executables[data], target)
+    except OutOfMemory as error:
+        raise Refusal(NRT_STATUS.NRT_RESOURCE, str(error)) from None
+    except artifact.UnknownFormat as error:
+        raise Refusal(NRT_STATUS.NRT_UNSUPPORTED_NEFF_VERSION, str(error)) from None
+    except InputError as error:
+        raise invalid(str(error)) from None
+
+    thread, start_ps = current_thread(), machine.clock.now
+    copied = Waiter(thread)
+    loaded.upload(copied.wake)
+    copied.wait("the weights to be copied")
+    if validates_hash:
+        elapsed_ps = machine.clock.now - start_ps
+        machine.cpu.work(thread, round(elapsed_ps * machine.spec["runtime.hash_overhead"]))
+    model.value = loaded
+    return SUCCESS
+
+
+@API.function(running)
+def nrt_unload(runtime: Runtime, model: Model | None) -> NRT_STATUS:
+    """Free a model's memory, once the work queued on its core has ended."""
+    model = runtime.live(model, "model")
+    runtime.forget(model)
+    try:
+        model.vnc.compute.drain()
+    finally:
+        model.release()
+    return SUCCESS
+
+
+@API.function(running)
+def nrt_execute(
+    runtime: Runtime, model: Model | None, input_set: TensorSet | None, output_set: TensorSet | None
+) -> NRT_STATUS:
+    """Run a model, and block until it ends. Calls from several threads queue on its core."""
+    model = runtime.live(model, "model")
+    return model.vnc.compute.run(Execute(runtime, model, input_set, output_set))
+
+
+@API.function(running)
+def nrt_execute_repeat(
+    runtime: Runtime,
+    model: Model | None,
+    input_set: TensorSet | None,
+    output_set: TensorSet | None,
+    repeat_count: int,
+) -> NRT_STATUS:
+    """Run a model that many times with one launch, each run on the outputs of the last."""
+    model = runtime.live(model, "model")
+    if repeat_count < 1:
+        raise invalid(f"repeat_count is {repeat_count}, but must be at least 1.")
+    return model.vnc.compute.run(Execute(runtime, model, input_set, output_set, repeat_count))
+
+
+@API.function(running)
+def nrt_get_model_vnc_count(
+    runtime: Runtime, model: Model | None, vnc_count: Ref[int] | None
+) -> NRT_STATUS:
+    """The logical cores that a model uses."""
+    runtime.live(model, "model")
+    given(vnc_count, "vnc_count").value = 1
+    return SUCCESS
+
+
+nrt_get_model_nc_count = API.alias("nrt_get_model_nc_count", nrt_get_model_vnc_count)
+
+
+@API.function(running)
+def nrt_get_model_tensor_info(
+    runtime: Runtime, model: Model | None, tensor_info: Ref[nrt_tensor_info_array_t] | None
+) -> NRT_STATUS:
+    """The name, size, type and shape of each input and output."""
+    network = runtime.live(model, "model").executable.graph
+    infos = [
+        *(_info(tensor, nrt_tensor_usage_t.NRT_TENSOR_USAGE_INPUT) for tensor in network.inputs),
+        *(_info(tensor, nrt_tensor_usage_t.NRT_TENSOR_USAGE_OUTPUT) for tensor in network.outputs),
+    ]
+    given(tensor_info, "tensor_info").value = nrt_tensor_info_array_t(len(infos), infos)
+    return SUCCESS
+
+
+@API.function(library)
+def nrt_free_model_tensor_info(
+    state: Library, tensor_info: nrt_tensor_info_array_t | None
+) -> NRT_STATUS:
+    """Nothing is held for it, so this only checks its argument."""
+    given(tensor_info, "tensor_info")
+    return SUCCESS
+
+
+def _info(tensor: graph.Tensor, usage: nrt_tensor_usage_t) -> nrt_tensor_info_t:
+    dtype = nrt_dtype_t[f"NRT_DTYPE_{_DTYPE_NAMES.get(tensor.dtype, tensor.dtype.upper())}"]
+    shape = list(tensor.shape)
+    return nrt_tensor_info_t(tensor.name, usage, tensor.size_bytes, dtype, shape, len(shape))

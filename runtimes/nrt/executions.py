@@ -1,0 +1,179 @@
+"""Requests that run a model."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from cyclebed.devices.neuron.execution import Execution
+from cyclebed.models import graph
+from cyclebed.runtimes.api import Refusal
+from cyclebed.runtimes.nrt import values
+from cyclebed.runtimes.nrt.constants import NRT_STATUS
+from cyclebed.runtimes.nrt.handles import Model, Region, TensorSet
+from cyclebed.runtimes.nrt.queues import Finish, Request
+from cyclebed.runtimes.nrt.runtime import Runtime
+from cyclebed.runtimes.nrt.status import invalid
+from cyclebed.sim.clock import Clock
+from cyclebed.sim.units import format_time
+
+# A timer for every execution would crowd the clock. Neighbours on a stack cannot slow one down
+# by anything like this factor, so only timeouts within it need one.
+_WORST_SLOWDOWN = 100
+
+
+class Launch(Request):
+    """One run of a model, with no thought for its tensors. It can be submitted again and again."""
+
+    execution: Execution | None = None
+
+    def __init__(self, clock: Clock, model: Model) -> None:
+        self._clock = clock
+        self._model = model
+        self._timer: int | None = None
+        self._may_time_out = model.executable.duration_ps * _WORST_SLOWDOWN > (
+            model.timeout_ps - model.executable.spec.whole("runtime.core_setup")
+        )
+        self.ready_ps = clock.now + model.launch_ps
+        """The earliest start on the core. Set it anew before submitting again."""
+
+    def start(self, finish: Finish) -> None:
+        model, self._finish = self._model, finish
+        self.execution = model.vnc.core.execute(model.executable, self.ready_ps, self._ended)
+        if self._may_time_out:
+            self._timer = self._clock.at(self.execution.start_ps + model.timeout_ps, self._time_out)
+
+    def abort(self) -> None:
+        self._disarm()
+        if self.execution:
+            self.execution.abort()
+
+    def _ended(self) -> None:
+        self._disarm()
+        self._finish(None)
+
+    def _disarm(self) -> None:
+        if self._timer is not None:
+            self._clock.cancel(self._timer)
+            self._timer = None
+
+    def _time_out(self) -> None:
+        self._timer = None
+        self.abort()
+        limit = format_time(self._model.timeout_ps)
+        reason = f"{self._model.what} ran for more than NEURON_RT_EXEC_TIMEOUT, which is {limit}."
+        self._finish(Refusal(NRT_STATUS.NRT_TIMEOUT, reason))
+
+
+class Execute(Request):
+    """A run of a model on a caller's tensors, which it reads at its start and writes at its end.
+
+    Tensors outside the model's HBM stack are carried in and out over the host link.
+    """
+
+    def __init__(
+        self,
+        runtime: Runtime,
+        model: Model,
+        inputs: TensorSet | None,
+        outputs: TensorSet | None,
+        repeats: int = 1,
+    ) -> None:
+        self._runtime, self._model, self._repeats = runtime, model, repeats
+        network = model.executable.graph
+        self._inputs = self._bind(network.inputs, runtime.live(inputs, "The input set"), "input")
+        self._outputs = self._bind(
+            network.outputs, runtime.live(outputs, "The output set"), "output"
+        )
+        if repeats > 1 and [r.size for r in self._inputs] != [r.size for r in self._outputs]:
+            raise invalid(
+                f"A repeat feeds outputs back as inputs, but those of {model.what} differ in size."
+            )
+        self._launch = Launch(runtime.machine.clock, model)
+        self._arrays: dict[str, Any] = {}
+        self._aborted = False
+
+    def start(self, finish: Finish) -> None:
+        self._finish = finish
+        for region in (*self._inputs, *self._outputs):
+            self._runtime.live(region.tensor, "By the time the model ran, one of its tensors")
+        if racing := [
+            region.tensor.what for region in self._inputs if region.tensor.pending_writes
+        ]:
+            self._runtime.machine.recorder.warn(
+                f"{self._model.what} was launched while a write to its input, {racing[0]}, was "
+                "still under way. Nothing orders work across queues: wait for the write first."
+            )
+        if self._model.compute_outputs:
+            self._arrays = values.read(self._model.executable.graph.inputs, self._inputs)
+        if far_bytes := self._far_bytes(self._inputs):
+            self._model.vnc.core.write(far_bytes, self._run)
+        else:
+            self._run()
+
+    def abort(self) -> None:
+        self._aborted = True
+        self._launch.abort()
+
+    def _run(self) -> None:
+        if not self._aborted:
+            self._launch.start(self._ran)
+
+    def _ran(self, failure: Refusal | None) -> None:
+        self._repeats -= 1
+        if failure:
+            self._finish(failure)
+        elif self._repeats:
+            if self._model.compute_outputs:
+                self._arrays = dict(zip(self._arrays, self._results(), strict=True))
+            self._run()
+        elif far_bytes := self._far_bytes(self._outputs):
+            self._model.vnc.core.read(far_bytes, self._deliver)
+        else:
+            self._deliver()
+
+    def _deliver(self) -> None:
+        failure = None
+        if self._model.compute_outputs:
+            results = self._results()
+            values.write(results, self._outputs)
+            if values.has_nan(results):
+                status = NRT_STATUS.NRT_EXEC_COMPLETED_WITH_NUM_ERR
+                failure = Refusal(status, f"An output of {self._model.what} holds a NaN.")
+        else:
+            for region in self._outputs:
+                region.storage.fill(region.start, region.size, 0)
+        for region in self._outputs:
+            region.tensor.count_completion()
+        self._finish(failure)
+
+    def _results(self) -> list[Any]:
+        assert self._model.compute_outputs
+        given = self._model.compute_outputs(self._arrays)
+        return values.conform(self._model.executable.graph.outputs, given)
+
+    def _bind(self, wanted: Sequence[graph.Tensor], given: TensorSet, role: str) -> list[Region]:
+        regions = []
+        for needed in wanted:
+            if needed.name not in given.tensors:
+                strays = sorted(given.tensors.keys() - {tensor.name for tensor in wanted})
+                has = f" It has {', '.join(map(repr, strays))}." if strays else ""
+                raise invalid(
+                    f"The {role} set lacks {needed.name!r}, which {self._model.what} needs.{has}"
+                )
+            tensor = self._runtime.live(given.tensors[needed.name], f"The {role} {needed.name!r}")
+            if tensor.size != needed.size_bytes:
+                raise invalid(
+                    f"The {role} {needed.name!r} has {tensor.size} bytes, but {self._model.what} "
+                    f"needs {needed.size_bytes}: {needed.dtype} {list(needed.shape)}."
+                )
+            regions.append(region := tensor.region(0, tensor.size))
+            if region.vnc and self._far_bytes([region]):
+                self._runtime.machine.recorder.warn(
+                    f"{tensor.what} is on core {region.vnc.index}, and {self._model.what} on core "
+                    f"{self._model.vnc.index}. It is timed as a copy through the host, but the "
+                    "real runtime may refuse it: allocate tensors on their model's core."
+                )
+        return regions
+
+    def _far_bytes(self, regions: list[Region]) -> int:
+        stack = self._model.vnc.core.stack
+        return sum(r.size for r in regions if r.vnc is None or r.vnc.core.stack is not stack)

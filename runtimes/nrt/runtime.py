@@ -1,0 +1,181 @@
+"""The runtime of one process, from nrt_init to nrt_close: its cores and all that it has made."""
+
+from collections import Counter, defaultdict
+from typing import TypeVar
+
+from cyclebed.devices.neuron import compiler
+from cyclebed.devices.neuron.executable import Executable
+from cyclebed.devices.neuron.logical_core import LogicalCore
+from cyclebed.devices.neuron.machine import NeuronMachine
+from cyclebed.runtimes.api import Api, Refusal
+from cyclebed.runtimes.nrt import environment
+from cyclebed.runtimes.nrt.constants import NRT_STATUS
+from cyclebed.runtimes.nrt.environment import Environment
+from cyclebed.runtimes.nrt.handles import Allocation, Handle, Model, Region, Tensor
+from cyclebed.runtimes.nrt.memory import CoreMemory, SharedWeights
+from cyclebed.runtimes.nrt.queues import ExecutionUnit
+from cyclebed.runtimes.nrt.status import invalid
+from cyclebed.runtimes.nrt.vnc import Vnc
+from cyclebed.sim.storage import Storage
+from cyclebed.sim.threads import HostProcess
+
+H = TypeVar("H", bound=Handle)
+
+_ADDRESS_ALIGNMENT = 4096
+
+
+class Runtime:
+    """Creating one reserves its cores. Built-in workloads use it as the API functions do."""
+
+    def __init__(self, machine: NeuronMachine, owner: str, env: Environment) -> None:
+        self.machine = machine
+        self.env = env
+        self.lnc = env.lnc
+        self.units: list[ExecutionUnit] = []
+        """A unit's id is its index plus 1, so that no sequence id is 0."""
+        self._handles: dict[Handle, None] = {}
+        self._next_address = _ADDRESS_ALIGNMENT
+
+        depth, page_bytes, shares = env.queue_depth, env.scratchpad_page_bytes, env.shares_weights
+        shared: defaultdict[object, SharedWeights] = defaultdict(Counter)
+        self.vncs = []
+        for index, core in enumerate(self._choose_cores()):
+            memory = CoreMemory(core, page_bytes, shared[core.stack] if shares else None)
+            self.vncs.append(Vnc(index, core, memory, depth, self._new_unit))
+        self._set_owner(owner)
+
+    def vnc(self, index: int) -> Vnc:
+        if not 0 <= index < len(self.vncs):
+            raise invalid(f"There is no core {index}: this process has 0 to {len(self.vncs) - 1}.")
+        return self.vncs[index]
+
+    def load(self, executable: Executable, vnc: Vnc) -> Model:
+        """Raises OutOfMemory if it does not fit."""
+        if executable.options.lnc != self.lnc:
+            raise invalid(
+                f"The model was compiled with lnc={executable.options.lnc}, but the runtime's "
+                f"logical core size is {self.lnc}. Compile it for this machine, with the lnc of "
+                f"{environment.LOGICAL_NC_CONFIG}."
+            )
+        model = self.keep(Model(executable, vnc, self.env.exec_timeout_ps))
+        for warning in compiler.warnings(executable.graph, executable.options):
+            self.machine.recorder.warn(warning)
+        return model
+
+    def allocate(self, size_bytes: int, name: str | None, vnc: Vnc | None) -> Tensor:
+        """A tensor on a core, or else on the host. Raises OutOfMemory if it does not fit."""
+        tensor, memory = Tensor(name), vnc.memory if vnc else self.machine.cpu.memory
+        memory.take(size_bytes, tensor.what[0].upper() + tensor.what[1:])
+        address = self._next_address
+        self._next_address += size_bytes + -size_bytes % _ADDRESS_ALIGNMENT
+        allocation = Allocation(
+            Storage(size_bytes), vnc, address, lambda: memory.give_back(size_bytes)
+        )
+        tensor.attach(allocation, 0, size_bytes)
+        return self.keep(tensor)
+
+    def keep(self, handle: H) -> H:
+        self._handles[handle] = None
+        return handle
+
+    def live(self, handle: H | None, name: str) -> H:
+        """The handle given for the parameter `name`, if it can be used."""
+        if handle is None:
+            raise invalid(f"{name} is None.")
+        if handle not in self._handles:
+            raise Refusal(
+                NRT_STATUS.NRT_INVALID_HANDLE,
+                f"{name} is {handle.what}, which has been freed or belongs to another process.",
+            )
+        return handle
+
+    def region(self, tensor: Tensor | None, name: str, offset: int, size: int) -> Region:
+        return self.live(tensor, name).region(offset, size)
+
+    def forget(self, handle: Handle) -> None:
+        """Refuse the handle from now on. Releasing it is left to the caller."""
+        del self._handles[handle]
+
+    def free(self, handle: Handle) -> None:
+        self.forget(handle)
+        handle.release()
+
+    def shut_down(self) -> None:
+        """Drop queued work, and release memory and cores."""
+        for unit in self.units:
+            unit.abandon()
+        for handle in list(self._handles):
+            self.free(handle)
+        self._set_owner(None)
+
+    def _new_unit(self, name: str, depth: int) -> ExecutionUnit:
+        self.units.append(ExecutionUnit(self.machine.clock, name, len(self.units) + 1, depth))
+        return self.units[-1]
+
+    def _choose_cores(self) -> list[LogicalCore]:
+        cores = self.machine.logical_cores(self.lnc)
+        named, wanted = self.env.named_cores, self.env.wanted_cores
+        candidates = [cores[number] for number in named] if named else cores
+        free = [core for core in candidates if not any(part.owner for part in core.cores)]
+        if len(free) >= wanted:
+            return free[:wanted]
+        owners = {part.owner: None for core in candidates for part in core.cores if part.owner}
+        held = f" The rest are held by {', '.join(owners)}." if owners else ""
+        raise Refusal(
+            NRT_STATUS.NRT_FAILURE,
+            f"The process wants {wanted} logical cores, and {len(free)} of those it could use are "
+            f"free.{held} {environment.VISIBLE_CORES} or {environment.NUM_CORES} picks them.",
+        )
+
+    def _set_owner(self, owner: str | None) -> None:
+        for vnc in self.vncs:
+            for core in vnc.core.cores:
+                core.owner = owner
+
+
+class Library:
+    """What a process has of the runtime, before and after it is initialised."""
+
+    def __init__(self, process: HostProcess) -> None:
+        self.process = process
+        self.machine: NeuronMachine = process.machine
+        self.env = Environment(process.env, self.machine.spec)
+        self.runtime: Runtime | None = None
+        self.closed = False
+        """From the start of nrt_close, until nrt_init is called again."""
+        process.on_exit(self.shut_down)
+
+    def shut_down(self) -> None:
+        if self.runtime:
+            self.runtime.shut_down()
+            self.runtime = None
+
+
+def library(process: HostProcess) -> Library:
+    """The context of calls that work at any time."""
+    return process.state(Library)
+
+
+def started(process: HostProcess) -> Runtime:
+    """The context of calls that only ask about work, which they may do while it drains."""
+    state = process.state(Library)
+    if state.runtime is None:
+        raise _not_running(state)
+    return state.runtime
+
+
+def running(process: HostProcess) -> Runtime:
+    """The context of all other calls."""
+    state = process.state(Library)
+    if state.runtime is None or state.closed:
+        raise _not_running(state)
+    return state.runtime
+
+
+def _not_running(state: Library) -> Refusal:
+    if state.closed:
+        return Refusal(NRT_STATUS.NRT_CLOSED, "This process has called nrt_close.")
+    return Refusal(NRT_STATUS.NRT_UNINITIALIZED, "This process has not called nrt_init.")
+
+
+API = Api(lambda process: int(process.machine.spec.whole("runtime.call")))

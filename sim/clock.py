@@ -1,0 +1,86 @@
+"""The SimPy environment on which a whole run takes place."""
+
+import math
+from collections.abc import Callable
+from heapq import heappop, heappush
+from typing import Any
+
+from simpy import Environment, Event
+from simpy.events import NORMAL, EventPriority
+
+Action = Callable[[], object]
+
+
+class Clock(Environment):
+    """A SimPy environment in whole picoseconds that also schedules plain callables.
+
+    Callables share SimPy's heap, and so its order, but skip the Event object, which would cost
+    more than most of the work done in them.
+    """
+
+    now: int = 0  # an attribute in place of SimPy's property: it is read on every hot path
+    _queue: list[Any]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.horizon: float = math.inf
+        """The latest time that the clock may reach."""
+        self._cancelled: set[int] = set()
+
+    @property
+    def _now(self) -> float:
+        return self.now
+
+    @_now.setter
+    def _now(self, time: float) -> None:
+        self.now = int(time)
+
+    def at(self, time: int, action: Action) -> int:
+        """Call `action` at `time`. Returns a timer for `cancel`."""
+        timer = next(self._eid)
+        heappush(self._queue, (time, NORMAL, timer, action))
+        return timer
+
+    def after(self, delay: int, action: Action) -> int:
+        timer = next(self._eid)
+        heappush(self._queue, (self.now + delay, NORMAL, timer, action))
+        return timer
+
+    def cancel(self, timer: int) -> None:
+        """Forget a timer that has not fired. It will not move the clock either."""
+        self._cancelled.add(timer)
+
+    def skip_to(self, time: int) -> bool:
+        """Move straight to `time` if nothing else happens until then."""
+        queue = self._queue
+        if time > self.horizon or (queue and queue[0][0] <= time):
+            return False
+        self.now = time
+        return True
+
+    def advance(self) -> bool:
+        """Do all that is due up to the horizon. Returns whether anything is due after it."""
+        queue, cancelled, horizon = self._queue, self._cancelled, self.horizon
+        while queue:
+            time, _, timer, action = entry = heappop(queue)
+            if timer in cancelled:
+                cancelled.remove(timer)
+            elif time > horizon:
+                heappush(queue, entry)
+                return True
+            elif isinstance(action, Event):
+                heappush(queue, entry)
+                super().step()
+            else:
+                self.now = time
+                action()
+        return False
+
+    def schedule(self, event: Event, priority: EventPriority = NORMAL, delay: float = 0) -> None:
+        super().schedule(event, priority, round(delay))
+
+    def step(self) -> None:
+        raise RuntimeError(
+            "cyclebed runs this environment itself. In place of env.run() or env.step(), let "
+            "time pass with bed.sleep(...), or wait for a SimPy event with bed.join(event)."
+        )

@@ -1,0 +1,123 @@
+"""How much of a resource was used, and when, in memory that does not grow with the run."""
+
+from array import array
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cyclebed.sim.clock import Clock
+
+Floats = NDArray[np.float64]
+
+BINS = 256
+_FOLD_EVERY = 3 * 512
+
+
+def bin_width_ps(end_ps: int) -> int:
+    """The least power of two whose `BINS` bins reach `end_ps`."""
+    return 1 << (max(end_ps - 1, 0) // BINS).bit_length()
+
+
+class Tally:
+    """Amounts, each spread evenly over an interval, which may reach into the future.
+
+    Adding only appends to a log. Now and then the part of the log that is past is folded into a
+    total and into bins, whose width doubles as the run grows.
+    """
+
+    def __init__(self, clock: Clock, warmup_ps: int) -> None:
+        self._clock = clock
+        self._warmup_ps = warmup_ps
+        self._log = array("d")
+        self._fold_at = _FOLD_EVERY
+        self._total = 0.0
+        self._width_ps = 1
+
+    def add(self, start_ps: int, end_ps: int, amount: float) -> None:
+        log = self._log
+        log.fromlist([start_ps, end_ps, amount])
+        if len(log) >= self._fold_at:
+            self._fold()
+
+    def total(self) -> float:
+        """The amount between the end of the warm-up and now."""
+        self._fold()
+        return self._total
+
+    def binned(self) -> Floats:
+        """The amount in each of `BINS` bins of `bin_width_ps(now)`, from time 0."""
+        self._fold()
+        self._widen()
+        return self._bins
+
+    @cached_property
+    def _bins(self) -> Floats:
+        return np.zeros(BINS)
+
+    def _widen(self) -> None:
+        while self._width_ps < bin_width_ps(self._clock.now):
+            self._bins = np.append(self._bins.reshape(-1, 2).sum(axis=1), np.zeros(BINS // 2))
+            self._width_ps *= 2
+
+    def _fold(self) -> None:
+        if not self._log:
+            return
+        self._widen()
+        now = float(self._clock.now)
+        start, end, amount = np.array(self._log).reshape(-1, 3).T
+        length = np.maximum(end - start, 1)
+
+        def until(time: Floats | float) -> Floats:
+            amounts: Floats = np.clip((np.minimum(time, now) - start) / length, 0, 1) * amount
+            return amounts
+
+        past = until(now)
+        self._total += float(past.sum() - until(float(self._warmup_ps)).sum())
+        first = min(int(start.min() // self._width_ps), BINS)
+        last = min(int(end.max() // self._width_ps) + 1, BINS)
+        edges = np.arange(first, last + 1, dtype=np.float64) * self._width_ps
+        self._bins[first:last] += np.diff(until(edges[:, None]).sum(axis=1))
+
+        future = np.column_stack([np.maximum(start, now), end, amount - past])[past < amount]
+        self._log = array("d", future.tobytes())
+        self._fold_at = 2 * len(self._log) + _FOLD_EVERY
+
+
+class Meter(Tally):
+    """The use of one resource: busy picoseconds of a server, or bytes over a link."""
+
+    def __init__(self, clock: Clock, warmup_ps: int, kind: str, capacity: float) -> None:
+        super().__init__(clock, warmup_ps)
+        self.kind = kind
+        """What the resource is, shared by all of its like: `tensor`, `hbm`, `cpu`..."""
+        self.capacity = capacity
+        """The most that it can take in a picosecond."""
+        self._followed: list[tuple[Tally, float]] = []
+
+    def follow(self, tally: Tally, amount_each: float) -> None:
+        """Count `amount_each` for every unit in `tally`: one entry then feeds many meters."""
+        self._followed.append((tally, amount_each))
+
+    def total(self) -> float:
+        return super().total() + sum(tally.total() * each for tally, each in self._followed)
+
+    def binned(self) -> Floats:
+        return sum((tally.binned() * each for tally, each in self._followed), super().binned())
+
+    def utilization(self) -> float:
+        """From 0 to 1, between the end of the warm-up and now."""
+        window_ps = self._clock.now - self._warmup_ps
+        return self.total() / (self.capacity * window_ps) if window_ps > 0 else 0.0
+
+
+def accumulated(starts: Floats, ends: Floats, amounts: Floats, times: Floats) -> Floats:
+    """The total by each of `times`, of amounts spread over intervals that do not overlap."""
+    order = np.argsort(starts)
+    totals = np.cumsum(amounts[order])
+    corners = np.column_stack([starts[order], ends[order]]).ravel()
+    heights = np.column_stack([totals - amounts[order], totals]).ravel()
+    result: Floats = np.interp(
+        times, np.maximum.accumulate(np.append(0, corners)), np.append(0, heights)
+    )
+    return result

@@ -1,0 +1,120 @@
+"""Everything that a run leaves behind. The recorder only observes."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from cyclebed.sim.clock import Clock
+from cyclebed.sim.errors import InputError
+from cyclebed.sim.meter import Meter, Tally
+from cyclebed.sim.requests import RequestLog
+from cyclebed.sim.units import format_time
+
+MAX_SPANS = 200_000
+MAX_DISTINCT_FAILURES = 1_000
+
+logger = logging.getLogger("cyclebed")
+
+
+class Span(NamedTuple):
+    """A bar on the timeline."""
+
+    track: str
+    name: str
+    start_ps: int
+    end_ps: int
+
+
+@dataclass(slots=True)
+class CallTotals:
+    count: int = 0
+    failed: int = 0
+    time_ps: int = 0
+
+
+@dataclass(slots=True)
+class FailedCall:
+    """A failed API call: when it first failed for this reason, and how often it has."""
+
+    function: str
+    status: str
+    reason: str
+    thread: str
+    time_ps: int
+    count: int = 1
+
+
+class Recorder:
+    def __init__(self, clock: Clock, warmup_ps: int = 0, *, has_duration: bool = False) -> None:
+        self.clock = clock
+        self.warmup_ps = warmup_ps
+        self.has_duration = has_duration
+        self.meters: dict[str, Meter] = {}
+        self.requests: dict[str, RequestLog] = {}
+        self.calls: defaultdict[str, CallTotals] = defaultdict(CallTotals)
+        self.failures: dict[tuple[str, str], FailedCall] = {}
+        self.last_failure: FailedCall | None = None
+        self.warnings: list[str] = []
+        self.spans: list[Span] = []
+        self.tracing = True
+        """False once the timeline is full, so that hot paths need not build spans."""
+        self.details: list[Span] = []
+        """Instructions, kept apart so that their number cannot crowd out the rest."""
+        self._settlers: list[Callable[[], None]] = []
+
+    def meter(self, name: str, kind: str, capacity: float = 1) -> Meter:
+        meter = self.meters[name] = Meter(self.clock, self.warmup_ps, kind, capacity)
+        return meter
+
+    def tally(self) -> Tally:
+        return Tally(self.clock, self.warmup_ps)
+
+    def request_log(self, name: str, stages: Sequence[str]) -> RequestLog:
+        if name not in self.requests:
+            self.requests[name] = RequestLog(name, stages)
+        if self.requests[name].stages != tuple(stages):
+            raise InputError(f"Requests cannot be named {name!r}: another workload has that name.")
+        return self.requests[name]
+
+    def span(self, track: str, name: str, start_ps: int, end_ps: int) -> None:
+        """Put a bar on the timeline, which holds the first `MAX_SPANS` after the warm-up."""
+        if self.tracing and end_ps > self.warmup_ps:
+            self.spans.append(Span(track, name, start_ps, end_ps))
+            self.tracing = len(self.spans) < MAX_SPANS
+
+    @property
+    def detailing(self) -> bool:
+        return len(self.details) < MAX_SPANS
+
+    def add_details(self, spans: Iterable[tuple[str, str, int, int]]) -> None:
+        self.details += map(Span._make, spans)
+
+    def warn(self, message: str) -> None:
+        if message not in self.warnings:
+            self.warnings.append(message)
+            logger.warning(message)
+
+    def call_failed(self, function: str, status: str, reason: str, thread: str) -> None:
+        """Log a failed call. A retry loop logs its reason once, and is counted after that."""
+        self.calls[function].failed += 1
+        failure = self.failures.get((function, reason))
+        if failure:
+            failure.count += 1
+        else:
+            failure = FailedCall(function, status, reason, thread, self.clock.now)
+            if len(self.failures) < MAX_DISTINCT_FAILURES:
+                self.failures[function, reason] = failure
+                logger.warning(
+                    "%s gave %s at %s: %s", function, status, format_time(self.clock.now), reason
+                )
+        self.last_failure = failure
+
+    def before_reading(self, settle: Callable[[], None]) -> None:
+        """Register a function that brings meters up to date with work still under way."""
+        self._settlers.append(settle)
+
+    def settle(self) -> None:
+        for settle in self._settlers:
+            settle()

@@ -1,0 +1,43 @@
+"""The timed server: an engine, a compute unit or a set of CPU cores."""
+
+from heapq import heapreplace
+
+from cyclebed.sim.meter import Meter
+from cyclebed.sim.recorder import Recorder
+
+
+class Server:
+    """`count` equal units that serve jobs first come, first served, without pre-emption.
+
+    A job's length is known when it arrives, and so is its end: waiting in line costs no events.
+    """
+
+    def __init__(self, recorder: Recorder, name: str, kind: str, count: int = 1) -> None:
+        self.name = name
+        self.meter: Meter = recorder.meter(name, kind, count)
+        self._clock = recorder.clock
+        self._free_at = [0] * count
+        self._busy_from = self._busy_until = 0  # jobs back to back make one entry in the meter
+        recorder.before_reading(self._settle)
+
+    def reserve(self, duration_ps: int, not_before: int = 0) -> int:
+        """Take the next place in line, and return the time at which the job will end."""
+        start = self._clock.now
+        if start < not_before:
+            start = not_before
+        free_at = self._free_at
+        if start < free_at[0]:
+            start = free_at[0]
+        end = start + duration_ps
+        heapreplace(free_at, end)
+        if start != self._busy_until:
+            self._settle()
+            self._busy_from = start
+        self._busy_until = end
+        return end
+
+    def _settle(self) -> None:
+        start, end = self._busy_from, self._busy_until
+        if end > start:
+            self.meter.add(start, end, end - start)
+            self._busy_from = end

@@ -1,0 +1,16 @@
+"""The parts that every run has one of."""
+
+from cyclebed.sim.clock import Clock
+from cyclebed.sim.recorder import Recorder
+from cyclebed.sim.streams import Streams
+from cyclebed.sim.threads import Scheduler
+
+
+class Simulation:
+    def __init__(self, seed: int, warmup_ps: int = 0, end_ps: int | None = None) -> None:
+        self.end_ps = end_ps
+        """None for a run that lasts until all is done."""
+        self.clock = Clock()
+        self.recorder = Recorder(self.clock, warmup_ps, has_duration=end_ps is not None)
+        self.scheduler = Scheduler(self.clock)
+        self.streams = Streams(seed)

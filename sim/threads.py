@@ -1,0 +1,283 @@
+"""Host threads and processes: plain functions that block in simulated time.
+
+This is the one place that knows greenlet. Runtimes block only through `HostThread.sleep_until`
+and `Waiter`, so that threads of another kind can stand behind the same two calls.
+"""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+from greenlet import GreenletExit, getcurrent, greenlet
+
+from cyclebed.sim.clock import Action, Clock
+from cyclebed.sim.errors import Deadlock, Interrupted
+from cyclebed.sim.units import format_time
+
+T = TypeVar("T")
+Reason = str | Callable[[], str]
+"""What a thread waits for, in words. A function is asked only when a report is made."""
+
+
+def current_thread() -> "HostThread":
+    thread: HostThread | None = getattr(getcurrent(), "host_thread", None)
+    if thread is None:
+        raise RuntimeError(
+            "This call needs a simulated host thread. Make it inside `with Testbed(...)` or in a "
+            "function given to bed.spawn, not in a SimPy process, a callback or a Python thread."
+        )
+    return thread
+
+
+class HostProcess:
+    """Threads that share variables and runtime state. It ends when its first thread does."""
+
+    def __init__(self, name: str, machine: Any, env: Mapping[str, object] | None = None) -> None:
+        self.name = name
+        self.machine = machine
+        self.env = {key: str(value) for key, value in (env or {}).items()}
+        self.threads: list[HostThread] = []
+        self._states: dict[object, Any] = {}
+        self._exit_actions: list[Action] = []
+
+    def state(self, create: Callable[["HostProcess"], T]) -> T:
+        """This process's one `create(process)`, as a library keeps its globals."""
+        state: T | None = self._states.get(create)
+        if state is None:
+            state = self._states[create] = create(self)
+        return state
+
+    def on_exit(self, action: Action) -> None:
+        self._exit_actions.append(action)
+
+    def exit(self) -> None:
+        """Stop the threads that remain, and release what the process held."""
+        while self.threads:
+            self.threads[-1].stop()
+        while self._exit_actions:
+            self._exit_actions.pop()()
+
+
+class Waiter:
+    """One wait of one thread. Hand `wake` to whatever will end it, then call `wait`."""
+
+    __slots__ = ("_blocked", "_over", "_thread", "value", "woken")
+
+    def __init__(self, thread: "HostThread") -> None:
+        self._thread = thread
+        self._blocked = self._over = self.woken = False
+        self.value: Any = None
+
+    def wake(self, value: object = None) -> bool:
+        """End the wait. False if it was over already: woken, timed out or stopped."""
+        if self._over:
+            return False
+        self._over = self.woken = True
+        self.value = value
+        if self._blocked:
+            self._thread.clock.after(0, self._resume)
+        return True
+
+    def wait(self, what: Reason, timeout_ps: int | None = None) -> bool:
+        """Block until woken, or return False after the timeout."""
+        if self._over:
+            return self.woken
+        clock = self._thread.clock
+        timer = None if timeout_ps is None else clock.after(timeout_ps, self._time_out)
+        deadline = clock.now + (timeout_ps or 0)
+        self._blocked = True
+        try:
+            self._thread._block(what)
+        finally:
+            self._blocked, self._over = False, True
+            if timer is not None and clock.now < deadline:
+                clock.cancel(timer)
+        return self.woken
+
+    def _time_out(self) -> None:
+        if not self._over:
+            self._over = True
+            self._resume()
+
+    def _resume(self) -> None:
+        if self._blocked:
+            self._thread._greenlet.switch()
+
+
+class HostThread:
+    """A simulated thread. `Testbed.spawn` returns one, and `Testbed.join` waits for it."""
+
+    def __init__(
+        self, scheduler: "Scheduler", process: HostProcess, name: str, body: Action | None
+    ) -> None:
+        self.scheduler = scheduler
+        self.clock = scheduler.clock
+        self.process = process
+        self.name = name
+        self.alive = True
+        self.waiting_for: Reason = "its turn to start" if body else ""
+        self.in_call = ""
+        """The API function that it is in."""
+        self._value: object = None
+        self._error: BaseException | None = None
+        self._joiners: list[Waiter] = []
+        self._body = body
+        self._greenlet = getcurrent() if body is None else greenlet(self._run, scheduler._hub)
+        self._greenlet.host_thread = self  # type: ignore[attr-defined]
+        process.threads.append(self)
+        scheduler.threads[self] = None
+
+    def __repr__(self) -> str:
+        return f"<host thread {self.name}>"
+
+    def sleep_until(self, time_ps: int, what: str = "time to pass") -> None:
+        # A thread that has the clock to itself need not switch away and back.
+        if not self.alive or self.scheduler.descriptor_checks or not self.clock.skip_to(time_ps):
+            Waiter(self).wait(what, time_ps - self.clock.now)
+
+    def join(self, timeout_ps: int | None = None) -> Any:
+        """Wait for this thread to end. Returns its value, or raises its exception."""
+        if self.alive:
+            waiter = Waiter(current_thread())
+            self._joiners.append(waiter)
+            if not waiter.wait(f"thread {self.name} to end", timeout_ps):
+                raise TimeoutError(f"Thread {self.name} has not ended.")
+        if self._error:
+            self.scheduler.unjoined.pop(self, None)
+            raise self._error
+        return self._value
+
+    def stop(self) -> None:
+        """End the thread where it stands. Its `finally` blocks run, but cannot wait."""
+        self._retire()
+        if self._body and self._greenlet and self._greenlet is not getcurrent():
+            self._greenlet.parent = getcurrent()
+            self._greenlet.throw()
+
+    def _block(self, what: Reason) -> None:
+        if not self.alive:
+            raise GreenletExit
+        self.waiting_for = what
+        self.scheduler.check_descriptors()
+        self.scheduler._hub.switch()
+        self.waiting_for = ""
+
+    def _start(self) -> None:
+        if self.alive:
+            self._greenlet.switch()
+
+    def _run(self) -> None:
+        assert self._body
+        self.waiting_for = ""
+        try:
+            self._value = self._body()
+        except GreenletExit:
+            pass
+        except SystemExit as exit_:
+            if exit_.code:
+                self._error = self.scheduler.unjoined[self] = exit_
+        except Exception as error:
+            self._error = self.scheduler.unjoined[self] = error
+        if self.alive:
+            was_first = self is self.process.threads[0]
+            self._retire()
+            if was_first:
+                self.process.exit()
+            self.scheduler.check_descriptors()
+
+    def _retire(self) -> None:
+        if self.alive:
+            self.alive = False
+            self.process.threads.remove(self)
+            del self.scheduler.threads[self]
+            for waiter in self._joiners:
+                waiter.wake()
+
+
+class Scheduler:
+    """Runs the clock, and the threads that wait on it, one at a time."""
+
+    def __init__(self, clock: Clock) -> None:
+        self.clock = clock
+        self.threads: dict[HostThread, None] = {}
+        """Those alive, oldest first."""
+        self.unjoined: dict[HostThread, BaseException] = {}
+        """Threads that died of an exception which nobody has seen."""
+        self.descriptor_checks: list[Action] = []
+        """One for each thread that watches real descriptors, which any thread may write."""
+        self._hub = getcurrent()
+        self._outer_thread = getattr(self._hub, "host_thread", None)
+        self._spawned = 0
+
+    def spawn(self, process: HostProcess, name: str, body: Action) -> HostThread:
+        self._spawned += 1
+        thread = HostThread(self, process, f"{name}-{self._spawned}", body)
+        self.clock.after(0, thread._start)
+        return thread
+
+    def run(self, until_ps: int | None = None) -> None:
+        """Run until that time, or else until all is done. The caller is not a host thread."""
+        self.clock.horizon = math.inf if until_ps is None else until_ps
+        try:
+            more = self.clock.advance()
+        except KeyboardInterrupt:
+            raise self.interrupted() from None
+        if self.threads and not more:
+            raise self._deadlock()
+        if until_ps is not None:
+            self.clock.now = until_ps
+
+    def adopt_caller(self, process: HostProcess, time_limit_ps: int | None) -> HostThread:
+        """Make the caller the first thread. The clock then runs whenever the caller blocks."""
+        self.clock.horizon = math.inf if time_limit_ps is None else time_limit_ps
+        caller = getcurrent()
+        self._outer_thread = getattr(caller, "host_thread", None)
+        self._hub = greenlet(lambda: self._serve(caller))
+        return HostThread(self, process, "main", None)
+
+    def shut_down(self) -> None:
+        """End every process, and hand the caller back to whatever it was before."""
+        while self.threads:
+            next(reversed(self.threads)).process.exit()
+        caller = getcurrent()
+        if self._hub is not caller:
+            self._hub.throw()
+        caller.host_thread = self._outer_thread  # type: ignore[attr-defined]
+
+    def check_descriptors(self) -> None:
+        for check in self.descriptor_checks:
+            check()
+
+    def interrupted(self) -> Interrupted:
+        return Interrupted(self._report(f"Interrupted at {format_time(self.clock.now)}."))
+
+    def _serve(self, caller: greenlet) -> None:
+        while True:
+            error: BaseException
+            try:
+                error = self._past_limit() if self.clock.advance() else self._deadlock()
+            except KeyboardInterrupt:
+                error = self.interrupted()
+            except Exception as raised:  # by a callback or a SimPy process
+                error = raised
+            caller.throw(type(error), error, error.__traceback__)
+
+    def _deadlock(self) -> Deadlock:
+        when = format_time(self.clock.now)
+        return Deadlock(self._report(f"Deadlock at {when}: all threads wait, and nothing is due."))
+
+    def _past_limit(self) -> Deadlock:
+        self.clock.now = int(self.clock.horizon)
+        return Deadlock(
+            self._report(f"The time limit of {format_time(self.clock.now)} has passed.")
+        )
+
+    def _report(self, headline: str) -> str:
+        lines = [headline]
+        for thread in self.threads:
+            call = f" in {thread.in_call}" if thread.in_call else ""
+            what = thread.waiting_for() if callable(thread.waiting_for) else thread.waiting_for
+            doing = f"waits{call} for {what}" if what else f"is running{call}"
+            lines.append(f"  {thread.name} ({thread.process.name}) {doing}")
+        lines += [f"  {thread.name} died of {error!r}" for thread, error in self.unjoined.items()]
+        return "\n".join(lines)

@@ -1,0 +1,103 @@
+"""When requests arrive."""
+
+import math
+from collections.abc import Iterator
+from itertools import accumulate, count, islice, repeat
+from typing import Annotated, Literal
+
+from pydantic import Discriminator, Field, Tag
+
+from cyclebed.sim.clock import Action
+from cyclebed.sim.simulation import Simulation
+from cyclebed.sim.units import RATE, SECOND, ticks
+from cyclebed.workloads.settings import Count, Rate, Table, Time
+
+
+class Open(Table):
+    """Requests come at a rate, whatever becomes of them."""
+
+    kind: Literal["poisson", "fixed"]
+    rate: Rate
+    count: Count | None = None
+
+
+class Exponential(Table):
+    mean: Time
+
+
+class Closed(Table):
+    """Each client sends a request, waits for its answer, thinks, and sends the next."""
+
+    kind: Literal["closed"]
+    clients: Count
+    think: Annotated[
+        Annotated[Time, Tag("<constant>")] | Annotated[Exponential, Tag("<table>")],
+        Discriminator(lambda value: "<table>" if isinstance(value, dict | Table) else "<constant>"),
+    ] = "0 s"
+    count: Count | None = None
+
+
+ArrivalsTable = Annotated[Open | Closed, Field(discriminator="kind")]
+
+
+class Arrivals:
+    """Calls `arrive` for each request."""
+
+    def __init__(self, simulation: Simulation, arrive: Action) -> None:
+        self._clock = simulation.clock
+        self._end_ps = math.inf if simulation.end_ps is None else simulation.end_ps
+        self._arrive = arrive
+
+    def answered(self, requests: int) -> None:
+        """Hear that this many requests have ended."""
+
+
+def start_arrivals(
+    table: Open | Closed, stream: str, simulation: Simulation, arrive: Action
+) -> Arrivals:
+    kind = _OpenArrivals if isinstance(table, Open) else _ClosedArrivals
+    return kind(table, stream, simulation, arrive)  # type: ignore[arg-type]
+
+
+class _OpenArrivals(Arrivals):
+    def __init__(self, table: Open, stream: str, simulation: Simulation, arrive: Action) -> None:
+        super().__init__(simulation, arrive)
+        gap_ps = SECOND / RATE.parse(table.rate)
+        times: Iterator[int]
+        if table.kind == "poisson":
+            times = accumulate(simulation.streams.exponential(stream, gap_ps))
+        else:
+            times = (round(index * gap_ps) for index in count())
+        self._times = islice(times, table.count)
+        self._plan_next()
+
+    def _plan_next(self) -> None:
+        time_ps = next(self._times, None)
+        if time_ps is not None and time_ps < self._end_ps:
+            self._clock.at(time_ps, self._next)
+
+    def _next(self) -> None:
+        self._plan_next()
+        self._arrive()
+
+
+class _ClosedArrivals(Arrivals):
+    def __init__(self, table: Closed, stream: str, simulation: Simulation, arrive: Action) -> None:
+        super().__init__(simulation, arrive)
+        self._left = table.count or math.inf
+        self._thoughts: Iterator[int]
+        if isinstance(table.think, Exponential):
+            self._thoughts = simulation.streams.exponential(stream, ticks(table.think.mean))
+        else:
+            self._thoughts = repeat(ticks(table.think))
+        for _ in range(table.clients):
+            self._send(0)
+
+    def answered(self, requests: int) -> None:
+        for think_ps in islice(self._thoughts, requests):
+            self._send(think_ps)
+
+    def _send(self, delay_ps: int) -> None:
+        if self._left and self._clock.now + delay_ps < self._end_ps:
+            self._left -= 1
+            self._clock.after(delay_ps, self._arrive)

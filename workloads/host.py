@@ -1,0 +1,185 @@
+"""`bed`: what host code uses to wait, work, start threads and be measured."""
+
+from collections.abc import Callable, Iterable, Mapping, MutableMapping
+from functools import partial
+from types import TracebackType
+from typing import Any
+
+import numpy as np
+import simpy
+
+from cyclebed.runtimes.nrt.handles import Model
+from cyclebed.sim import sync, units
+from cyclebed.sim.errors import InputError
+from cyclebed.sim.recorder import FailedCall
+from cyclebed.sim.requests import RequestLog, Status
+from cyclebed.sim.simulation import Simulation
+from cyclebed.sim.threads import HostProcess, HostThread, Waiter, current_thread
+
+
+class Request:
+    """One measured request, from its making until `done`, `fail` or `reject`.
+
+    As a context manager it is done when the block ends, or failed if the block raises.
+    """
+
+    def __init__(self, log: RequestLog, thread: HostThread) -> None:
+        self._log = log
+        self._clock = thread.clock
+        self._machine_name: str = thread.process.machine.name
+        self._number = log.arrive(self._clock.now)
+
+    def done(self) -> None:
+        self._end(Status.COMPLETED)
+
+    def fail(self) -> None:
+        self._end(Status.FAILED)
+
+    def reject(self) -> None:
+        self._end(Status.REJECTED)
+
+    def __enter__(self) -> "Request":
+        return self
+
+    def __exit__(
+        self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        # A thread that is stopped from outside leaves its request in flight.
+        if self._log.outcome[self._number] < 0 and (error is None or isinstance(error, Exception)):
+            self._end(Status.FAILED if error else Status.COMPLETED)
+
+    def _end(self, status: Status) -> None:
+        if self._log.outcome[self._number] >= 0:
+            raise RuntimeError(f"This request of {self._log.name!r} has already ended.")
+        marks_ps = [self._log.arrival_ps[self._number], self._clock.now]
+        self._log.finish((self._number,), self._machine_name, status, marks_ps)
+
+
+class Bed:
+    """The simulated host. Times are text with a unit, such as "5 ms", or numbers of seconds.
+
+    Python's own blocking calls (time.sleep, threading, queue) would stop the whole simulator.
+    """
+
+    def __init__(
+        self,
+        simulation: Simulation,
+        name: str = "requests",
+        slo_ps: Mapping[str, int] | None = None,
+    ) -> None:
+        self._simulation = simulation
+        self._name = name
+        self._slo_ps = dict(slo_ps or {})
+        self._made: dict[str, int] = {}
+        self._generators: dict[str, np.random.Generator] = {}
+
+    @property
+    def now(self) -> float:
+        """The simulated time, in seconds."""
+        return self._simulation.clock.now / units.SECOND
+
+    @property
+    def env(self) -> simpy.Environment:
+        """The SimPy environment. Its unit of time is that of `ticks`."""
+        return self._simulation.clock
+
+    @property
+    def environ(self) -> MutableMapping[str, str]:
+        """The variables of the calling thread's process. Python's os.environ plays no part."""
+        return current_thread().process.env
+
+    @property
+    def last_failure(self) -> FailedCall | None:
+        """The latest API call that failed, with its `function`, `status` and `reason`."""
+        return self._simulation.recorder.last_failure
+
+    def ticks(self, duration: str | float) -> int:
+        """A time in whole picoseconds."""
+        return units.ticks(duration)
+
+    def sleep(self, duration: str | float) -> None:
+        thread = current_thread()
+        thread.sleep_until(thread.clock.now + units.ticks(duration), "its sleep to end")
+
+    def work(
+        self, duration: str | float = 0, *, cycles: float = 0, flops: float = 0, bytes: float = 0
+    ) -> None:
+        """Hold a host core for a time, plus `cycles` and `flops`, while it moves `bytes`."""
+        if min(cycles, flops, bytes) < 0:
+            raise InputError("The cycles, flops and bytes of some work cannot be negative.")
+        thread = current_thread()
+        cpu = thread.process.machine.cpu
+        cpu.work(thread, units.ticks(duration) + cpu.compute_ps(cycles, flops), bytes)
+
+    def spawn(self, function: Callable[..., object], /, *args: Any, **kwargs: Any) -> HostThread:
+        """Start a thread in the caller's process. It first runs when the caller next waits."""
+        return self._start(current_thread().process, partial(function, *args, **kwargs))
+
+    def spawn_process(
+        self,
+        function: Callable[..., object],
+        /,
+        *args: Any,
+        env: Mapping[str, object] | None = None,
+        **kwargs: Any,
+    ) -> HostThread:
+        """Start a process with just the variables in `env`. It ends when `function` returns."""
+        process = HostProcess(self._number("process"), current_thread().process.machine, env)
+        return self._start(process, partial(function, *args, **kwargs))
+
+    def join(self, target: HostThread | simpy.Event, timeout: str | float | None = None) -> Any:
+        """Wait for a thread or a SimPy event. Returns its value, or raises its exception."""
+        timeout_ps = sync.timeout_ticks(timeout)
+        if isinstance(target, HostThread):
+            return target.join(timeout_ps)
+        if not target.processed:
+            target.defused = True
+            target.callbacks.append((waiter := Waiter(current_thread())).wake)  # type: ignore[arg-type]
+            if not waiter.wait("a SimPy event", timeout_ps):
+                raise TimeoutError("The event has not happened.")
+        if not target.ok and isinstance(target.value, BaseException):
+            raise target.value
+        return target.value
+
+    def queue(self, maxsize: int = 0) -> sync.Queue[Any]:
+        """A queue with blocking `put` and `get`."""
+        return sync.Queue(self._number("queue"), maxsize)
+
+    def lock(self) -> sync.Lock:
+        return sync.Lock(self._number("lock"))
+
+    def wait_readable(
+        self, fds: Iterable[sync.Descriptor], timeout: str | float | None = None
+    ) -> list[sync.Descriptor]:
+        """Wait until some of these real descriptors can be read, and return those."""
+        return sync.wait_readable(fds, sync.timeout_ticks(timeout))
+
+    def request(self, name: str | None = None) -> Request:
+        """Start measuring a request. Those of one name appear in the result as a workload."""
+        log = self._simulation.recorder.request_log(name or self._name, ("queue", "service"))
+        log.slo_ps = self._slo_ps
+        return Request(log, current_thread())
+
+    def random(self, name: str = "") -> "np.random.Generator":
+        """The random stream of that name. It depends only on the seed, the name and the machine."""
+        if name not in self._generators:
+            stream = f"{self._name}/{current_thread().process.machine.name}/{name}"
+            self._generators[name] = self._simulation.streams.generator(stream)
+        return self._generators[name]
+
+    def set_outputs(self, model: Model, function: Callable[[dict[str, Any]], Any] | None) -> None:
+        """Have a loaded model write `function(inputs)` in place of zeros.
+
+        `inputs` maps names to NumPy arrays. Return the same for outputs, or just the first one.
+        """
+        if not isinstance(model, Model):
+            raise TypeError(f"set_outputs takes a loaded model, not {type(model).__name__}.")
+        model.compute_outputs = function
+
+    def _start(self, process: HostProcess, body: partial[object]) -> HostThread:
+        name = getattr(body.func, "__name__", "thread").strip("<>")
+        return self._simulation.scheduler.spawn(process, name, body)
+
+    def _number(self, kind: str) -> str:
+        self._made[kind] = self._made.get(kind, 0) + 1
+        return f"{kind} {self._made[kind]}"

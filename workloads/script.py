@@ -1,0 +1,80 @@
+"""The `script` workload: a user's own host code, run as one process on each machine of a group."""
+
+import inspect
+import sys
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from types import ModuleType
+from typing import Any, Literal
+
+from pydantic import Field, ValidationInfo, field_validator
+
+from cyclebed.sim.errors import InputError
+from cyclebed.sim.files import read_text
+from cyclebed.sim.simulation import Simulation
+from cyclebed.sim.threads import HostProcess
+from cyclebed.workloads.group import Group
+from cyclebed.workloads.host import Bed
+from cyclebed.workloads.settings import WorkloadTable, folder
+
+
+class ScriptTable(WorkloadTable):
+    kind: Literal["script"]
+    file: str
+    params: dict[str, Any] = Field(default_factory=dict)
+    env: dict[str, str | int | float] = Field(default_factory=dict)
+
+    @field_validator("file", mode="before")
+    @classmethod
+    def _locate(cls, file: object, info: ValidationInfo) -> object:
+        is_path = isinstance(file, str | Path)
+        return str((folder(info) / Path(str(file)).expanduser()).absolute()) if is_path else file
+
+
+def start_script(name: str, table: ScriptTable, group: Group, simulation: Simulation) -> None:
+    for machine in group.machines:
+        main = _load_main(Path(table.file), table.params)  # anew, as each has its own globals
+        bed = Bed(simulation, name, table.slo_ps)
+        process = HostProcess(f"{name} on {machine.name}", machine, table.env)
+        simulation.scheduler.spawn(process, name, partial(main, bed, **table.params))
+
+
+@contextmanager
+def importable(table: ScriptTable) -> Iterator[None]:
+    """Let the script import the modules beside it, as `python script.py` would."""
+    sys.path.insert(0, home := str(Path(table.file).parent))
+    try:
+        yield
+    finally:
+        sys.path.remove(home)
+
+
+def explain(error: BaseException, files: list[str]) -> InputError:
+    """An exception in a user's script, with the last of their lines that it passed through."""
+    homes = {Path(file).parent for file in files}
+    frames = traceback.extract_tb(error.__traceback__)
+    theirs = [frame for frame in frames if Path(frame.filename).parent in homes]
+    where = f"{theirs[-1].filename}, line {theirs[-1].lineno}" if theirs else ", ".join(files)
+    return InputError(f"{where}: {type(error).__name__}: {error}")
+
+
+def _load_main(path: Path, params: dict[str, Any]) -> Callable[..., object]:
+    source = read_text(path)
+    module = ModuleType(f"cyclebed_script_{path.stem}")
+    module.__file__ = str(path)
+    sys.modules[module.__name__] = module  # dataclasses look their module up there
+    try:
+        exec(compile(source, path, "exec"), module.__dict__)
+    except (Exception, SystemExit) as error:
+        raise explain(error, [str(path)]) from error
+    main = getattr(module, "main", None)
+    if not callable(main):
+        raise InputError(f"{path}: a script needs a function main(bed, **params).")
+    try:
+        inspect.signature(main).bind(None, **params)
+    except TypeError as error:
+        raise InputError(f"{path}: main(bed, **params) does not fit the params: {error}.") from None
+    return main  # type: ignore[no-any-return]
