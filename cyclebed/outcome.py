@@ -22,7 +22,7 @@ def about(
         for key in scenario["machines"][group.name]["set"]:
             if key not in group.spec.used and key != "price":
                 simulation.recorder.warn(
-                    f"{key} is set for {group.name}, but this run never used it."
+                    f"{key} is set, but this run never used it on {group.name}."
                 )
     prices = [
         None if group.price_per_hour is None else group.price_per_hour * len(group.machines)

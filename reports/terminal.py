@@ -73,7 +73,7 @@ def print_profile(out: Console, summary: Mapping[str, Any]) -> None:
             "busiest",
             right=("time", "MACs", "HBM"),
         )
-        for row in sorted(summary["operators"], key=lambda row: -row["time_ms"])[:_TOP_OPERATORS]:
+        for row in words.slowest(summary["operators"], _TOP_OPERATORS):
             sizes = format_count(row["macs"]), format_size(row["hbm_bytes"])
             rows.add_row(
                 row["name"], row["kind"], words.time_ms(row["time_ms"]), *sizes, row["bound"]

@@ -1,6 +1,6 @@
 """The report's timelines: a few executions among their copies, and the inside of one."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 import numpy as np
@@ -114,7 +114,11 @@ def _busy_share(spans: list[Span], edges_ps: Floats) -> Floats:
 
 
 def _bars(spans: list[Span], tracks: dict[str, str], start_ps: int, end_ps: int) -> Figure:
-    names = list(dict.fromkeys(span.name for span in sorted(spans, key=lambda span: span.start_ps)))
+    time_ps = Counter[str]()
+    for span in spans:
+        time_ps[span.name] += span.end_ps - span.start_ps
+    names = [name for name, _ in time_ps.most_common()]
+    least_ps = (end_ps - start_ps) / _SLICES  # a shorter bar would vanish under its outline
     colours = dict(zip(names, PALETTE, strict=False))
     legend = [Patch(color=colour, label=_shortened(name)) for name, colour in colours.items()]
     legend += [Patch(color=GREY, label="others")] * (len(names) > len(colours))
@@ -129,7 +133,10 @@ def _bars(spans: list[Span], tracks: dict[str, str], start_ps: int, end_ps: int)
     for row, track in enumerate(tracks):
         bars = by_track[track]
         axes.broken_barh(
-            [(span.start_ps / unit_ps, (span.end_ps - span.start_ps) / unit_ps) for span in bars],
+            [
+                (span.start_ps / unit_ps, max(span.end_ps - span.start_ps, least_ps) / unit_ps)
+                for span in bars
+            ],
             (row + 0.12, 0.76),
             facecolors=[colours.get(span.name, GREY) for span in bars],
             edgecolor="white",

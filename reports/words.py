@@ -1,9 +1,12 @@
 """How the terminal and the HTML report both put a result."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from cyclebed.sim.units import MS, format_time, significant
+
+_SUMMED = ("time_ms", "macs", "hbm_bytes")
 
 
 def time_ms(value_ms: float | None) -> str:
@@ -60,3 +63,20 @@ def counts(workload: Mapping[str, Any]) -> str:
         if workload[key]
     ]
     return ", ".join([f"{workload['completed']:,} of {workload['offered']:,} completed", *others])
+
+
+def slowest(operators: Sequence[Mapping[str, Any]], most: int) -> list[dict[str, Any]]:
+    """The operators that take longest, with the twins of repeated layers added up in one row."""
+    twins: dict[object, list[Mapping[str, Any]]] = {}
+    for row in operators:
+        key = re.sub(r"\d+", "", row["name"]), row["kind"], tuple(row["shape"]), row["macs"]
+        twins.setdefault(key, []).append(row)
+    rows = [
+        {
+            **first,
+            "name": first["name"] + (f" and {len(others)} like it" if others else ""),
+            **{key: sum(row[key] for row in (first, *others)) for key in _SUMMED},
+        }
+        for first, *others in twins.values()
+    ]
+    return sorted(rows, key=lambda row: -row["time_ms"])[:most]

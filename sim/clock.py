@@ -35,10 +35,10 @@ class Clock(Environment):
     def _now(self, time: float) -> None:
         self.now = int(time)
 
-    def at(self, time: int, action: Action) -> int:
-        """Call `action` at `time`. Returns a timer for `cancel`."""
+    def at(self, time: int, action: Action, rank: int = NORMAL) -> int:
+        """Call `action` at `time`, after those of lower rank. Returns a timer for `cancel`."""
         timer = next(self._eid)
-        heappush(self._queue, (time, NORMAL, timer, action))
+        heappush(self._queue, (time, rank, timer, action))
         return timer
 
     def after(self, delay: int, action: Action) -> int:

@@ -37,14 +37,11 @@ class Engine(Server, Generic[W]):
         super().__init__(recorder, f"{core_name}/{self.kind}", self.kind)
         self._spec = spec
         self._sbuf, self._psum = sbuf, psum
-        self._known: dict[tuple[W, bool], tuple[int, list[Port]]] = {}
+        self._known: dict[object, tuple[int, list[Port]]] = {}
 
     def execute(self, work: W, dependent: bool) -> tuple[int, int]:
         """Begin an instruction as soon as its ports are free. Returns its start and end."""
-        known = self._known.get((work, dependent))
-        if known is None:
-            known = self._known[work, dependent] = self.time_ps(work, dependent), self._ports(work)
-        duration_ps, ports = known
+        duration_ps, ports = self._cost(work, dependent)
         end = self.reserve(duration_ps, max(port.free_at for port in ports) if ports else 0)
         for port in ports:
             port.free_at = end
@@ -55,6 +52,13 @@ class Engine(Server, Generic[W]):
 
     def cycles(self, work: W, dependent: bool = False) -> float:
         raise NotImplementedError
+
+    def _cost(self, work: W, dependent: bool) -> tuple[int, list[Port]]:
+        key = type(work), work, dependent  # as tuples, a Matmul and a Transpose can be equal
+        known = self._known.get(key)
+        if known is None:
+            known = self._known[key] = self.time_ps(work, dependent), self._ports(work)
+        return known
 
     def _ports(self, work: W) -> list[Port]:
         return []
@@ -87,10 +91,14 @@ class TensorEngine(Engine[Matmul | Transpose]):
             work.passes * each * (self._spec["tensor.fp32_slowdown"] if work.dtype == "fp32" else 1)
         )
 
+    def time_ps(self, work: Matmul | Transpose, dependent: bool = False) -> int:
+        """Rounded for each pass, so that merged passes end exactly when single ones do."""
+        return work.passes * super().time_ps(work._replace(passes=1))
+
     def execute(self, work: Matmul | Transpose, dependent: bool) -> tuple[int, int]:
         if not self._ramp_ps:
             return super().execute(work, False)
-        duration_ps = self._ramped(self.time_ps(work))
+        duration_ps = self._ramped(self._cost(work, False)[0])
         end = self.reserve(duration_ps)
         return end - duration_ps, end
 

@@ -1,13 +1,14 @@
 """Running a program on a core, instruction by instruction."""
 
-from typing import Any, cast
+from typing import cast
 
 from cyclebed.devices.neuron.core import NeuronCore
-from cyclebed.devices.neuron.engines import Engine
 from cyclebed.devices.neuron.instructions import Dma
 from cyclebed.devices.neuron.program import FIRST_DMA_QUEUE, Instruction, Program
 from cyclebed.sim.clock import Action
 from cyclebed.sim.errors import InputError
+
+_FIRST_RANK = 2  # after SimPy's own priorities
 
 
 class ProgramRun:
@@ -19,9 +20,9 @@ class ProgramRun:
         self.aborted = False
         self._done = done
         self.streams: dict[int, Stream] = {
-            number: EngineStream(self, instructions, core.engines[number])
+            number: EngineStream(self, number, instructions)
             if number < FIRST_DMA_QUEUE
-            else DmaQueue(self, instructions)
+            else DmaQueue(self, number, instructions)
             for number, instructions in sorted(program.streams.items())
         }
         queues = sum(number >= FIRST_DMA_QUEUE for number in self.streams)
@@ -47,13 +48,18 @@ class ProgramRun:
 class Stream:
     """Instructions that run in order, and the times at which they did."""
 
-    def __init__(self, run: ProgramRun, instructions: list[Instruction], latency: str) -> None:
+    latency_key: str
+
+    def __init__(self, run: ProgramRun, number: int, instructions: list[Instruction]) -> None:
         self.instructions = instructions
         self.starts: list[int] = []
         self.ends: list[int] = []
         self._run = run
         self._clock = run.clock
-        self._latency_ps = run.core.spec.whole(latency)
+        self._latency_ps = run.core.spec.whole(self.latency_key)
+        # Streams that want a port at the same instant get it in a fixed order. Left to the order
+        # of their events, the winner would change when tiles are merged.
+        self._rank = _FIRST_RANK + number
         self._signalled_ps = run.clock.now
         self._watchers: list[Stream] = []
 
@@ -74,7 +80,7 @@ class Stream:
         # The latency runs from the signal, so it can pass while earlier instructions are at work.
         ready_ps = self._signalled_ps + self._latency_ps
         if ready_ps > self._clock.now:
-            self._clock.at(ready_ps, self.issue)
+            self._clock.at(ready_ps, self.issue, self._rank)
         else:
             self._start(instruction)
 
@@ -91,21 +97,20 @@ class Stream:
 
 
 class EngineStream(Stream):
-    def __init__(
-        self, run: ProgramRun, instructions: list[Instruction], engine: Engine[Any]
-    ) -> None:
-        super().__init__(run, instructions, "core.semaphore_latency")
-        self._engine = engine
+    latency_key = "core.semaphore_latency"
+
+    def __init__(self, run: ProgramRun, number: int, instructions: list[Instruction]) -> None:
+        super().__init__(run, number, instructions)
+        self._engine = run.core.engines[number]
 
     def _start(self, instruction: Instruction) -> None:
         start_ps, end_ps = self._engine.execute(instruction.work, instruction.dependent)
-        self._clock.at(end_ps, self.issue)
+        self._clock.at(end_ps, self.issue, self._rank)
         self._record(start_ps, end_ps)
 
 
 class DmaQueue(Stream):
-    def __init__(self, run: ProgramRun, instructions: list[Instruction]) -> None:
-        super().__init__(run, instructions, "dma.startup")
+    latency_key = "dma.startup"
 
     def _start(self, instruction: Instruction) -> None:
         self._run.core.dma.submit(cast(Dma, instruction.work), self._transferred)

@@ -7,7 +7,15 @@ from typing import NamedTuple
 from cyclebed.devices.neuron.instructions import Form, Matmul, Vector
 from cyclebed.devices.neuron.mapper import rows
 from cyclebed.devices.neuron.mapper.chain import Chain
-from cyclebed.devices.neuron.mapper.layout import Block, Span, ceil_div, cut, cut_evenly, spans
+from cyclebed.devices.neuron.mapper.layout import (
+    Block,
+    Span,
+    Split,
+    ceil_div,
+    cut,
+    cut_evenly,
+    spans,
+)
 from cyclebed.devices.neuron.mapper.stages import Stage
 from cyclebed.devices.neuron.mapper.step import Step
 from cyclebed.devices.neuron.mapper.tiler import Tiler
@@ -43,6 +51,8 @@ class _AttentionMapper:
         self._dtype = tiler.dtype if matmul == "fp8" else matmul
 
         tiler.divide_as(self._q)
+        self._all_keys = False
+        """Whether the cores divide one sequence, so that each needs the other's keys and values."""
         self._before = Chain(tiler, stage.operators[1:middle], scores, len(scores.shape) - 2)
         self._after = Chain(
             tiler, stage.operators[middle + 1 : -1], softmax.output, len(softmax.output.shape) - 2
@@ -62,16 +72,14 @@ class _AttentionMapper:
         *lead, queries, keys = self._shape
         samples = lead[0] if len(lead) > 1 else 1
         heads = prod(lead) // samples
-        lnc = tiler.options.lnc
-        if samples % lnc == 0:
-            samples //= lnc
-        elif heads >= lnc:
+        if tiler.split is Split.FEATURES:
             heads = tiler.share(heads)
+        elif samples % tiler.options.lnc == 0:
+            samples = tiler.share(samples)
         else:
-            queries = tiler.share(queries)
+            queries, self._all_keys = tiler.share(queries), True
 
-        # Queries, keys, values and context, each maybe also as it was before a transpose.
-        slabs = 4 * tiler.slabs(self._depth) + 3 * tiler.slabs(self._width)
+        slabs = 2 * tiler.slabs(self._depth) + 2 * tiler.slabs(self._width)  # Q, K, V and context
         positions = max(1, 3 * tiler.step_bytes // 2 // (slabs * tiler.item_bytes))
         packed = max(1, tiler.partitions // max(self._depth, self._width))
         together = max(1, positions // max(queries, keys) * packed)
@@ -107,7 +115,8 @@ class _AttentionMapper:
                     tiler.pipeline(tiles, max(lengths[0], tiler.partitions) * self._score_bytes)
 
     def _fetch(self, step: Step, x: Tensor, span: Span, block: Block, back: int) -> list[Buffer]:
-        return step.fetch(x, span, block, len(x.shape) - back)
+        whole = self._all_keys and x is not self._q
+        return step.fetch(x, span, block, len(x.shape) - back, whole=whole)
 
     def _tile(self, heads: _Heads, block: Block, *, accumulate: bool) -> Iterator[None]:
         """Some queries of one head against some keys."""

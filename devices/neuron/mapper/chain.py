@@ -85,11 +85,8 @@ class Chain:
 
     @property
     def bytes_each(self) -> float:
-        """The most SBUF that its operands take for an element: loaded, and maybe transposed."""
-        copies = sum(
-            operand.tensor.elements / operand.result.elements * (1 + self._needs_turn(operand))
-            for operand in self._operands
-        )
+        """The most SBUF that its operands take, for one element of the result."""
+        copies = sum(each.tensor.elements / each.result.elements for each in self._operands)
         return copies * self._tiler.item_bytes
 
     @property
@@ -150,15 +147,12 @@ class Chain:
         self._passes.append(_Pass(form, tuple(range(self._unused, len(self._operands)))))
         self._scaling, self._unused = False, len(self._operands)
 
-    def _needs_turn(self, operand: _Operand) -> bool:
-        tensor = operand.tensor
-        is_full = not tensor.constant and tensor.shape == operand.result.shape
-        return is_full and self._tiler.place(tensor).axis != operand.axis
-
     def _fetch(self, step: Step, operand: _Operand, span: Span, block: Block) -> list[Buffer]:
         tensor, axis, result = operand
         if tensor.elements == result.elements:
-            return step.fetch(tensor, span, block, axis if self._needs_turn(operand) else None)
+            # The compiler stores a constant in whatever layout suits.
+            as_is = tensor.constant or tensor.shape != result.shape
+            return step.fetch(tensor, span, block, None if as_is else axis)
         shape = _aligned(tensor, result)
         share = tensor.elements / shape[axis] / (result.elements / result.shape[axis])
         block = Block(min(block.features, shape[axis]), ceil(block.columns * share))

@@ -50,6 +50,8 @@ class Product:
     """Input columns for each output column: 4 at a stride of 2."""
     streamed_per_column: float = 1.0
     """Less than 1 in a transposed convolution, where a tap reaches only some outputs."""
+    shares_moving: bool = False
+    """Whether the moving operand is broadcast over items, so that each reads it again."""
 
 
 def describe(operator: Operator) -> Product:
@@ -71,6 +73,7 @@ def describe(operator: Operator) -> Product:
     return Product(
         moving, len(moving.shape) - moving_back, stationary, len(stationary.shape) - back,
         output_axis, features, output.elements // features // items, a.shape[-1], items=items,
+        shares_moving=prod(moving.shape[:-2]) < prod(output.shape[:-2]),
     )  # fmt: skip
 
 
@@ -94,7 +97,12 @@ def _this_cores_share(tiler: Tiler, product: Product) -> Product:
     tiler.split = Split.COLUMNS
     if product.items > 1:
         return replace(product, items=tiler.share(product.items))
-    if product.groups > 1 or product.columns >= product.features:
+    weights = product.stationary.elements * tiler.options.precision.weight_bytes
+    if (
+        product.groups > 1
+        or product.columns >= product.features
+        or not tiler.worth_exchanging(weights - tiler.share(weights))
+    ):
         return replace(product, columns=tiler.share(product.columns))
     tiler.split = Split.FEATURES
     return replace(product, features=tiler.share(product.features))
@@ -200,10 +208,7 @@ class _ProductMapper:
     def _input_bytes(self, output_features: int) -> float:
         """The SBUF that the input takes for one column of outputs."""
         tiler, product = self._tiler, self._product
-        features = self._input_features(output_features)
-        slabs: float = tiler.slabs(features)
-        if tiler.place(product.moving).axis != product.moving_axis:
-            slabs += features / tiler.partitions  # and as it was before the transpose
+        slabs = tiler.slabs(self._input_features(output_features))
         return slabs * product.inputs_per_column * tiler.item_bytes
 
     def _bands(self, most: int) -> list[int]:
@@ -226,13 +231,7 @@ class _ProductMapper:
         block = Block(self._input_features(features), ceil(columns * product.inputs_per_column))
         need = ceil(columns * self._input_bytes(features)) + tiler.step_bytes * (len(groups) > 1)
         tiles = cut_evenly(columns, tiler.tile_columns)
-        # An operand that is broadcast over the items is read whole by each.
-        read = (
-            span
-            if product.moving.elements
-            >= product.items * block.features * product.columns * min(1, product.inputs_per_column)
-            else WHOLE
-        )
+        read = WHOLE if product.shares_moving else span
         with Step(tiler, final=final, partition_bytes=need) as outer:
             whole = tiler.split is Split.FEATURES
             moving = outer.fetch(product.moving, read, block, product.moving_axis, whole=whole)

@@ -91,8 +91,8 @@ class _RowMapper:
 
     def emit(self) -> None:
         tiler = self._tiler
-        # An element may be loaded, transposed, widened, finished, passed along the chain and kept.
-        copies = 4 + self._chain.scratch_tiles
+        # An element is fetched, widened, finished, passed along the chain and kept.
+        copies = 3 + self._chain.scratch_tiles
         bytes_each = copies * tiler.item_bytes + WIDE_BYTES + self._chain.bytes_each
         self._lengths = cut_evenly(self._length, int(2 * tiler.step_bytes / bytes_each))
         self._tile_bytes = int(max(self._lengths[0], tiler.partitions) * bytes_each)

@@ -65,16 +65,24 @@ class Step:
         It is loaded and transposed as far as needed. With `whole`, the block also covers what
         the other physical cores hold.
         """
-        if axis is None or axis == self.tiler.place(tensor).axis:
+        tiler = self.tiler
+        value, present_axis = tiler.place(tensor)
+        if value:
+            self._reached[value] = min(span.start, self._reached.get(value, 1.0))
+        if axis is None or axis == present_axis:
             return self._bring(tensor, span, block, whole)
-        flipped = Block(block.columns, block.features)
-        source = self._bring(tensor, span, flipped, whole)
-        target = self.scratch(
-            self.tiler.slabs(block.features) * block.columns * self.tiler.item_bytes
-        )
-        for bank, n in self.transposed(source, flipped):
-            copy = Vector(Form.ONE_INPUT, n, self.tiler.dtype, psum=True)
-            self.tiler.program.vector(copy, (bank,), target)
+
+        # The block passes through in parts, so that only its transposed copy takes much room.
+        target = self.scratch(tiler.slabs(block.features) * block.columns * tiler.item_bytes)
+        side, most = tiler.partitions, max(1, tiler.block_bytes // tiler.item_bytes)
+        for length in cut(block.features, most // side * side or most):
+            for rows in cut(block.columns, most // length * side):
+                with Step(tiler, final=False) as part:
+                    flipped = Block(rows, length)
+                    source = part._bring(tensor, span, flipped, whole)
+                    for bank, n in part.transposed(source, flipped):
+                        copy = Vector(Form.ONE_INPUT, n, tiler.dtype, psum=True)
+                        tiler.program.vector(copy, (bank,), target)
         return [target]
 
     def transposed(self, source: Sequence[Buffer], block: Block) -> Iterator[tuple[Buffer, int]]:
@@ -104,7 +112,6 @@ class Step:
         remote = 1 - 1 / lnc if whole or value.split is not tiler.split else 0
         if remote or not all(piece.sbuf for piece in pieces):
             self._residency.make_room(tiler.transfer(block, tiler.item_bytes).partition_bytes)
-        self._reached[value] = min(span.start, self._reached.get(value, 1.0))
 
         buffers, sources, held_bytes, all_bytes = [], [], 0.0, 0.0
         for piece in pieces:

@@ -29,8 +29,14 @@ def map_pool(tiler: Tiler, stage: Stage) -> None:
         n = tiler.slabs(block.features) * block.columns * prod(stage.anchor.window)
         tiler.program.vector(Vector(Form.REDUCE, n, tiler.dtype), inputs, target)
 
-    chain = Chain(tiler, stage.operators[1:], stage.anchor.output, 1)
-    _sweep(tiler, stage, stage.anchor.inputs[:1], 1, chain, kernel, turn=True)
+    # A window cannot reach across partitions. Of the axes that none spans, take the longest.
+    source, window = stage.anchor.inputs[0], stage.anchor.window
+    unspanned = [1, 0, *(index for index, size in enumerate(window, 2) if size == 1)]
+    axis = max(unspanned, key=source.shape.__getitem__)
+    if tiler.place(source).axis == 1 and source.shape[1] > 1:  # as a convolution left it
+        axis = 1
+    chain = Chain(tiler, stage.operators[1:], stage.anchor.output, axis)
+    _sweep(tiler, stage, [source], axis, chain, kernel, turn=True)
 
 
 def map_copy(tiler: Tiler, stage: Stage) -> None:
@@ -94,7 +100,9 @@ def map_output(tiler: Tiler, stage: Stage) -> None:
     if axis == len(tensor.shape) - 1 and tensor.elements > length:
         wanted = axis - 1
         lengths = cut_evenly(length, tiler.step_bytes // bytes_each)
-        blocks = tiler.row_tiles(tensor.elements // length, lengths)
+        # Short rows are stacked, so that each partition has a long run of consecutive ones.
+        stacked = max(1, min(tiler.block_bytes, tiler.step_bytes) // (length * bytes_each))
+        blocks = tiler.row_tiles(tensor.elements // length, lengths, stacked)
     else:
         tiler.divide_as(tensor)
         features = extent(tensor, axis)
@@ -102,7 +110,8 @@ def map_output(tiler: Tiler, stage: Stage) -> None:
     for span, block in blocks:
         with Step(tiler) as step:
             source = step.fetch(tensor, span, block, wanted)
-            work = tiler.transfer(block, DTYPE_BYTES[tensor.dtype], row_major=block.columns > 1)
+            contiguous = block.columns == 1 or wanted is not None
+            work = tiler.transfer(block, DTYPE_BYTES[tensor.dtype], row_major=not contiguous)
             tiler.program.dma(work, source, Buffer(Space.HBM), STORE_QUEUE)
 
 
@@ -133,7 +142,7 @@ def _sweep(
     tiler.divide_as(_main_input(stage.anchor))
     value = tiler.declare(stage.output, chain.axis)
     shares = [tensor.elements / output.elements for tensor in inputs]
-    copies = sum(shares) * (1 + turn) + 1 + bool(chain and kernel) + chain.scratch_tiles
+    copies = sum(shares) + 1 + bool(chain and kernel) + chain.scratch_tiles
     features = extent(output, axis)
     whole = Block(features, output.elements // features)
     with chain:

@@ -22,6 +22,10 @@ from cyclebed.devices.neuron.options import Options
 from cyclebed.devices.neuron.program import Buffer, Program
 from cyclebed.devices.neuron.schema import PSUM_ITEM_BYTES
 from cyclebed.models.graph import Tensor
+from cyclebed.sim.units import SECOND
+
+# A store and a load, in and out of the stage, each about as long again as its start-up.
+_EXCHANGE_STARTUPS = 8
 
 
 class Place(NamedTuple):
@@ -81,6 +85,12 @@ class Tiler:
     def share(self, count: int) -> int:
         return ceil_div(count, self.options.lnc)
 
+    def worth_exchanging(self, saved_bytes: float) -> bool:
+        """Whether loading that much less repays passing a result to the other core through HBM."""
+        spec = self.spec
+        saved_ps = saved_bytes * SECOND / (spec["dma.engines"] * spec["dma.engine_bandwidth"])
+        return saved_ps > _EXCHANGE_STARTUPS * spec["dma.startup"]
+
     def slabs(self, features: int) -> int:
         return ceil_div(features, self.partitions)
 
@@ -119,10 +129,12 @@ class Tiler:
             for features in cut(whole.features, elements // width * self.partitions):
                 yield span, Block(features, width)
 
-    def row_tiles(self, rows: int, lengths: list[int]) -> Iterator[tuple[Span, Block]]:
+    def row_tiles(
+        self, rows: int, lengths: list[int], slabs: int = 1
+    ) -> Iterator[tuple[Span, Block]]:
         """Cut a tensor whose rows lie across the partitions, each row into `lengths`."""
         self.split = Split.COLUMNS
-        for span, height in spans(cut(self.share(rows), self.partitions)):
+        for span, height in spans(cut(self.share(rows), slabs * self.partitions)):
             for length in lengths:
                 yield span, Block(height, length)
 
