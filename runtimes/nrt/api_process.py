@@ -49,15 +49,17 @@ def nrt_close(state: Library) -> None:
 @API.function(library)
 def nrt_get_total_vnc_count(state: Library, vnc_count: Ref[int] | None) -> NRT_STATUS:
     """The machine's logical cores. Needs no nrt_init."""
-    given(vnc_count, "vnc_count").value = state.env.total_cores
+    count = state.runtime.total_cores if state.runtime else state.env.total_cores
+    given(vnc_count, "vnc_count").value = count
     return SUCCESS
 
 
 @API.function(library)
 def nrt_get_visible_vnc_count(state: Library, vnc_count: Ref[int] | None) -> NRT_STATUS:
     """The logical cores that this process has, or would ask for. Needs no nrt_init."""
-    count = len(state.runtime.vncs) if state.runtime else state.env.wanted_cores
-    given(vnc_count, "vnc_count").value = min(count, state.env.total_cores)
+    runtime, env = state.runtime, state.env
+    count = len(runtime.vncs) if runtime else min(env.wanted_cores, env.total_cores)
+    given(vnc_count, "vnc_count").value = count
     return SUCCESS
 
 

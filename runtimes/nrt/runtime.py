@@ -30,7 +30,7 @@ class Runtime:
     def __init__(self, machine: NeuronMachine, owner: str, env: Environment) -> None:
         self.machine = machine
         self.env = env
-        self.lnc = env.lnc
+        self.lnc, self.total_cores = env.lnc, env.total_cores
         self.units: list[ExecutionUnit] = []
         """A unit's id is its index plus 1, so that no sequence id is 0."""
         self._handles: dict[Handle, None] = {}

@@ -142,6 +142,12 @@ class _ProductMapper:
         self._panel_tiles = max(1, tiler.block_bytes // self._stationary_bytes)
         self._loaded: dict[tuple[int, int], Buffer] = {}
 
+        self._room_bytes = tiler.residency.pool.capacity - tiler.step_bytes
+        scratch_bytes = chain.scratch_tiles * tiler.tile_columns * tiler.item_bytes
+        self._budget_bytes = tiler.step_bytes - scratch_bytes
+        self._output_bytes = tiler.item_bytes + chain.bytes_each
+        """For one column of one tile of features."""
+
     def emit(self) -> None:
         product, plan = self._product, self._plan()
         starts = range(0, len(self._widths), plan.group_tiles)
@@ -159,46 +165,54 @@ class _ProductMapper:
 
     def _plan(self) -> _Plan:
         """Choose the loop order that moves fewer bytes."""
+        product, streaming, staying = self._product, self._streaming(), self._staying()
+        if staying is None or product.columns <= min(
+            streaming.band_columns, self._tiler.tile_columns
+        ):
+            return streaming
+        tiles = len(self._widths)
+        inputs = self._input_bytes(product.features) * product.columns
+        value, axis = self._tiler.place(product.moving)
+        at_hand = value and axis == product.moving_axis and inputs <= self._room_bytes / 2
+        passes = 1 if at_hand or product.groups > 1 else ceil_div(tiles, staying.group_tiles)
+        inputs_again = (passes - 1) * inputs
+        weights_again = (
+            (len(self._bands(streaming.band_columns)) - 1) * tiles * self._stationary_bytes
+        )
+        return staying if inputs_again <= weights_again else streaming
+
+    def _streaming(self) -> _Plan:
+        """A band stays while all weights pass. If need be it takes most of SBUF to fill a tile."""
+        tiler, input_bytes = self._tiler, self._input_bytes(self._product.features)
+        one_tile = min(tiler.tile_columns, self._room_bytes * 2 / 3 / input_bytes)
+        columns = self._band_columns(max(one_tile, self._budget_bytes / 2 / input_bytes))
+        tiles = int(self._budget_bytes / (columns * self._output_bytes))
+        return _Plan(columns, max(1, tiles), weights_stay=False)
+
+    def _staying(self) -> _Plan | None:
+        """A group's weights stay while all bands pass, if any can beside a tile of columns."""
         tiler, product, tiles = self._tiler, self._product, len(self._widths)
-        output_bytes = tiler.item_bytes + self._chain.bytes_each  # for a column of one tile
-        budget = (
-            tiler.step_bytes - self._chain.scratch_tiles * tiler.tile_columns * tiler.item_bytes
-        )
-        most_columns = min(product.columns, tiler.banks.count // 2 * tiler.tile_columns)
-        room = tiler.residency.pool.capacity - tiler.step_bytes
-
-        def fitting_tiles(columns: int, partition_bytes: float) -> int:
-            return min(tiles, int(partition_bytes / (columns * output_bytes)))
-
-        input_bytes = self._input_bytes(product.features)
-        columns = max(
-            1, min(most_columns, int(room * 2 / 3 / input_bytes), int(budget / output_bytes))
-        )
-        streaming = _Plan(columns, max(1, fitting_tiles(columns, budget)), weights_stay=False)
-        if not product.stationary.constant or product.columns <= min(columns, tiler.tile_columns):
-            return streaming
-
-        columns = min(product.columns, tiler.tile_columns)
-        held = min(tiler.weights.capacity // 2 // self._stationary_bytes, tiles)
-        if product.groups > 1:  # each tile of outputs has inputs of its own
-            input_bytes = self._input_bytes(self._widths[0])
-            held = min(held, int(budget / (columns * (input_bytes + output_bytes))))
-            input_bytes *= held
-        held = min(held, fitting_tiles(columns, budget - columns * input_bytes))
+        if not product.stationary.constant:
+            return None
+        # All of them may fill their pool. Else the next group must be able to load meanwhile.
+        fit = (tiler.weights.capacity - tiler.block_bytes) // self._stationary_bytes
+        held = tiles if tiles <= fit else tiler.weights.capacity // 2 // self._stationary_bytes
+        # Tiles of a grouped convolution have inputs of their own. Others all read the same.
+        shared, own = self._input_bytes(product.features), self._output_bytes
+        if product.groups > 1:
+            shared, own = 0, own + self._input_bytes(self._widths[0])
+        per_column = self._budget_bytes / min(product.columns, tiler.tile_columns)
+        held = min(held, int((per_column - shared) / own))
         if held < 1:
-            return streaming
-        passes = ceil_div(tiles, held)
-        held = ceil_div(tiles, passes)
-        staying = _Plan(
-            min(most_columns, int(budget / (input_bytes + held * output_bytes))), held, True
-        )
+            return None
+        held = ceil_div(tiles, ceil_div(tiles, held))
+        return _Plan(self._band_columns(self._budget_bytes / (shared + held * own)), held, True)
 
-        all_inputs = input_bytes * product.columns
-        read_again = (
-            (passes - 1) * all_inputs if all_inputs > room / 2 and product.groups == 1 else 0
-        )
-        bands = len(self._bands(streaming.band_columns))
-        return staying if read_again <= (bands - 1) * tiles * self._stationary_bytes else streaming
+    def _band_columns(self, fitting: float) -> int:
+        """A band has a PSUM bank for each tile of columns, and leaves half to the band before."""
+        banked = self._tiler.banks.count // 2 * self._tiler.tile_columns
+        most = min(fitting, banked, self._product.columns, self._budget_bytes / self._output_bytes)
+        return max(1, int(most))
 
     def _input_features(self, output_features: int) -> int:
         product = self._product
@@ -229,10 +243,9 @@ class _ProductMapper:
         tiler, product = self._tiler, self._product
         features = sum(map(sum, groups))
         block = Block(self._input_features(features), ceil(columns * product.inputs_per_column))
-        need = ceil(columns * self._input_bytes(features)) + tiler.step_bytes * (len(groups) > 1)
         tiles = cut_evenly(columns, tiler.tile_columns)
         read = WHOLE if product.shares_moving else span
-        with Step(tiler, final=final, partition_bytes=need) as outer:
+        with Step(tiler, final=final) as outer:
             whole = tiler.split is Split.FEATURES
             moving = outer.fetch(product.moving, read, block, product.moving_axis, whole=whole)
             for widths in groups:
