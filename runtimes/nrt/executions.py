@@ -105,13 +105,17 @@ class Execute(Request):
         if self._model.compute_outputs:
             self._arrays = values.read(self._model.executable.graph.inputs, self._inputs)
         if far_bytes := self._far_bytes(self._inputs):
-            self._model.vnc.core.write(far_bytes, self._run)
+            self._model.vnc.core.write(far_bytes, self._copied_in)
         else:
             self._run()
 
     def abort(self) -> None:
         self._aborted = True
         self._launch.abort()
+
+    def _copied_in(self) -> None:
+        self._launch.ready_ps = self._runtime.machine.clock.now + self._model.launch_ps
+        self._run()
 
     def _run(self) -> None:
         if not self._aborted:
