@@ -38,7 +38,7 @@ def test_the_levels_agree_on_trn2(model, batch, bandwidth, lnc, within):
         for detail in ("tile", "request")
     )
     assert execute_ms(request) == pytest.approx(execute_ms(tile), rel=within)
-    for name in ("m/0/chip0/hbm0", "m/0/chip0/core1/tensor", "m/0/chip0/core0"):
+    for name in ("m/0/chip0/hbm0", "m/0/chip0/core1/vector", "m/0/chip0/core0"):
         expected, found = (run["resources"][name]["utilization"] for run in (tile, request))
         assert found == pytest.approx(expected, rel=within)
 

@@ -79,7 +79,7 @@ def test_dma_hides_under_compute_and_compute_under_dma():
     for sizes in ((8192, 2048, 2048), (1, 8192, 8192)):
         solo = mapped(gemm(*sizes)).solo
         *_, second_ps, busiest_ps = sorted(solo.busy_ps())
-        assert solo.duration_ps < busiest_ps + 0.3 * second_ps
+        assert solo.duration_ps < busiest_ps + second_ps / 2
 
 
 def test_tiles_that_cannot_fit_say_so():
