@@ -1,11 +1,13 @@
 """The families of machine that a machine file can describe."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 
 from cyclebed.devices.figures import Reader, Spec
+from cyclebed.devices.fpga import schema as fpga
+from cyclebed.devices.fpga.machine import FpgaMachine
 from cyclebed.devices.machine import Detail, Machine
-from cyclebed.devices.neuron import schema
+from cyclebed.devices.neuron import schema as neuron
 from cyclebed.devices.neuron.machine import NeuronMachine
 from cyclebed.sim.recorder import Recorder
 
@@ -16,9 +18,14 @@ class Family:
     check: Callable[[Spec], None]
     """Refuses figures that cannot hold together."""
     build: Callable[[str, Spec, Recorder, Detail], Machine]
+    optional: Collection[str] = ()
+    """Beside `price`, the figures that a machine may lack."""
 
 
-FAMILIES = {"neuron": Family(schema.FIGURES, schema.check, NeuronMachine)}
+FAMILIES = {
+    "neuron": Family(neuron.FIGURES, neuron.check, NeuronMachine),
+    "fpga": Family(fpga.FIGURES, fpga.check, FpgaMachine, fpga.VIDEO_FIGURES),
+}
 
 
 def build_machine(name: str, spec: Spec, recorder: Recorder, detail: Detail) -> Machine:

@@ -31,6 +31,10 @@ def count(written: object) -> int:
     return int(value)
 
 
+def count_or_none(written: object) -> int:
+    return 0 if written == 0 else count(written)
+
+
 def share(written: object) -> float:
     value = units.NUMBER.parse(written)
     if not 0 < value <= 1:
@@ -59,6 +63,7 @@ text: Reader = str
 time: Reader = units.TIME.parse
 cycles: Reader = units.CYCLES.parse
 price: Reader = units.PRICE.parse
+positive_time = positive(units.TIME)
 size = positive(units.SIZE)
 bandwidth = positive(units.BANDWIDTH)
 frequency = positive(units.FREQUENCY)

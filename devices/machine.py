@@ -1,11 +1,13 @@
 """What every simulated machine has, whatever its accelerator."""
 
-from typing import Literal
+from collections.abc import Callable
+from typing import Any, Literal, Self, TypeVar
 
 from cyclebed.devices.cpu.host import HostCpu
 from cyclebed.devices.figures import Spec
 from cyclebed.sim.recorder import Recorder
 
+T = TypeVar("T")
 Detail = Literal["tile", "request"]
 
 
@@ -17,3 +19,11 @@ class Machine:
         self.clock = recorder.clock
         self.detail = detail
         self.cpu = HostCpu(name, spec, recorder)
+        self._states: dict[object, Any] = {}
+
+    def state(self, create: Callable[[Self], T]) -> T:
+        """This machine's one `create(machine)`: a daemon, or whatever else its processes share."""
+        if create not in self._states:
+            self._states[create] = create(self)
+        state: T = self._states[create]
+        return state

@@ -8,6 +8,7 @@ from cyclebed.models import builtin, huggingface, scalesim
 from cyclebed.models.graph import Graph
 from cyclebed.models.shapes import Sizes
 from cyclebed.sim.errors import InputError, suggest
+from cyclebed.sim.files import starts_like_json
 
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 _TOPOLOGIES = (".csv", ".tsv", ".txt")
@@ -59,17 +60,11 @@ def _read(path: Path, sizes: Sizes) -> Graph:
         raise InputError(f"{path}: {_UNREADABLE[suffix]} {_WAY_FORWARD}")
     if suffix in _TOPOLOGIES:
         return scalesim.read_topology(path, sizes)
-    if suffix == ".json" or (suffix != ".onnx" and _starts_like_json(path)):
+    if suffix == ".json" or (suffix != ".onnx" and starts_like_json(path)):  # as in a cache
         return huggingface.read_config(path, sizes)
     from cyclebed.models.onnx import read_onnx  # the onnx package is slow to import
 
     return read_onnx(path, sizes)
-
-
-def _starts_like_json(path: Path) -> bool:
-    """Files in a download cache have no suffix."""
-    with path.open("rb") as file:
-        return file.read(64).lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(b"{")
 
 
 def _download_config(name: str) -> Path:

@@ -67,7 +67,8 @@ class Api:
         whole, call_ps = inspect.signature(body), self._call_ps
         signature = whole.replace(parameters=list(whole.parameters.values())[1:])
         self.signatures[name], self._declared[name] = signature, (body, context, on_failure)
-        types = [_accepted(parameter.annotation) for parameter in signature.parameters.values()]
+        parameters = signature.parameters.values()
+        types = [_accepted(p.annotation) for p in parameters if p.kind is not p.VAR_POSITIONAL]
 
         # Polling loops make millions of calls, so the usual case is written out flat.
         def call(*args: Any, **kwargs: Any) -> Any:
@@ -124,7 +125,7 @@ def _checked(
         raise TypeError(f"{name}({', '.join(signature.parameters)}): {error}") from None
     bound.apply_defaults()
     values = []
-    for (parameter, value), accepted in zip(bound.arguments.items(), types, strict=True):
+    for (parameter, value), accepted in zip(bound.arguments.items(), types, strict=False):
         if int in accepted and hasattr(value, "__index__"):  # a NumPy integer
             value = operator.index(value)
         if not isinstance(value, accepted):
@@ -134,4 +135,4 @@ def _checked(
                 f"{name}: {parameter} must be {wanted}, not {type(value).__name__}.{hint}"
             )
         values.append(value)
-    return tuple(values)
+    return (*values, *bound.args[len(types) :])

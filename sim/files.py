@@ -55,6 +55,14 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise InputError(f"{path}: nested too deeply to read.") from None
 
 
+def starts_like_json(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            return file.read(256).lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(b"{")
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}.") from None
+
+
 def check_format(found: object, newest: int, where: str) -> None:
     """Refuse a file whose format version this release does not know."""
     if type(found) is not int or not 1 <= found <= newest:

@@ -1,6 +1,7 @@
 """The shared link: PCIe, an HBM stack, a DDR bank."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 
@@ -97,3 +98,17 @@ class Link:
         self._share()
         for transfer in ended:
             transfer.done()
+
+
+def transfer_together(parts: Sequence[tuple[Link, float, float]], done: Action) -> None:
+    """Start a transfer for each (link, bytes, most bytes a second). Call `done` after the last."""
+    unfinished = len(parts)
+
+    def passed() -> None:
+        nonlocal unfinished
+        unfinished -= 1
+        if not unfinished:
+            done()
+
+    for link, size_bytes, max_bytes_per_s in parts:
+        link.transfer(size_bytes, passed, max_bytes_per_s)

@@ -12,6 +12,7 @@ Floats = NDArray[np.float64]
 
 BINS = 256
 _FOLD_EVERY = 3 * 512
+_NOTHING = 1e-9  # what rounding leaves of a level that has risen and fallen again
 
 
 def bin_width_ps(end_ps: int) -> int:
@@ -84,6 +85,27 @@ class Tally:
         self._fold_at = 2 * len(self._log) + _FOLD_EVERY
 
 
+class Level(Tally):
+    """A quantity that keeps its value between changes. Its total is the value times the time."""
+
+    value = 0.0
+    _since_ps = 0
+
+    def change(self, by: float) -> None:
+        now = self._clock.now
+        if now > self._since_ps:
+            if self.value > _NOTHING:
+                self.add(self._since_ps, now, self.value * (now - self._since_ps))
+            self._since_ps = now
+        self.value += by
+
+    def mean(self) -> float:
+        """Between the end of the warm-up and now."""
+        self.change(0)
+        window_ps = self._clock.now - self._warmup_ps
+        return self.total() / window_ps if window_ps > 0 else 0.0
+
+
 class Meter(Tally):
     """The use of one resource: busy picoseconds of a server, or bytes over a link."""
 
@@ -93,6 +115,10 @@ class Meter(Tally):
         """What the resource is, shared by all of its like: `tensor`, `hbm`, `cpu`..."""
         self.capacity = capacity
         """The most that it can take in a picosecond."""
+        self.label = ""
+        """What tells it from others of its kind, as a compute unit's kernel does."""
+        self.reserved: Level | None = None
+        """How much of its capacity is promised to someone, if it can be."""
         self._followed: list[tuple[Tally, float]] = []
 
     def follow(self, tally: Tally, amount_each: float) -> None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from cyclebed.sim.clock import Clock
 from cyclebed.sim.errors import InputError
-from cyclebed.sim.meter import Meter, Tally
+from cyclebed.sim.meter import Level, Meter, Tally
 from cyclebed.sim.requests import RequestLog
 from cyclebed.sim.units import format_time
 
@@ -64,9 +64,23 @@ class Recorder:
         """Instructions, kept apart so that their number cannot crowd out the rest."""
         self._settlers: list[Callable[[], None]] = []
 
-    def meter(self, name: str, kind: str, capacity: float = 1) -> Meter:
-        meter = self.meters[name] = Meter(self.clock, self.warmup_ps, kind, capacity)
-        return meter
+    def meter(
+        self,
+        name: str,
+        kind: str,
+        capacity: float = 1,
+        *,
+        label: str = "",
+        reservable: bool = False,
+    ) -> Meter:
+        """The meter of that name. A resource that is removed and put back keeps its history."""
+        if name not in self.meters:
+            meter = self.meters[name] = Meter(self.clock, self.warmup_ps, kind, capacity)
+            meter.label, meter.reserved = label, self.level() if reservable else None
+        return self.meters[name]
+
+    def level(self) -> Level:
+        return Level(self.clock, self.warmup_ps)
 
     def tally(self) -> Tally:
         return Tally(self.clock, self.warmup_ps)

@@ -9,6 +9,8 @@ import numpy as np
 import simpy
 
 from cyclebed.runtimes.nrt.handles import Model
+from cyclebed.runtimes.xrm.plugins import load_plugin
+from cyclebed.runtimes.xrt.kernels import kernel_models
 from cyclebed.sim import sync, units
 from cyclebed.sim.errors import InputError
 from cyclebed.sim.recorder import FailedCall
@@ -175,6 +177,14 @@ class Bed:
         if not isinstance(model, Model):
             raise TypeError(f"set_outputs takes a loaded model, not {type(model).__name__}.")
         model.compute_outputs = function
+
+    def set_kernel(self, name: str, function: Callable[..., Any] | None) -> None:
+        """Have each run of an FPGA kernel call `function(*arguments)`, which returns its cycles."""
+        kernel_models(current_thread().process.machine)[name] = function
+
+    def load_plugin(self, name: str, plugin: Any) -> None:
+        """Load an XRM plugin, as an administrator would: an xrmPluginData, or its functions."""
+        load_plugin(current_thread().process.machine, name, plugin)
 
     def _start(self, process: HostProcess, body: partial[object]) -> HostThread:
         name = getattr(body.func, "__name__", "thread").strip("<>")

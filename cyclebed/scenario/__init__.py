@@ -9,9 +9,9 @@ from pydantic import ValidationError
 
 from cyclebed import examples
 from cyclebed.devices.catalog import flatten
-from cyclebed.scenario.faults import describe
 from cyclebed.scenario.tables import FORMAT, Scenario
 from cyclebed.sim.errors import InputError, suggest
+from cyclebed.sim.faults import describe
 from cyclebed.sim.files import check_format, read_json, read_toml
 
 Source = str | Path | Mapping[str, Any]

@@ -20,7 +20,6 @@ FORMAT = 1
 _FOLDER = Path(__file__).parent
 _HEADER_KEYS = ("format", "extends", "family", "description", "sources")
 _FIGURE_FIELDS = ("value", "origin", "source")
-_OPTIONAL = {"price"}
 
 
 def names() -> list[str]:
@@ -46,7 +45,7 @@ def load(machine: str | Path, overrides: Mapping[str, object] | None = None) -> 
 
     family = FAMILIES[draft.family]
     spec = Spec(path.stem, draft.family, draft.description, _figures(draft, family), draft.sources)
-    if missing := sorted(family.figures.keys() - spec.figures.keys() - _OPTIONAL):
+    if missing := sorted(family.figures.keys() - spec.figures.keys() - {"price", *family.optional}):
         raise InputError(f"{path}: these figures are missing: {', '.join(missing)}.")
     family.check(spec)
     spec.used.clear()

@@ -7,7 +7,7 @@ from cyclebed.devices.neuron.core import NeuronCore
 from cyclebed.devices.neuron.executable import Executable
 from cyclebed.devices.neuron.execution import Execution, Hold, InPhases, Live, Replay, Usage
 from cyclebed.sim.clock import Action
-from cyclebed.sim.link import Link
+from cyclebed.sim.link import Link, transfer_together
 
 
 class LogicalCore:
@@ -83,22 +83,20 @@ class LogicalCore:
         """Bytes pass a link and HBM at once, and have arrived when they are through both."""
         clock, start_ps = self._clock, self._clock.now
         contended = self.stack.can_saturate and size_bytes > 0
-        parts = 1 + contended
 
         def passed() -> None:
-            nonlocal parts
-            parts -= 1
-            if parts:
-                return
             if not contended:
                 self.stack.meter.add(start_ps, clock.now, hbm_bytes)
             if self._recorder.tracing:
                 self._recorder.span(link.name, "copy", start_ps, clock.now)
             done()
 
-        link.transfer(size_bytes, passed)
         if contended:
-            self.stack.transfer(hbm_bytes, passed, link.bytes_per_s * hbm_bytes / size_bytes)
+            rate = link.bytes_per_s
+            in_hbm = self.stack, hbm_bytes, rate * hbm_bytes / size_bytes
+            transfer_together([(link, size_bytes, rate), in_hbm], passed)
+        else:
+            link.transfer(size_bytes, passed)
 
     @cached_property
     def _link_latency_ps(self) -> int:

@@ -11,6 +11,7 @@ from cyclebed.devices.figures import (
     factor,
     flag,
     frequency,
+    positive_time,
     price,
     share,
     size,
@@ -78,7 +79,7 @@ FIGURES: dict[str, Reader] = host.FIGURES | {
     "compiler.block_size": size,
     "compiler.pipeline_depth": count,
     "compiler.instruction_size": size,
-    "runtime.call": time,
+    "runtime.call": positive_time,
     "runtime.init": time,
     "runtime.load": time,
     "runtime.hash_overhead": factor,
@@ -114,9 +115,6 @@ def check(spec: Spec) -> None:
         ),
         "compiler.weight_share and twice compiler.step_share must add up to at most 1": (
             spec["compiler.weight_share"] + 2 * spec["compiler.step_share"] <= 1
-        ),
-        "runtime.call must be more than 0, or a polling loop would never end": (
-            spec["runtime.call"] >= 1
         ),
     }
     if broken := [rule for rule, holds in rules.items() if not holds]:

@@ -55,6 +55,8 @@ def _sentence(key: str, detail: ErrorDetails) -> str:
         return f"{key}: there is no choice {value!r}.{suggest(str(value), choices)}"
     if kind == "greater_than_equal":
         return f"{key}: {value!r} must be at least {context['ge']}."
+    if kind == "less_than_equal":
+        return f"{key}: {value!r} must be at most {context['le']}."
     if kind in _EXPECTED:
         return f"{key}: expected {_EXPECTED[kind]}, not {value!r}."
     return f"{key}: {value!r}: {detail['msg']}."
@@ -76,7 +78,7 @@ def _follow(root: type[BaseModel], loc: tuple[int | str, ...]) -> tuple[list[str
             table = candidates[0]
             annotation = field.annotation if (field := table.model_fields.get(part)) else None
             candidates = list(_tables(annotation))
-            in_mapping = getattr(annotation, "__origin__", None) is dict
+            in_mapping = getattr(annotation, "__origin__", None) in (dict, list)
     return keys, table
 
 

@@ -1,0 +1,1 @@
+"""FPGA cards: devices with compute units, memory banks and PCIe DMA, and their images."""

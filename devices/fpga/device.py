@@ -1,0 +1,93 @@
+"""One FPGA. Its compute units are those of whatever xclbin is loaded."""
+
+from collections import Counter
+
+from cyclebed.devices.fpga.compute_unit import ComputeUnit
+from cyclebed.devices.fpga.memory import DmaQueue, MemoryBank
+from cyclebed.devices.fpga.xclbin import Bank, Cu, CuType, Xclbin
+from cyclebed.devices.machine import Machine
+from cyclebed.sim.errors import InputError
+
+
+class FpgaDevice:
+    def __init__(self, machine: Machine, index: int) -> None:
+        self.index = index
+        self.name = f"{machine.name}/device{index}"
+        self.image: Xclbin | None = None
+        self.cus: list[ComputeUnit] = []
+        self.ready_ps = 0
+        """When the latest reconfiguration ends."""
+        self.holders: set[object] = set()
+        """Whatever relies on the image: a resource manager, open kernels, buffers."""
+        self._spec, self._recorder = spec, recorder = machine.spec, machine.recorder
+        self.to_card = DmaQueue(recorder, self.name, spec, to_card=True)
+        self.from_card = DmaQueue(recorder, self.name, spec, to_card=False)
+        self._banks: dict[Bank, MemoryBank] = {}
+
+    def check(self, image: Xclbin) -> None:
+        """Refuse an image that uses memory which this device lacks."""
+        for index, bank in enumerate(image.banks):
+            if bank.used and bank.kind and not self.has_bank(image, index):
+                raise InputError(
+                    f"the xclbin uses {bank.tag}, but a device of {self._spec.name} has "
+                    f"{self._spec.whole(f'{bank.kind}.banks')} {bank.kind.upper()} banks. "
+                    "The machine generic-fpga takes any."
+                )
+
+    def load(self, image: Xclbin, *, instantly: bool = False) -> int:
+        """Put in a checked image. Returns how long it is until the device is ready."""
+        self.unload()
+        self.image = image
+        alike = Counter(self._cu_name(cu) for cu in image.cus)
+        self.cus = [self._make_cu(cu, alike[self._cu_name(cu)]) for cu in image.cus]
+        duration_ps = 0 if instantly else self._spec.whole("device.reconfiguration")
+        now = self._recorder.clock.now
+        self.ready_ps = now + duration_ps
+        if duration_ps:
+            self._recorder.span(self.name, "reconfiguration", now, self.ready_ps)
+        return duration_ps
+
+    def unload(self) -> None:
+        for cu in self.cus:
+            cu.reserve(0)
+        self.image, self.cus = None, []
+
+    def has_bank(self, image: Xclbin, index: int) -> bool:
+        """Whether an entry of the image's memory topology is memory that this device has."""
+        if not 0 <= index < len(image.banks) or (kind := image.banks[index].kind) is None:
+            return False
+        if kind == "sram" or self._spec["device.any_banks"]:
+            return True
+        return sum(bank.kind == kind for bank in image.banks[:index]) < self._spec[f"{kind}.banks"]
+
+    def bank(self, index: int) -> MemoryBank | None:
+        """The memory behind an entry of the loaded image's topology, if there is any."""
+        if self.image is None or not self.has_bank(self.image, index):
+            return None
+        entry = self.image.banks[index]
+        if entry not in self._banks:
+            spec, kind = self._spec, str(entry.kind)
+            banks = 1 if kind == "sram" else spec.whole(f"{kind}.banks")
+            from_image = kind == "sram" or spec["device.any_banks"]
+            self._banks[entry] = MemoryBank(
+                self._recorder,
+                f"{self.name}/{_segment(entry.tag) or f'bank{index}'}",
+                kind,
+                spec[f"{kind}.bandwidth"] / banks,
+                entry.size_kb * 1024 if from_image else spec.whole(f"{kind}.capacity") // banks,
+            )
+        return self._banks[entry]
+
+    def _cu_name(self, cu: Cu) -> str:
+        return f"{self.name}/{_segment(cu.instance or cu.kernel)}"
+
+    def _make_cu(self, cu: Cu, alike: int) -> ComputeUnit:
+        """The instances of a soft kernel have one name, and are reported as one resource."""
+        assert self.image
+        name, kind = self._cu_name(cu), "soft_kernel" if cu.type is CuType.SOFT else "cu"
+        meter = self._recorder.meter(name, kind, alike, label=cu.kernel, reservable=True)
+        return ComputeUnit(self._recorder, name, meter, cu, self._spec, self.image.clock_hz)
+
+
+def _segment(name: str) -> str:
+    return name.replace("/", "_")
