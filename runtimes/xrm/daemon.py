@@ -1,0 +1,85 @@
+"""xrmd: one for each machine, serving one request at a time."""
+
+from cyclebed.devices.fpga.machine import FpgaMachine
+from cyclebed.runtimes.xrm.allocator import Allocator
+from cyclebed.runtimes.xrm.constants import (
+    XRM_DEFAULT_LIMIT_CONCURRENT_CLIENT,
+    XRM_MAX_UDF_CU_GROUP_NUM,
+    XRM_MAX_UDF_CU_GROUP_NUM_V2,
+)
+from cyclebed.runtimes.xrm.groups import Groups
+from cyclebed.runtimes.xrm.loader import Loader
+from cyclebed.runtimes.xrm.pools import Pools
+from cyclebed.runtimes.xrm.records import Client, Device
+from cyclebed.runtimes.xrm.status import failed
+from cyclebed.sim.clock import Action
+from cyclebed.sim.server import Server
+from cyclebed.sim.threads import HostThread
+
+
+class Daemon:
+    """Get it with `machine.state(Daemon)`.
+
+    Its parts act at once. To take the time that a client would, use them after `request` or
+    `wait_turn`. A request's end is fixed as it joins the line, and then put off by every stall
+    that begins while it waits.
+    """
+
+    def __init__(self, machine: FpgaMachine) -> None:
+        self.allocator = Allocator([Device(hardware) for hardware in machine.devices])
+        self.pools = Pools(self.allocator)
+        self.loader = Loader(self.allocator, self._stall_until)
+        self.groups = Groups(XRM_MAX_UDF_CU_GROUP_NUM)
+        self.groups_v2 = Groups(XRM_MAX_UDF_CU_GROUP_NUM_V2)
+        self.ready_ps = 0
+        """When the latest xclbin load ends."""
+        self._clock = machine.clock
+        self._server = Server(machine.recorder, f"{machine.name}/xrmd", "daemon")
+        self._request_ps = machine.spec.whole("xrm.request")
+        self._stalled_ps = 0  # in all, so far
+        self._clients: set[Client] = set()
+        self._connections = 0
+
+    def request(self, action: Action) -> None:
+        """Call `action` from the clock, when a request made now has been served."""
+        unstalled_end_ps = self._server.reserve(self._request_ps) - self._stalled_ps
+
+        def serve() -> None:
+            end_ps = unstalled_end_ps + self._stalled_ps
+            if self._clock.now < end_ps:
+                self._clock.at(end_ps, serve)
+            else:
+                action()
+
+        self._clock.at(unstalled_end_ps + self._stalled_ps, serve)
+
+    def wait_turn(self, thread: HostThread, what: str) -> None:
+        """Block until a request made now has been served."""
+        unstalled_end_ps = self._server.reserve(self._request_ps) - self._stalled_ps
+        while self._clock.now < (end_ps := unstalled_end_ps + self._stalled_ps):
+            thread.sleep_until(end_ps, what)
+
+    def connect(self) -> Client:
+        if len(self._clients) == XRM_DEFAULT_LIMIT_CONCURRENT_CLIENT:
+            raise failed(f"The daemon has its limit of {len(self._clients)} clients.")
+        self._connections += 1
+        self._clients.add(client := Client(self._connections))
+        return client
+
+    def disconnect(self, client: Client) -> None:
+        """Take back the client's pools and channels."""
+        self._clients.remove(client)
+        self.pools.recycle(client)
+        for channel in list(client.channels):
+            self.allocator.release(channel)
+
+    def load(self, device_id: int, file: str, *, instantly: bool = False) -> int:
+        """As xrmLoadOneDevice. No request is served until `ready_ps`."""
+        return self.loader.load(device_id, file, instantly=instantly).id
+
+    def _stall_until(self, ready_ps: int) -> None:
+        duration_ps = ready_ps - max(self._clock.now, self.ready_ps)
+        if duration_ps > 0:
+            self.ready_ps = ready_ps
+            self._stalled_ps += duration_ps
+            self._server.reserve(duration_ps)

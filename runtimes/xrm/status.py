@@ -1,0 +1,40 @@
+"""Short ways to the statuses that most calls end in."""
+
+from typing import TypeVar
+
+from cyclebed.runtimes.api import Refusal
+from cyclebed.runtimes.xrm.constants import Status
+
+T = TypeVar("T")
+
+SUCCESS = Status.XRM_SUCCESS
+
+
+def failed(reason: str) -> Refusal:
+    return Refusal(Status.XRM_ERROR, reason)
+
+
+def invalid(reason: str) -> Refusal:
+    return Refusal(Status.XRM_ERROR_INVALID, reason)
+
+
+def no_kernel(reason: str) -> Refusal:
+    return Refusal(Status.XRM_ERROR_NO_KERNEL, reason)
+
+
+def given(pointer: T | None, name: str) -> T:
+    if pointer is None:
+        raise invalid(f"{name} is None.")
+    return pointer
+
+
+def named(text: str | None, name: str) -> str:
+    if not text:
+        raise invalid(f"{name} is empty.")
+    return text
+
+
+def within(number: int, least: int, most: int, name: str) -> int:
+    if not least <= number <= most:
+        raise invalid(f"{name} is {number}, but must be from {least} to {most}.")
+    return number
