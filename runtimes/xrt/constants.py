@@ -1,0 +1,52 @@
+"""The enums and flags of XRT's C headers, and the errors that its calls return."""
+
+from enum import IntEnum
+
+
+class Errno(IntEnum):
+    """Linux's numbers, negated as XRT returns them."""
+
+    ENOENT = -2
+    ENOMEM = -12
+    EBUSY = -16
+    ENODEV = -19
+    EINVAL = -22
+    EOPNOTSUPP = -95
+
+
+class ert_cmd_state(IntEnum):
+    ERT_CMD_STATE_NEW = 1
+    ERT_CMD_STATE_QUEUED = 2
+    ERT_CMD_STATE_RUNNING = 3
+    ERT_CMD_STATE_COMPLETED = 4
+    ERT_CMD_STATE_ERROR = 5
+    ERT_CMD_STATE_ABORT = 6
+    ERT_CMD_STATE_SUBMITTED = 7
+    ERT_CMD_STATE_TIMEOUT = 8
+    ERT_CMD_STATE_NORESPONSE = 9
+    ERT_CMD_STATE_SKERROR = 10
+    ERT_CMD_STATE_SKCRASHED = 11
+
+
+class xclBOSyncDirection(IntEnum):
+    XCL_BO_SYNC_BO_TO_DEVICE = 0
+    XCL_BO_SYNC_BO_FROM_DEVICE = 1
+
+
+XRT_BO_FLAGS_NONE = 0
+XRT_BO_FLAGS_CACHEABLE = 1 << 24
+
+# In C, the members of an enum are names of their own.
+ERT_CMD_STATE_NEW = ert_cmd_state.ERT_CMD_STATE_NEW
+ERT_CMD_STATE_QUEUED = ert_cmd_state.ERT_CMD_STATE_QUEUED
+ERT_CMD_STATE_RUNNING = ert_cmd_state.ERT_CMD_STATE_RUNNING
+ERT_CMD_STATE_COMPLETED = ert_cmd_state.ERT_CMD_STATE_COMPLETED
+ERT_CMD_STATE_ERROR = ert_cmd_state.ERT_CMD_STATE_ERROR
+ERT_CMD_STATE_ABORT = ert_cmd_state.ERT_CMD_STATE_ABORT
+ERT_CMD_STATE_SUBMITTED = ert_cmd_state.ERT_CMD_STATE_SUBMITTED
+ERT_CMD_STATE_TIMEOUT = ert_cmd_state.ERT_CMD_STATE_TIMEOUT
+ERT_CMD_STATE_NORESPONSE = ert_cmd_state.ERT_CMD_STATE_NORESPONSE
+ERT_CMD_STATE_SKERROR = ert_cmd_state.ERT_CMD_STATE_SKERROR
+ERT_CMD_STATE_SKCRASHED = ert_cmd_state.ERT_CMD_STATE_SKCRASHED
+XCL_BO_SYNC_BO_TO_DEVICE = xclBOSyncDirection.XCL_BO_SYNC_BO_TO_DEVICE
+XCL_BO_SYNC_BO_FROM_DEVICE = xclBOSyncDirection.XCL_BO_SYNC_BO_FROM_DEVICE

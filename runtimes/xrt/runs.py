@@ -1,0 +1,93 @@
+"""A run of a kernel: its arguments, the choice of a compute unit, and the wait for its end."""
+
+from cyclebed.devices.fpga.compute_unit import ComputeUnit, Traffic
+from cyclebed.devices.fpga.xclbin import CuType
+from cyclebed.runtimes.api import Refusal
+from cyclebed.runtimes.xrt import kernels
+from cyclebed.runtimes.xrt.constants import Errno, ert_cmd_state
+from cyclebed.runtimes.xrt.handles import BufferObject, Kernel
+from cyclebed.runtimes.xrt.library import Handle, Library, invalid
+from cyclebed.sim.threads import Waiter, current_thread
+
+_MAX_ARGUMENTS = 1024
+
+
+class Run(Handle):
+    """Once started it goes on to its end, even if it is closed, and holds the image until then."""
+
+    def __init__(self, owner: Library, kernel: Kernel) -> None:
+        self.what = f"a run of {kernel.name}"
+        self.state = ert_cmd_state.ERT_CMD_STATE_NEW
+        self._owner = owner
+        self._kernel = kernel
+        self._arguments: dict[int, object] = {}
+        self._waiters: list[Waiter] = []
+
+    def set_argument(self, index: int, value: object) -> None:
+        if not 0 <= index < _MAX_ARGUMENTS:
+            raise invalid(f"An argument's index is 0 to {_MAX_ARGUMENTS - 1}, not {index}.")
+        if isinstance(value, BufferObject):
+            self._check_buffer(index, value)
+        self._arguments[index] = value
+
+    def start(self) -> None:
+        kernel = self._owner.live(self._kernel, "The run's kernel")
+        if self.state is ert_cmd_state.ERT_CMD_STATE_RUNNING:
+            raise Refusal(Errno.EBUSY, f"This run of {kernel.name} has not ended. Wait for it.")
+        buffers = {i: each for i, each in self._arguments.items() if isinstance(each, BufferObject)}
+        for index, buffer in buffers.items():
+            self._check_buffer(index, buffer)
+        cu = self._choose_cu(buffers)
+        work = kernels.compute(self._owner.machine, kernel.name, self._arguments)
+        traffic = [
+            Traffic(buffers[index].bank, size_bytes, cu.info.port_bytes.get(index))
+            for index, size_bytes in work.sizes_bytes.items()
+        ]
+        cu.run(cu.job(kernel.name, work.cycles, traffic), self._end)
+        self.state = ert_cmd_state.ERT_CMD_STATE_RUNNING
+        kernel.fpga.holders.add(self)
+
+    def wait(self, timeout_ps: int | None) -> ert_cmd_state:
+        if self.state is ert_cmd_state.ERT_CMD_STATE_NEW:
+            raise invalid(f"This run of {self._kernel.name} has not been started.")
+        if self.state is ert_cmd_state.ERT_CMD_STATE_RUNNING:
+            self._waiters.append(waiter := Waiter(current_thread()))
+            if not waiter.wait(f"{self.what} to end", timeout_ps):
+                return ert_cmd_state.ERT_CMD_STATE_TIMEOUT
+        return ert_cmd_state.ERT_CMD_STATE_COMPLETED
+
+    def _end(self, _started_ps: int) -> None:
+        self.state = ert_cmd_state.ERT_CMD_STATE_COMPLETED
+        self._kernel.fpga.holders.discard(self)
+        for waiter in self._waiters:
+            waiter.wake()
+        self._waiters.clear()
+
+    def _check_buffer(self, index: int, buffer: BufferObject) -> None:
+        if self._owner.live(buffer, f"Argument {index}").fpga is not self._kernel.fpga:
+            raise invalid(
+                f"Argument {index} is on device {buffer.fpga.index}, but {self._kernel.what} is "
+                f"on device {self._kernel.fpga.index}."
+            )
+
+    def _choose_cu(self, buffers: dict[int, BufferObject]) -> ComputeUnit:
+        obstacles = {cu: self._obstacle(cu, buffers) for cu in self._kernel.cus}
+        if able := [cu for cu, obstacle in obstacles.items() if not obstacle]:
+            return min(able, key=lambda cu: cu.backlog)
+        reasons = dict.fromkeys(f"{cu.info.name} {obstacle}" for cu, obstacle in obstacles.items())
+        raise invalid(f"No compute unit can take the run: {'; '.join(reasons)}.")
+
+    def _obstacle(self, cu: ComputeUnit, buffers: dict[int, BufferObject]) -> str | None:
+        """Why a CU cannot run with these buffers, if it cannot."""
+        if cu.info.free_running:
+            return "is free-running, and has no control interface to start it by"
+        if cu.info.type is CuType.SOFT:
+            return "is a soft kernel, which these calls cannot start"
+        groups = self._kernel.groups(cu)
+        for index, buffer in buffers.items():
+            if buffer.group not in (reached := groups.get(index, [])):
+                tags = ", ".join(self._kernel.banks[group].tag for group in reached) or "no memory"
+                return f"connects argument {index} to {tags}, not to {buffer.bank.tag}"
+        if missing := groups.keys() - buffers.keys():
+            return f"needs a buffer as argument {min(missing)}"
+        return None
