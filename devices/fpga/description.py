@@ -2,9 +2,10 @@
 
 import hashlib
 import json
+from collections import Counter
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from cyclebed.devices import figures
 from cyclebed.devices.fpga.xclbin import MAX_CUS, Bank, Cu, CuType, Xclbin
@@ -14,7 +15,27 @@ from cyclebed.sim.files import check_format
 
 FORMAT = 1
 
-_Whole = Annotated[int, Field(ge=0)]
+
+def _as_whole(value: object) -> object:
+    """Scripts write 4.97664e8, and an xclbin's own key-values hold their numbers as text."""
+    if isinstance(value, float) and value.is_integer() and abs(value) <= 2**53:
+        return int(value)
+    return int(value) if isinstance(value, str) and value.isdecimal() else value
+
+
+def _plain(name: str) -> str:
+    """Names are matched exactly, so what cannot be seen in one would only cause a miss."""
+    if name != name.strip() or not name.isprintable():
+        raise InputError(f"{name!r} has spaces around it, or characters that do not print.")
+    return name
+
+
+def _listed(value: object) -> object:
+    return value if isinstance(value, list) else [value]
+
+
+_Whole = Annotated[int, Field(ge=0), BeforeValidator(_as_whole)]
+_Name = Annotated[str, AfterValidator(_plain)]
 
 
 class _Entry(BaseModel):
@@ -22,20 +43,21 @@ class _Entry(BaseModel):
 
 
 class _BankEntry(_Entry):
-    tag: str
+    tag: _Name
     type: _Whole = 1
     sizeKB: _Whole
     baseAddr: _Whole = 0
 
 
 class _CuEntry(_Entry):
-    kernelName: str
-    kernelAlias: str = ""
-    instanceName: str = ""
+    kernelName: Annotated[str, Field(min_length=1), AfterValidator(_plain)]
+    kernelAlias: _Name = ""
+    instanceName: _Name = ""
     maxCapacity: _Whole = 0
-    bank: Annotated[list[_Whole], BeforeValidator(lambda v: v if isinstance(v, list) else [v])] = []
-    cuType: Annotated[int, Field(ge=1, le=3)] = 1
-    count: Annotated[int, Field(ge=1, le=MAX_CUS)] = 1
+    bank: Annotated[list[_Whole | None], BeforeValidator(_listed)] = []
+    """For each argument in turn. One that is not a buffer has null."""
+    cuType: Annotated[int, Field(ge=1, le=3), BeforeValidator(_as_whole)] = 1
+    count: Annotated[int, Field(ge=1, le=MAX_CUS), BeforeValidator(_as_whole)] = 1
 
 
 class _Description(_Entry):
@@ -58,6 +80,8 @@ def from_json(document: dict[str, Any], where: str) -> Xclbin:
         raise InputError("\n".join(f"{where}: {fault}" for fault in faults)) from None
 
     cus = [cu for entry in described.cus for cu in _cus(entry, len(described.banks), where)]
+    _refuse_repeats([bank.tag for bank in described.banks], "bank", "tag", where)
+    _refuse_repeats([cu.name for cu in cus if cu.instance], "CU", "instanceName", where)
     connected = {bank for cu in cus for _, bank in cu.connections}
     banks = [
         Bank(bank.tag, bank.type, bank.sizeKB, bank.baseAddr, index in connected)
@@ -67,7 +91,8 @@ def from_json(document: dict[str, Any], where: str) -> Xclbin:
 
 
 def _cus(entry: _CuEntry, banks: int, where: str) -> list[Cu]:
-    if missing := [bank for bank in entry.bank if bank >= banks]:
+    connections = tuple((index, bank) for index, bank in enumerate(entry.bank) if bank is not None)
+    if missing := [bank for _, bank in connections if bank >= banks]:
         raise InputError(f"{where}: {entry.kernelName} uses bank {missing[0]}, of {banks} banks.")
     kind = CuType(entry.cuType)
     stem = entry.instanceName or entry.kernelName
@@ -81,10 +106,17 @@ def _cus(entry: _CuEntry, banks: int, where: str) -> list[Cu]:
             kind,
             entry.kernelAlias,
             entry.maxCapacity,
-            connections=tuple(enumerate(entry.bank)),
+            connections=connections,
         )
         for instance in instances
     ]
+
+
+def _refuse_repeats(names: list[str], what: str, key: str, where: str) -> None:
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise InputError(
+            f"{where}: more than one {what} is named {repeated[0]!r}. Give each its own {key}."
+        )
 
 
 def _uuid(written: str, document: dict[str, Any], where: str) -> bytes:
