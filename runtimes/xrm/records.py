@@ -65,6 +65,13 @@ class Cu:
         taken, size = self.share(pool_id)
         return size - taken
 
+    def fits(self, want: Want) -> bool:
+        if want.load > (self.room(want.pool_id) if want.pool_id else FULL_LOAD - self.used):
+            return False
+        if want.for_pool:
+            return want.for_pool in self.slices or len(self.slices) < XRM_MAX_KERNEL_RESERVES
+        return len(self.channels) < XRM_MAX_KERNEL_CHANNELS
+
     def use(self, load: int) -> None:
         self.used += load
         self.unit.reserve(self.used / FULL_LOAD)
@@ -132,22 +139,14 @@ class Device:
 
     def matching(self, want: Want) -> list[Cu]:
         key = want.kernel, want.alias, want.cu_name, want.bank
-        if key not in self._matching:
-            self._matching[key] = [cu for cu in self.cus if cu.matches(*key)]
-        return self._matching[key]
+        cus = self._matching.get(key)
+        if cus is None:
+            cus = self._matching[key] = [cu for cu in self.cus if cu.matches(*key)]
+        return cus
 
     def candidates(self, want: Want) -> list[Cu]:
         """The CUs that match and have room, by id."""
-        if want.pool_id:
-            cus = [cu for cu in self.matching(want) if cu.room(want.pool_id) >= want.load]
-        else:
-            most = FULL_LOAD - want.load
-            cus = [cu for cu in self.matching(want) if cu.used <= most]
-        if pool_id := want.for_pool:
-            return [
-                cu for cu in cus if pool_id in cu.slices or len(cu.slices) < XRM_MAX_KERNEL_RESERVES
-            ]
-        return [cu for cu in cus if len(cu.channels) < XRM_MAX_KERNEL_CHANNELS]
+        return [cu for cu in self.matching(want) if cu.fits(want)]
 
 
 class Channel:

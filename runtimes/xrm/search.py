@@ -17,10 +17,12 @@ def first_fit(devices: Sequence[Device], want: Want) -> Cu | None:
     """XRM's default: the first CU that has a channel already, or else the first of all."""
     first = None
     for device in devices:
-        for cu in device.candidates(want):
+        for cu in device.matching(want):
             if cu.channels:
-                return cu
-            first = first or cu
+                if cu.fits(want):
+                    return cu
+            elif first is None and cu.fits(want):
+                first = cu
     return first
 
 
