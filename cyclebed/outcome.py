@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from cyclebed.reports.result import Result
+from cyclebed.sim.recorder import logger
 from cyclebed.sim.simulation import Simulation
 from cyclebed.workloads.group import Group
 
@@ -18,12 +19,15 @@ def about(
     simulation: Simulation, groups: Sequence[Group], scenario: Mapping[str, Any]
 ) -> dict[str, Any]:
     """The parts of a result that come from the scenario and the catalog, not from the recorder."""
-    for group in groups:
-        for key in scenario["machines"][group.name]["set"]:
-            if key not in group.spec.used and key != "price":
-                simulation.recorder.warn(
-                    f"{key} is set, but this run never used it on {group.name}."
-                )
+    simulation.recorder.settle()
+    unused = [
+        f"{key} is set, but this run never used it on {group.name}."
+        for group in groups
+        for key in scenario["machines"][group.name]["set"]
+        if key not in group.spec.used and key != "price"
+    ]
+    for warning in unused:  # not kept by the recorder: a run that goes on may yet use the figure
+        logger.warning(warning)
     prices = [
         None if group.price_per_hour is None else group.price_per_hour * len(group.machines)
         for group in groups
@@ -32,6 +36,7 @@ def about(
         "scenario": scenario,
         "machines": {group.name: group.describe() for group in groups},
         "cost": {"per_hour": None if None in prices else sum(filter(None, prices), 0.0)},
+        "warnings": [*simulation.recorder.warnings, *unused],
         "assumptions": _used(groups, "assumed"),
         "fitted": _used(groups, "fitted"),
     }

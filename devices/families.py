@@ -18,13 +18,15 @@ class Family:
     check: Callable[[Spec], None]
     """Refuses figures that cannot hold together."""
     build: Callable[[str, Spec, Recorder, Detail], Machine]
+    count: Callable[[Spec], str]
+    """What it has to run work on, in a few words."""
     optional: Collection[str] = ()
     """Beside `price`, the figures that a machine may lack."""
 
 
 FAMILIES = {
-    "neuron": Family(neuron.FIGURES, neuron.check, NeuronMachine),
-    "fpga": Family(fpga.FIGURES, fpga.check, FpgaMachine, fpga.VIDEO_FIGURES),
+    "neuron": Family(neuron.FIGURES, neuron.check, NeuronMachine, neuron.in_words),
+    "fpga": Family(fpga.FIGURES, fpga.check, FpgaMachine, fpga.in_words, fpga.VIDEO_FIGURES),
 }
 
 

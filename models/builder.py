@@ -8,6 +8,7 @@ from math import prod
 from typing import Any
 
 from cyclebed.models.graph import Graph, Kind, Operator, Tensor
+from cyclebed.models.shapes import ceil_div
 
 Shape = tuple[int, ...]
 PerAxis = int | Sequence[int]
@@ -156,7 +157,7 @@ class GraphBuilder:
         """Pool to the given `space`. Where the windows differ in size, the largest is recorded."""
         space = _per_axis(space, x)
         window = tuple(
-            max(_ceil_div((i + 1) * side, parts) - i * side // parts for i in range(parts))
+            max(ceil_div((i + 1) * side, parts) - i * side // parts for i in range(parts))
             for side, parts in zip(x.shape[2:], space, strict=True)
         )
         shape = (*x.shape[:2], *space)
@@ -313,12 +314,8 @@ def _sweep(
     axes = zip(x.shape[2:], window, _per_axis(stride, x), _per_axis(padding, x), strict=True)
     travels = [(side + 2 * pad - span, step) for side, span, step, pad in axes]
     return tuple(
-        1 + (_ceil_div(travel, step) if round_up else travel // step) for travel, step in travels
+        1 + (ceil_div(travel, step) if round_up else travel // step) for travel, step in travels
     )
-
-
-def _ceil_div(a: int, b: int) -> int:
-    return -(-a // b)
 
 
 def _axes(x: Tensor, axes: int | Sequence[int]) -> Shape:

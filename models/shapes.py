@@ -14,3 +14,7 @@ class Sizes:
     seq_len: int | None = None
     shapes: Mapping[str, int | Sequence[int]] = field(default_factory=dict)
     """An input's name with its whole shape, or a symbolic dimension's name with its size."""
+
+
+def ceil_div(a: int, b: int) -> int:
+    return -(-a // b)

@@ -7,26 +7,40 @@ from cyclebed.reports.resources import busiest, by_kind
 from cyclebed.sim.units import significant
 
 _ENOUGH_FOR_P99 = 1000  # leaves ten samples above it
+_WORTH_SAYING = 0.1
 
 
 def findings(document: Mapping[str, Any]) -> list[dict[str, str]]:
-    found = [*_of_workloads(document["workloads"]), *_of_machines(document["resources"])]
+    found = [*_of_workloads(document), *_of_machines(document["resources"])]
     return [{"kind": kind, "subject": subject, "text": text} for kind, subject, text in found]
 
 
-def _of_workloads(workloads: Mapping[str, Any]) -> Iterator[tuple[str, str, str]]:
-    for name, workload in workloads.items():
+def _of_workloads(document: Mapping[str, Any]) -> Iterator[tuple[str, str, str]]:
+    for name, workload in document["workloads"].items():
         if workload["overloaded"]:
             text = (
-                f"{name} is overloaded: its queue grew all through the run, and "
-                f"{workload['in_flight']:,} of {workload['offered']:,} requests were unfinished at "
-                f"the end. It served {significant(workload['throughput_per_s'])} a second. A "
-                "longer run would show higher latencies."
+                f"{name} is overloaded: its queue grew for as long as requests came. It served "
+                f"{significant(workload['throughput_per_s'])} a second, and a longer run "
+                "would show higher latencies."
             )
             yield "overloaded", name, text
-        if workload["slo"] and workload["completed"] < _ENOUGH_FOR_P99:
-            text = f"{name} completed only {workload['completed']:,} requests: its p99 is rough."
+            if (idle := _share_off_core(workload["breakdown_ms"])) > _WORTH_SAYING:
+                text = (
+                    f"Meanwhile its cores stood idle for {idle:.0%} of each batch, during copies "
+                    "and the launch. More workers_per_core would fill that time."
+                )
+                yield "idle_cores", name, text
+        percentiles = [bound for bound in workload["slo"] if bound.startswith("p")]
+        if percentiles and 0 < workload["completed"] < _ENOUGH_FOR_P99:
+            count = workload["completed"]
+            text = f"{name} completed only {count:,} requests, so its {percentiles[-1]} is rough."
             yield "few_samples", name, text
+
+
+def _share_off_core(stage_ms: Mapping[str, float]) -> float:
+    """Of a lone worker's batch. A worker that has to wait for its core is not alone."""
+    off_ms = sum(stage_ms.get(stage, 0) for stage in ("copy_in", "launch", "copy_out"))
+    return off_ms / (off_ms + stage_ms["execute"]) if off_ms and not stage_ms["core_wait"] else 0
 
 
 def _of_machines(resources: Mapping[str, Any]) -> Iterator[tuple[str, str, str]]:

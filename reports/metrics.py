@@ -13,8 +13,7 @@ from cyclebed.sim.units import MS, SECOND
 
 LATENCY_STATISTICS = ("mean", "p50", "p90", "p99", "max")
 
-# A backlog is growing when it rises in each third of the run, and by more than chance would.
-_GROWTH_SIGMAS = 2
+_GROWTH_SIGMAS, _ENOUGH_TO_JUDGE = 2, 30
 
 
 def statistic(name: str, values: Floats) -> float:
@@ -124,9 +123,14 @@ class Requests:
         return verdicts
 
     def _backlog_grows(self) -> bool:
-        times_ps = np.linspace(self.warmup_ps, self.now_ps, 4)
-        ends_ps = np.sort(self.marks_ps[:, -1])
-        arrived = np.searchsorted(self.arrival_ps, times_ps, side="right")
-        backlog = arrived - np.searchsorted(ends_ps, times_ps, side="right")
-        noise = _GROWTH_SIGMAS * np.sqrt(arrived[-1] - arrived[0])
-        return bool((np.diff(backlog) > 0).all() and backlog[-1] - backlog[0] > noise)
+        """Judged until the last arrival: after it, any backlog drains."""
+        first = int(np.searchsorted(self.arrival_ps, self.warmup_ps))
+        arrival_ps = self.arrival_ps[first:]
+        if len(arrival_ps) < _ENOUGH_TO_JUDGE:
+            return False
+        arrived = np.searchsorted(self.arrival_ps, arrival_ps, side="right")
+        backlog = arrived - np.searchsorted(np.sort(self.marks_ps[:, -1]), arrival_ps, side="right")
+        early, middle, late = np.array_split(backlog, 3)
+        rising = early.mean() < middle.mean() < late.mean()
+        beyond_chance = backlog[-1] - backlog[0] > _GROWTH_SIGMAS * np.sqrt(len(backlog))
+        return bool(rising and (beyond_chance or late.min() > early.max()))

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from cyclebed.reports import tables
-from cyclebed.reports.resources import LABELS, busiest, by_kind, in_use
+from cyclebed.reports.resources import LABELS, by_kind, hbm_holds_up_dma, in_use
 from cyclebed.reports.result import Result
 from cyclebed.sim.recorder import Recorder
 
@@ -31,7 +31,7 @@ class Profile(Result):
         if summary["latency_ms"]:
             kind, share = _bottleneck(summary)
             subject = _OUTSIDE_THE_CORE.get(kind) or f"the {LABELS[kind]}"
-            text = f"The bottleneck is {subject}, at {share:.0%} of the call."
+            text = f"The bottleneck is {subject}: {share:.0%} of the call's critical path."
             summary["bottleneck"] = kind
             summary["findings"] = [{"kind": "bottleneck", "subject": kind, "text": text}]
 
@@ -46,13 +46,14 @@ class Profile(Result):
 
 
 def _bottleneck(summary: Mapping[str, Any]) -> tuple[str, float]:
-    """What takes the largest share of the call, and that share."""
-    stage_ms, latency_ms = summary["breakdown_ms"], summary["latency_ms"]
-    shares = {
-        "launch": stage_ms["launch"] / latency_ms,
-        "host_copies": (stage_ms["copy_in"] + stage_ms["copy_out"]) / latency_ms,
+    """What the call waits on for longest, and for what share of it."""
+    stage_ms = summary["breakdown_ms"]
+    waits_ms = summary["critical_path_ms"] | {
+        "launch": stage_ms["launch"],
+        "host_copies": stage_ms["copy_in"] + stage_ms["copy_out"],
     }
-    for kinds in by_kind(summary["resources"]).values():
-        if top := busiest(kinds):
-            shares[top.kind] = top.most
-    return max(shares.items(), key=lambda entry: entry[1])
+    kind = max(waits_ms, key=waits_ms.__getitem__)
+    (uses,) = by_kind(summary["resources"]).values()
+    return "hbm" if kind == "dma" and hbm_holds_up_dma(uses) else kind, waits_ms[kind] / summary[
+        "latency_ms"
+    ]

@@ -90,9 +90,12 @@ def rank(kind: str) -> int:
 
 def busiest(kinds: list[KindUse]) -> KindUse | None:
     """The part that works hardest. A core is left out, as the sum of its parts."""
-    parts = {use.kind: use for use in kinds if use.kind != "core" and use.most}
-    top = max(parts.values(), key=lambda use: use.most, default=None)
-    # DMA engines count as busy while a saturated stack holds them up, so the stack is the cause.
-    if top and top.kind == "dma" and "hbm" in parts and parts["hbm"].most > 0.9 * top.most:
-        return parts["hbm"]
-    return top
+    skipped = ("core", "dma") if hbm_holds_up_dma(kinds) else ("core",)
+    parts = [use for use in kinds if use.kind not in skipped and use.most]
+    return max(parts, key=lambda use: use.most, default=None)
+
+
+def hbm_holds_up_dma(kinds: list[KindUse]) -> bool:
+    """DMA engines count as busy while a saturated stack keeps them waiting."""
+    most = {use.kind: use.most for use in kinds}
+    return most.get("hbm", 0) > 0.9 * most.get("dma", 1)

@@ -46,7 +46,6 @@ class Result:
                 }
                 for call in recorder.failures.values()
             ],
-            "warnings": list(recorder.warnings),
         }
         self.summary["findings"] = findings(self.summary)
 

@@ -118,6 +118,6 @@ def _closing(out: Console, summary: Mapping[str, Any]) -> None:
         out.print(f"{failed:,} API calls failed; the report gives the reasons.", style="red")
     if assumed := len(summary["assumptions"]):
         out.print(
-            f"This rests on {assumed} assumed figures, listed in the report and by --json.",
+            f"Assumed figures used: {assumed}. The report and --json list them.",
             style="dim",
         )

@@ -65,7 +65,9 @@ def starts_like_json(path: Path) -> bool:
 
 def check_format(found: object, newest: int, where: str) -> None:
     """Refuse a file whose format version this release does not know."""
-    if type(found) is not int or not 1 <= found <= newest:
+    if type(found) is not int or found < 1:
+        raise InputError(f"{where}: format = {found!r} must be a whole number, such as {newest}.")
+    if found > newest:
         raise InputError(
             f"{where}: format = {found!r} is unknown to this cyclebed, which reads up to "
             f"format = {newest}. If a newer one wrote the file, upgrade."

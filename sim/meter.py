@@ -80,7 +80,7 @@ class Tally:
         edges = np.arange(first, last + 1, dtype=np.float64) * self._width_ps
         self._bins[first:last] += np.diff(until(edges[:, None]).sum(axis=1))
 
-        future = np.column_stack([np.maximum(start, now), end, amount - past])[past < amount]
+        future = np.column_stack([np.maximum(start, now), end, amount - past])[end > now]
         self._log = array("d", future.tobytes())
         self._fold_at = 2 * len(self._log) + _FOLD_EVERY
 

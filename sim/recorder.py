@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from cyclebed.sim.clock import Clock
-from cyclebed.sim.errors import InputError
 from cyclebed.sim.meter import Level, Meter, Tally
 from cyclebed.sim.requests import RequestLog
 from cyclebed.sim.units import format_time
@@ -85,11 +84,14 @@ class Recorder:
     def tally(self) -> Tally:
         return Tally(self.clock, self.warmup_ps)
 
-    def request_log(self, name: str, stages: Sequence[str]) -> RequestLog:
+    def request_log(self, name: str, stages: Sequence[str], owner: str = "") -> RequestLog:
+        """A workload's log of that name. If another has taken the name, its own goes before it."""
+        owner = owner or name
+        if name in self.requests and self.requests[name].owner != owner:
+            name = f"{owner}/{name}"
         if name not in self.requests:
             self.requests[name] = RequestLog(name, stages)
-        if self.requests[name].stages != tuple(stages):
-            raise InputError(f"Requests cannot be named {name!r}: another workload has that name.")
+            self.requests[name].owner = owner
         return self.requests[name]
 
     def span(self, track: str, name: str, start_ps: int, end_ps: int) -> None:

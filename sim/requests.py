@@ -23,6 +23,8 @@ class RequestLog:
     def __init__(self, name: str, stages: Sequence[str]) -> None:
         self.name = name
         self.stages = tuple(stages)
+        self.owner = name
+        """The scenario's workload that makes these requests."""
         self.slo_ps: dict[str, int] = {}
         """Bounds on latency, by statistic: `p99`, `mean`..."""
         self.arrival_ps = array("d")

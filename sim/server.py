@@ -1,6 +1,6 @@
 """The timed server: an engine, a compute unit or a set of CPU cores."""
 
-from heapq import heapreplace
+from heapq import heapify, heapreplace
 
 from cyclebed.sim.meter import Meter
 from cyclebed.sim.recorder import Recorder
@@ -35,6 +35,14 @@ class Server:
             self._busy_from = start
         self._busy_until = end
         return end
+
+    def give_back(self, end_ps: int) -> None:
+        """End now the job that was to end at `end_ps`, unless another is lined up behind it."""
+        now = self._clock.now
+        if end_ps > now and end_ps in self._free_at:
+            self._free_at[self._free_at.index(end_ps)] = now
+            heapify(self._free_at)
+            self.meter.add(now, end_ps, now - end_ps)
 
     def _settle(self) -> None:
         start, end = self._busy_from, self._busy_until

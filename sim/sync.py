@@ -118,7 +118,7 @@ def wait_readable(descriptors: Iterable[Descriptor], timeout_ps: int | None) -> 
     waiter = Waiter(thread)
 
     def readable() -> list[Descriptor]:
-        return select.select(watched, [], [], 0)[0]
+        return [each for each in watched if _is_ready(each, select.POLLIN)]
 
     def check() -> None:
         if readable():
@@ -136,6 +136,12 @@ def wait_readable(descriptors: Iterable[Descriptor], timeout_ps: int | None) -> 
 def signal_descriptor(scheduler: Scheduler, descriptor: int) -> None:
     """Add 1 to an eventfd (a pipe gets the same 8 bytes), and wake threads that watch it."""
     with suppress(OSError):  # as in C, a descriptor that has been closed hears nothing
-        if select.select([], [descriptor], [], 0)[1]:  # a full pipe would stop the simulator
+        if _is_ready(descriptor, select.POLLOUT):  # a full pipe would stop the simulator
             os.write(descriptor, (1).to_bytes(8, "little"))
     scheduler.check_descriptors()
+
+
+def _is_ready(descriptor: int | HasFileno, event: int) -> bool:
+    poll = select.poll()  # select.select cannot take descriptors above 1023
+    poll.register(descriptor, event)
+    return bool(poll.poll(0))

@@ -88,10 +88,11 @@ class _ClosedArrivals(Arrivals):
         self._thoughts: Iterator[int]
         if isinstance(table.think, Exponential):
             self._thoughts = simulation.streams.exponential(stream, ticks(table.think.mean))
+            self.answered(table.clients)
         else:
-            self._thoughts = repeat(ticks(table.think))
-        for _ in range(table.clients):
-            self._send(0)
+            self._thoughts = repeat(think_ps := ticks(table.think))
+            for client in range(table.clients):  # out of step, as they would be in steady state
+                self._send(client * think_ps // table.clients)
 
     def answered(self, requests: int) -> None:
         for think_ps in islice(self._thoughts, requests):

@@ -1,5 +1,6 @@
 """`bed`: what host code uses to wait, work, start threads and be measured."""
 
+import inspect
 from collections.abc import Callable, Iterable, Mapping, MutableMapping
 from functools import partial
 from types import TracebackType
@@ -17,6 +18,15 @@ from cyclebed.sim.recorder import FailedCall
 from cyclebed.sim.requests import RequestLog, Status
 from cyclebed.sim.simulation import Simulation
 from cyclebed.sim.threads import HostProcess, HostThread, Waiter, current_thread
+
+
+def check_plain(function: Callable[..., object]) -> None:
+    """Refuse a generator or a coroutine, which calling would not run."""
+    if inspect.isgeneratorfunction(function) or inspect.iscoroutinefunction(function):
+        raise TypeError(
+            f"{function.__name__} must be a plain function, with no yield or async: bed.sleep and "
+            "API calls block by themselves. A SimPy process goes to bed.env.process."
+        )
 
 
 class Request:
@@ -158,9 +168,7 @@ class Bed:
 
     def request(self, name: str | None = None) -> Request:
         """Start measuring a request. Those of one name appear in the result as a workload."""
-        log = self._simulation.recorder.request_log(name or self._name, ("queue", "service"))
-        log.slo_ps = self._slo_ps
-        return Request(log, current_thread())
+        return Request(self._log(self._name if name is None else str(name)), current_thread())
 
     def random(self, name: str = "") -> "np.random.Generator":
         """The random stream of that name. It depends only on the seed, the name and the machine."""
@@ -186,7 +194,13 @@ class Bed:
         """Load an XRM plugin, as an administrator would: an xrmPluginData, or its functions."""
         load_plugin(current_thread().process.machine, name, plugin)
 
+    def _log(self, name: str) -> RequestLog:
+        log = self._simulation.recorder.request_log(name, ("queue", "service"), self._name)
+        log.slo_ps = self._slo_ps
+        return log
+
     def _start(self, process: HostProcess, body: partial[object]) -> HostThread:
+        check_plain(body.func)
         name = getattr(body.func, "__name__", "thread").strip("<>")
         return self._simulation.scheduler.spawn(process, name, body)
 

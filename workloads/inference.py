@@ -106,6 +106,7 @@ class Inference:
         self._idle: deque[Worker] = deque()
         self._timer: int | None = None
 
+        compiler.check_neuron(group.spec)
         try:
             if isinstance(table.model, TimedModel):
                 stages, crews = TimedWorker.STAGES, self._timed(table.model, group, simulation)

@@ -17,7 +17,7 @@ from cyclebed.sim.files import read_text
 from cyclebed.sim.simulation import Simulation
 from cyclebed.sim.threads import HostProcess
 from cyclebed.workloads.group import Group
-from cyclebed.workloads.host import Bed
+from cyclebed.workloads.host import Bed, check_plain
 from cyclebed.workloads.settings import WorkloadTable, folder
 
 
@@ -35,11 +35,25 @@ class ScriptTable(WorkloadTable):
 
 
 def start_script(name: str, table: ScriptTable, group: Group, simulation: Simulation) -> None:
+    recorder = simulation.recorder
+
+    def run(main: Callable[..., object], process: HostProcess) -> None:
+        main(Bed(simulation, name, table.slo_ps), **table.params)
+        if others := [thread.name for thread in process.threads[1:]]:
+            recorder.warn(
+                f"{name}: main returned, which stopped {others[0]}. bed.join waits for it."
+            )
+
+    def check_measured() -> None:
+        if table.slo and not any(log.owner == name for log in recorder.requests.values()):
+            recorder.warn(f"{name} has an SLO, but measured nothing with bed.request.")
+            recorder.request_log(name, ("queue", "service")).slo_ps = table.slo_ps
+
+    recorder.before_reading(check_measured)
     for machine in group.machines:
         main = _load_main(Path(table.file), table.params)  # anew, as each has its own globals
-        bed = Bed(simulation, name, table.slo_ps)
         process = HostProcess(f"{name} on {machine.name}", machine, table.env)
-        simulation.scheduler.spawn(process, name, partial(main, bed, **table.params))
+        simulation.scheduler.spawn(process, name, partial(run, main, process))
 
 
 @contextmanager
@@ -74,7 +88,8 @@ def _load_main(path: Path, params: dict[str, Any]) -> Callable[..., object]:
     if not callable(main):
         raise InputError(f"{path}: a script needs a function main(bed, **params).")
     try:
+        check_plain(main)
         inspect.signature(main).bind(None, **params)
     except TypeError as error:
-        raise InputError(f"{path}: main(bed, **params) does not fit the params: {error}.") from None
+        raise InputError(f"{path}: cannot call main(bed, **params): {error}") from None
     return main  # type: ignore[no-any-return]

@@ -30,6 +30,8 @@ def _written_as(read: Callable[[object], object]) -> BeforeValidator:
 
 
 def _whole(written: object) -> object:
+    if isinstance(written, dict):
+        raise InputError("this takes one whole number. A distribution is not supported here.")
     return int(written) if isinstance(written, float) and written.is_integer() else written
 
 

@@ -25,6 +25,7 @@ class Worker:
         self.marks_ps: list[float] = []
         """When each stage of the batch ended."""
         self._clock = runtime.machine.clock
+        self._recorder = runtime.machine.recorder
         self._report = report
 
     def serve(self, batch: list[int]) -> None:
@@ -65,6 +66,9 @@ class NetworkWorker(Worker):
     def _executed(self, failure: Refusal | None) -> None:
         now, launch = self._clock.now, self._launch
         if failure:
+            self._recorder.call_failed(
+                "nrt_execute", failure.status.name, failure.reason, "a worker"
+            )
             self.marks_ps += [now] * (len(self.STAGES) - len(self.marks_ps))
             self._report(self, Status.FAILED)
             return

@@ -13,12 +13,13 @@ import typer
 from cyclebed import examples as bundled
 from cyclebed.cli.arguments import Json
 from cyclebed.devices import catalog
+from cyclebed.devices.families import FAMILIES
 from cyclebed.models import builtin
 from cyclebed.models.shapes import Sizes
 from cyclebed.reports import tables, terminal
 from cyclebed.sim.errors import InputError
 from cyclebed.sim.files import read_text, read_toml
-from cyclebed.sim.units import format_count, format_size
+from cyclebed.sim.units import format_count
 
 Name = Annotated[str | None, typer.Argument(help="Print this one's file, to copy and edit.")]
 
@@ -55,10 +56,9 @@ def machines(name: Name = None, json: Json = False) -> None:
     rows: list[dict[str, Any]] = [
         {
             "name": spec.name,
+            "family": spec.family,
             "description": spec.description,
-            "chips": spec.whole("chips"),
-            "logical_cores": spec.whole("chips") * spec.whole("chip.cores") // spec.whole("lnc"),
-            "hbm_bytes": spec.whole("chips") * spec.whole("hbm.capacity"),
+            "accelerators": FAMILIES[spec.family].count(spec),
             "price_per_hour": spec.price_per_hour,
         }
         for spec in map(catalog.load, sorted(catalog.names(), key=_natural))
@@ -66,15 +66,13 @@ def machines(name: Name = None, json: Json = False) -> None:
     cells = [
         (
             row["name"],
-            str(row["chips"]),
-            str(row["logical_cores"]),
-            format_size(row["hbm_bytes"]),
+            row["accelerators"],
             f"{row['price_per_hour']:.2f}" if row["price_per_hour"] else "",
             row["description"],
         )
         for row in rows
     ]
-    _list("machines", rows, json, [("machine", "chips", "cores", "HBM", "USD/h", ""), *cells])
+    _list("machines", rows, json, [("machine", "has", "USD/h", ""), *cells])
 
 
 def models(json: Json = False) -> None:

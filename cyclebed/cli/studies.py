@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, redirect_stdout
+from contextlib import chdir, contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -104,7 +104,8 @@ def _simulating(out: Path | None, json: bool) -> Iterator[None]:
     if out:
         folder.check(out)  # before the run, not after it
     try:
-        with redirect_stdout(sys.stderr if json else sys.stdout):  # a script may print
+        # A script may print, or move to another folder.
+        with redirect_stdout(sys.stderr if json else sys.stdout), chdir("."):
             yield
     except Interrupted as report:  # typer would swallow it, as it does any KeyboardInterrupt
         print(report, file=sys.stderr)
@@ -119,10 +120,10 @@ def _deliver(
     trace: bool,
     json: bool,
 ) -> None:
-    if not json:
-        show(terminal.console(), result.summary)
-    if out:
-        report = result.save(out, trace=trace) / "report.html"
-        print(f"Report: {report}", file=sys.stderr if json else sys.stdout)
+    saved = result.save(out, trace=trace) if out else None  # first: a closed pipe ends the command
     if json:
         sys.stdout.write(result.to_json())
+    else:
+        show(terminal.console(), result.summary)
+    if saved:
+        print(f"Report: {saved / 'report.html'}", file=sys.stderr if json else sys.stdout)

@@ -27,6 +27,8 @@ def load(source: Source, overrides: Mapping[str, object] | None = None) -> Scena
         path = _locate(source)
         where, folder = f"{path}: ", path.parent
         document = read_json(path) if path.suffix.lower() == ".json" else read_toml(path)
+        if "generator" in document and isinstance(document.get("scenario"), dict):
+            document = document["scenario"]  # a saved result runs again
         document.setdefault("name", path.stem)
     check_format(document.get("format", FORMAT), FORMAT, where.rstrip(": ") or "The scenario")
     for key, value in (overrides or {}).items():

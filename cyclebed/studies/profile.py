@@ -8,7 +8,7 @@ from cyclebed import scenario as scenarios
 from cyclebed.devices.neuron import compiler
 from cyclebed.devices.neuron.executable import Executable
 from cyclebed.devices.neuron.machine import NeuronMachine
-from cyclebed.devices.neuron.operators import operator_table
+from cyclebed.devices.neuron.operators import critical_path, operator_table
 from cyclebed.outcome import about
 from cyclebed.reports.profile import Profile
 from cyclebed.runtimes.nrt import environment
@@ -106,5 +106,6 @@ def _facts(executable: Executable, group: Group, simulation: Simulation) -> dict
         "memory_breakdown_bytes": needs,
         "fits": fits,
         "inputs": {tensor.name: list(tensor.shape) for tensor in graph.inputs},
+        "critical_path_ms": critical_path(executable) if fits else {},
         "operators": operator_table(executable) if fits else [],
     }

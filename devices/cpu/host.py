@@ -56,8 +56,11 @@ class HostCpu:
         moved = Waiter(thread)
         transfer = bus.transfer(size_bytes, moved.wake, size_bytes * SECOND / least_ps)
         thread.sleep_until(end_ps, "its work on a CPU core")
-        while transfer.end_ps > clock.now:
-            thread.sleep_until(self.cores.reserve(transfer.end_ps - clock.now), "host memory")
+        while not moved.woken and transfer.end_ps > clock.now:
+            end_ps, moved = self.cores.reserve(transfer.end_ps - clock.now), Waiter(thread)
+            transfer.done = moved.wake
+            moved.wait("host memory", end_ps - clock.now)
+            self.cores.give_back(end_ps)
 
     @cached_property
     def _bus(self) -> Link:

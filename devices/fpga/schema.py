@@ -73,3 +73,7 @@ def check(spec: Spec) -> None:
         raise InputError(f"{spec.name}: a card with video figures also needs {', '.join(missing)}.")
     if spec["device.any_banks"] and not (spec["ddr.banks"] and spec["hbm.banks"]):
         raise InputError(f"{spec.name}: device.any_banks needs ddr.banks and hbm.banks above 0.")
+
+
+def in_words(spec: Spec) -> str:
+    return f"{spec.whole('devices')} FPGA{'s' * (spec['devices'] > 1)}"

@@ -22,6 +22,7 @@ def prepare(
     lnc: int | None,
     op_costs: Mapping[str, str | float],
 ) -> tuple[Graph, Options]:
+    check_neuron(spec)
     for name, size in {"batch": sizes.batch, "seq_len": sizes.seq_len, "tp": tp}.items():
         if size is not None and not (isinstance(size, int) and size >= 1):
             raise InputError(f"{name} must be a whole number of at least 1, not {size!r}.")
@@ -35,6 +36,11 @@ def prepare(
             "that many samples. Make their first dimension the batch."
         )
     return graph, Options(dtype, lnc, _costs(graph, op_costs))
+
+
+def check_neuron(spec: Spec) -> None:
+    if spec.family != "neuron":
+        raise InputError(f"{spec.name} has no NeuronCores, so it cannot run a network.")
 
 
 def logical_size(spec: Spec, lnc: int | None) -> int:

@@ -148,10 +148,12 @@ class VectorEngine(Engine[Vector]):
                 return 1 / spec["vector.bf16_speedup"] if work.dtype == "bf16" else 1
         if work.psum:  # PSUM has a port of its own, so a second input is free
             return 1 / spec["vector.speedup_psum"] if narrow and work.form is Form.ONE_INPUT else 1
-        speedup = spec["vector.speedup_16bit" if narrow else "vector.speedup_32bit"]
-        if work.form is Form.ARITHMETIC and work.dtype == "bf16":
-            speedup = max(speedup, spec["vector.bf16_speedup"])
-        return (1 if work.form is Form.ONE_INPUT else 2) / speedup
+        if work.form is Form.ONE_INPUT:
+            return 1 / spec["vector.speedup_16bit" if narrow else "vector.speedup_32bit"]
+        packed = work.form is Form.ARITHMETIC and work.dtype == "bf16"
+        return (
+            2 / spec["vector.speedup_two_inputs"] / (spec["vector.bf16_speedup"] if packed else 1)
+        )
 
     def _ports(self, work: Vector) -> list[Port]:
         return self._shared(sbuf=True, psum=work.psum)

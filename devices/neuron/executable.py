@@ -1,5 +1,6 @@
 """A compiled network, mapped for one type of machine. All loaded copies share it."""
 
+from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
@@ -12,7 +13,7 @@ from cyclebed.devices.neuron.mapper.repeats import shorten
 from cyclebed.devices.neuron.mapper.stages import Stage, fuse
 from cyclebed.devices.neuron.options import Options
 from cyclebed.devices.neuron.program import Program
-from cyclebed.devices.neuron.solo import Solo, run_alone
+from cyclebed.devices.neuron.solo import UNITS, Solo, run_alone
 from cyclebed.models.graph import Graph
 
 _PHASES = 16
@@ -23,6 +24,19 @@ class Phase(NamedTuple):
 
     duration_ps: int
     hbm_bytes: float
+
+
+class _Division(NamedTuple):
+    """A way to divide a network among the physical cores of a logical one."""
+
+    cores: int
+    split_weights: bool
+
+
+class _Timed(NamedTuple):
+    solo: Solo
+    scratch_bytes: int
+    division: _Division
 
 
 class Executable:
@@ -41,11 +55,16 @@ class Executable:
     @cached_property
     def program(self) -> Program:
         """With every layer. Its labels index `stages`."""
-        return self._mapped.program
+        return self._map(dict(enumerate(self.stages)), self._timed.division).program
+
+    @property
+    def cores(self) -> int:
+        """The physical cores that run it: one, where passing results to another costs too much."""
+        return self._timed.division.cores
 
     @property
     def solo(self) -> Solo:
-        return self._timed[0]
+        return self._timed.solo
 
     @cached_property
     def duration_ps(self) -> int:
@@ -55,7 +74,7 @@ class Executable:
     @cached_property
     def phases(self) -> list[Phase]:
         edges = np.linspace(0, self.duration_ps, _PHASES + 1).round()
-        moved = np.diff(self.solo.bytes_moved_by(edges)) * self.options.lnc
+        moved = np.diff(self.solo.bytes_moved_by(edges)) * self.cores
         return [
             Phase(int(end - start), float(size_bytes))
             for (start, end), size_bytes in zip(pairwise(edges), moved, strict=True)
@@ -68,21 +87,33 @@ class Executable:
 
     @property
     def scratch_bytes(self) -> int:
-        return self._timed[1] * self.options.lnc
+        return self._timed.scratch_bytes * self.cores
 
     @property
     def code_bytes(self) -> int:
-        return len(self.solo.rows) * self.options.lnc * self.spec.whole("compiler.instruction_size")
+        return len(self.solo.rows) * self.cores * self.spec.whole("compiler.instruction_size")
 
     @cached_property
-    def _mapped(self) -> Mapped:
-        return map_stages(dict(enumerate(self.stages)), self.spec, self.options, merge=self._merge)
+    def _timed(self) -> _Timed:
+        """Paired cores divide the columns. Where loading weights matters, other ways are tried."""
+        lnc = self.options.lnc
+        tried = [self._time(_Division(lnc, split_weights=False))]
+        solo = tried[0].solo
+        if lnc > 1 and solo.busy_ps()[UNITS.index("dma")] > solo.duration_ps / 3:
+            tried += map(self._time, (_Division(lnc, split_weights=True), _Division(1, False)))
+        return min(tried, key=lambda timed: timed.solo.duration_ps)
 
-    @cached_property
-    def _timed(self) -> tuple[Solo, int]:
+    def _time(self, division: _Division) -> _Timed:
         if self._merge and (shortened := shorten(self.stages)):
             stages, repeats = shortened
-            program, scratch_bytes = map_stages(stages, self.spec, self.options)
-            if solo := run_alone(program, self.spec, self.options.lnc).lengthened(repeats):
-                return solo, scratch_bytes
-        return run_alone(self.program, self.spec, self.options.lnc), self._mapped.scratch_bytes
+            program, scratch_bytes = self._map(stages, division)
+            if solo := run_alone(program, self.spec, division.cores).lengthened(repeats):
+                return _Timed(solo, scratch_bytes, division)
+        program, scratch_bytes = self._map(dict(enumerate(self.stages)), division)
+        return _Timed(run_alone(program, self.spec, division.cores), scratch_bytes, division)
+
+    def _map(self, stages: dict[int, Stage], division: _Division) -> Mapped:
+        options = replace(self.options, lnc=division.cores)
+        return map_stages(
+            stages, self.spec, options, merge=self._merge, split_weights=division.split_weights
+        )

@@ -42,6 +42,10 @@ class Usage:
         return self._executable
 
     @cached_property
+    def working(self) -> list[NeuronCore]:
+        return self.cores[: self.executable.cores]
+
+    @cached_property
     def setup_ps(self) -> int:
         return self.cores[0].spec.whole("runtime.core_setup")
 
@@ -49,7 +53,7 @@ class Usage:
     def runs(self) -> Tally:
         """In whole executions, each of which uses the engines as the solo run did."""
         runs, solo, stack = self.recorder.tally(), self.executable.solo, self.cores[0].stack
-        for core in self.cores:
+        for core in self.working:
             meters = [*(engine.meter for engine in core.engines), core.dma.meter]
             for meter, busy_ps in zip(meters, solo.busy_ps(), strict=True):
                 meter.follow(runs, busy_ps)
@@ -65,7 +69,7 @@ class Usage:
         self._drawn = self._detail == "request"
         names = [stage.anchor.name for stage in self.executable.stages]
         columns = [solo.units, solo.rows["label"], solo.rows["start"], solo.rows["end"]]
-        for core in self.cores:
+        for core in self.working:
             tracks = [f"{core.name}/{unit}" for unit in UNITS]
             self.recorder.add_details(
                 (
@@ -182,7 +186,7 @@ class InPhases(Execution):
         usage.runs.add(start_ps, end_ps, 1 / len(phases))
         # As when instructions run live, the DMA engines are busy while HBM holds them up.
         if (stalled_ps := end_ps - start_ps - phases[self._index].duration_ps) > 0:
-            for core in usage.cores:
+            for core in usage.working:
                 core.dma.meter.add(start_ps, end_ps, stalled_ps)
         self._index += 1
         if self._index < len(phases):
@@ -203,7 +207,7 @@ class Live(Execution):
     def __init__(self, usage: Usage, start_ps: int, done: Action) -> None:
         super().__init__(usage, start_ps, done)
         self._runs: list[ProgramRun] = []
-        self._unfinished = len(usage.cores)
+        self._unfinished = len(usage.working)
         self._timer = usage.clock.at(start_ps + usage.setup_ps, self._begin)
 
     def abort(self) -> None:
@@ -214,7 +218,7 @@ class Live(Execution):
     def _begin(self) -> None:
         self._timer = None
         program = self._usage.executable.program
-        self._runs = [ProgramRun(core, program, self._core_ended) for core in self._usage.cores]
+        self._runs = [ProgramRun(core, program, self._core_ended) for core in self._usage.working]
 
     def _core_ended(self) -> None:
         self._unfinished -= 1

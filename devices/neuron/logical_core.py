@@ -31,18 +31,12 @@ class LogicalCore:
         kind: type[Replay | InPhases | Live] = Replay
         if self.stack.can_saturate:
             kind = Live if self._machine.detail == "tile" else InPhases
-        usage = self._usage.get(executable)
-        if usage is None:
-            usage = self._usage[executable] = Usage(self.cores, executable, self._machine.detail)
-        self._running = kind(usage, max(not_before, self._clock.now), done)
+        self._running = kind(self._usage_of(executable), max(not_before, self._clock.now), done)
         return self._running
 
     def hold(self, duration_ps: int, done: Action) -> Execution:
         """Keep the core for exactly that long, for a model that the user has timed."""
-        usage = self._usage.get(None)
-        if usage is None:
-            usage = self._usage[None] = Usage(self.cores, None, self._machine.detail)
-        self._running = Hold(usage, self._clock.now, duration_ps, done)
+        self._running = Hold(self._usage_of(None), self._clock.now, duration_ps, done)
         return self._running
 
     def write(self, size_bytes: int, done: Action, *, copies: int = 1, host_ps: int = 0) -> None:
@@ -74,6 +68,11 @@ class LogicalCore:
             self._link_latency_ps + self._spec.whole("dma.startup"),
             lambda: self._move(self._copier, size_bytes, size_bytes * (1 + reads), done),
         )
+
+    def _usage_of(self, executable: Executable | None) -> Usage:
+        if executable not in self._usage:
+            self._usage[executable] = Usage(self.cores, executable, self._machine.detail)
+        return self._usage[executable]
 
     def _stage(self, size_bytes: int, host_ps: int) -> int:
         cpu = self._machine.cpu

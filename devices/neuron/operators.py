@@ -22,7 +22,7 @@ def operator_table(executable: Executable) -> list[dict[str, Any]]:
     times_ps = np.diff(np.maximum.accumulate(ends), prepend=0)
     busy_ps = np.zeros((len(stages), len(UNITS)))
     np.add.at(busy_ps, (label, solo.units), length)
-    hbm_bytes = np.bincount(label, solo.rows["bytes"], len(stages)) * executable.options.lnc
+    hbm_bytes = np.bincount(label, solo.rows["bytes"], len(stages)) * executable.cores
     return [
         {
             "name": stage.anchor.name,
@@ -38,3 +38,8 @@ def operator_table(executable: Executable) -> list[dict[str, Any]]:
         for index, stage in enumerate(stages)
         if ends[index]
     ]
+
+
+def critical_path(executable: Executable) -> dict[str, float]:
+    """The milliseconds for which the execution waits on each engine, and on DMA."""
+    return {unit: ps / MS for unit, ps in zip(UNITS, executable.solo.critical_ps(), strict=True)}

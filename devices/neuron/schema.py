@@ -59,6 +59,7 @@ FIGURES: dict[str, Reader] = host.FIGURES | {
     "vector.speedup_16bit": factor,
     "vector.speedup_32bit": factor,
     "vector.speedup_psum": factor,
+    "vector.speedup_two_inputs": factor,
     "vector.has_exp": flag,
     "vector.exp_speedup": factor,
     "scalar.clock": frequency,
@@ -119,3 +120,7 @@ def check(spec: Spec) -> None:
     }
     if broken := [rule for rule, holds in rules.items() if not holds]:
         raise InputError(f"{spec.name}: {'; '.join(broken)}.")
+
+
+def in_words(spec: Spec) -> str:
+    return f"{spec.whole('chips') * spec.whole('chip.cores') // spec.whole('lnc')} logical cores"

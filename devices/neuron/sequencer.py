@@ -56,7 +56,7 @@ class Stream:
         self.ends: list[int] = []
         self._run = run
         self._clock = run.clock
-        self._latency_ps = run.core.spec.whole(self.latency_key)
+        self.latency_ps = run.core.spec.whole(self.latency_key)
         # Streams that want a port at the same instant get it in a fixed order. Left to the order
         # of their events, the winner would change when tiles are merged.
         self._rank = _FIRST_RANK + number
@@ -78,7 +78,7 @@ class Stream:
                 return
             self._signalled_ps = max(self._signalled_ps, other.ends[count - 1])
         # The latency runs from the signal, so it can pass while earlier instructions are at work.
-        ready_ps = self._signalled_ps + self._latency_ps
+        ready_ps = self._signalled_ps + self.latency_ps
         if ready_ps > self._clock.now:
             self._clock.at(ready_ps, self.issue, self._rank)
         else:

@@ -20,7 +20,9 @@ from cyclebed.sim.recorder import Recorder
 UNITS = (*ENGINES, "dma")
 """What `unit` counts through in a `Solo`."""
 
-_ROW = np.dtype([(name, np.int64) for name in ("stream", "label", "start", "end", "bytes")])
+_ROW = np.dtype(
+    [(name, np.int64) for name in ("stream", "label", "start", "end", "bytes", "critical")]
+)
 _STEADY = 0.004  # the spread of layer times under which a few may stand for all, within 1%
 
 
@@ -32,10 +34,18 @@ class Solo:
 
     @classmethod
     def of(cls, run: ProgramRun) -> "Solo":
+        critical = _critical_path(run)
         rows = [
-            (number, instruction.label, start, end, _bytes(number, instruction.work))
+            (
+                number,
+                each.label,
+                start,
+                end,
+                _bytes(number, each.work),
+                critical.get((number, end), 0),
+            )
             for number, stream in run.streams.items()
-            for instruction, start, end in zip(
+            for each, start, end in zip(
                 stream.instructions, stream.starts, stream.ends, strict=True
             )
         ]
@@ -58,6 +68,12 @@ class Solo:
         """For each of `UNITS`."""
         lengths = self.rows["end"] - self.rows["start"]
         return cast(list[float], np.bincount(self.units, lengths, len(UNITS)).tolist())
+
+    def critical_ps(self) -> list[float]:
+        """For each of `UNITS`, its part of the chain of instructions that sets the duration."""
+        return cast(
+            list[float], np.bincount(self.units, self.rows["critical"], len(UNITS)).tolist()
+        )
 
     def bytes_moved_by(self, times_ps: Floats) -> Floats:
         transfers = self.rows[self.rows["bytes"] > 0]
@@ -92,6 +108,25 @@ def run_alone(program: Program, spec: Spec, lnc: int) -> Solo:
     runs = [ProgramRun(core, program, lambda: None) for core in cores]
     recorder.clock.advance()
     return Solo.of(runs[0])
+
+
+def _critical_path(run: ProgramRun) -> dict[tuple[int, int], int]:
+    """Walk back from the last instruction, each time to the one whose end let it start.
+
+    Returns what each on that path added, its latency included, by its stream and its end.
+    """
+    by_end = {
+        end: (number, start)
+        for number, stream in run.streams.items()
+        for start, end in zip(stream.starts, stream.ends, strict=True)
+        if end > start
+    }
+    path, end = {}, max(by_end, default=0)
+    while end in by_end:
+        number, start = by_end[end]
+        cause = start if start in by_end else start - run.streams[number].latency_ps
+        path[number, end], end = end - cause, cause
+    return path
 
 
 def _bytes(stream: int, work: object) -> int:

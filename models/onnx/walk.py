@@ -127,6 +127,7 @@ class Walk:
         tensors = [lowered] if isinstance(lowered, Tensor) else lowered
 
         values: list[Value | None] = []
+        costed = None
         for index, (name, outline) in enumerate(zip(proto.output, node.outlines, strict=True)):
             if name not in needed:
                 values.append(None)
@@ -136,14 +137,19 @@ class Walk:
                 element_type = outline.element_type or ELEMENT_TYPES[tensor.dtype]
                 values.append(self._value(tensor, element_type, arrays[index] if arrays else None))
             else:
-                values.append(self._opaque(node, index, inputs))
+                values.append(value := self._opaque(node, index, inputs, costed))
+                costed = costed or (None if value.tensor.constant else value.tensor)
         return values
 
-    def _opaque(self, node: Node, index: int, inputs: Mapping[str, Value]) -> Value:
+    def _opaque(
+        self, node: Node, index: int, inputs: Mapping[str, Value], costed: Tensor | None
+    ) -> Value:
+        """A node is costed once: outputs after the one that is `costed` are copies of that."""
         shape, element_type = self._inference.assume(node, index, inputs)
         tensors = [value.tensor for value in inputs.values()]
+        kind, sources = (Kind.COPY, [costed]) if costed else (Kind.OPAQUE, tensors)
         output = self.builder.emit(
-            Kind.OPAQUE, tensors, shape, node.proto.op_type, dtype=dtype_of(element_type)
+            kind, sources, shape, node.proto.op_type, dtype=dtype_of(element_type)
         )
         if node.outlines[index].shape is not None:
             return Value(output, element_type)

@@ -16,7 +16,9 @@ def nrt_tensor_write(
     runtime: Runtime, tensor: Tensor | None, buf: Buffer, offset: int, size: int
 ) -> NRT_STATUS:
     """Copy `size` bytes from a buffer into a tensor, at `offset` in the tensor."""
-    return copies.write(runtime, [(runtime.region(tensor, "tensor", offset, size), buf)]).run()
+    return copies.write(runtime, [(runtime.region(tensor, "tensor", offset, size), buf)]).run(
+        runtime
+    )
 
 
 @API.function(running)
@@ -24,7 +26,9 @@ def nrt_tensor_read(
     runtime: Runtime, tensor: Tensor | None, buf: Buffer, offset: int, size: int
 ) -> NRT_STATUS:
     """Copy `size` bytes from `offset` in a tensor into a writable buffer."""
-    return copies.read(runtime, [(runtime.region(tensor, "tensor", offset, size), buf)]).run()
+    return copies.read(runtime, [(runtime.region(tensor, "tensor", offset, size), buf)]).run(
+        runtime
+    )
 
 
 @API.function(running)
@@ -38,7 +42,9 @@ def nrt_tensor_copy(
 ) -> NRT_STATUS:
     """Copy between tensors. Two device tensors must be on the same core."""
     source = runtime.region(src, "src", src_offset, size)
-    return copies.between(runtime, source, runtime.region(dst, "dst", dst_offset, size)).run()
+    return copies.between(runtime, source, runtime.region(dst, "dst", dst_offset, size)).run(
+        runtime
+    )
 
 
 @API.function(running)
@@ -46,7 +52,7 @@ def nrt_tensor_memset(
     runtime: Runtime, tensor: Tensor | None, offset: int, value: int, size: int
 ) -> NRT_STATUS:
     """Set a range of a tensor to one byte."""
-    return copies.fill(runtime, runtime.region(tensor, "tensor", offset, size), value).run()
+    return copies.fill(runtime, runtime.region(tensor, "tensor", offset, size), value).run(runtime)
 
 
 @API.function(running)
@@ -83,5 +89,5 @@ def _run_batches(
                 make(runtime, [(tensor.region(op.offset, op.size), op.buffer) for op in ops])
             )
     for copy in checked:
-        copy.run()
+        copy.run(runtime)
     return SUCCESS

@@ -14,7 +14,7 @@ from cyclebed.runtimes.nrt.status import SUCCESS, given, invalid
 from cyclebed.runtimes.nrt.structs import nrt_tensor_info_array_t, nrt_tensor_info_t
 from cyclebed.sim.errors import InputError
 from cyclebed.sim.ref import Ref
-from cyclebed.sim.threads import Waiter, current_thread
+from cyclebed.sim.threads import current_thread
 
 _DTYPE_NAMES = {
     "fp32": "FLOAT32", "fp16": "FLOAT16", "bf16": "BFLOAT16", "fp8": "FP8_E4", "bool": "UINT8",
@@ -54,9 +54,7 @@ def nrt_load(
         raise invalid(str(error)) from None
 
     thread, start_ps = current_thread(), machine.clock.now
-    copied = Waiter(thread)
-    loaded.upload(copied.wake)
-    copied.wait("the weights to be copied")
+    runtime.wait_for(loaded.upload, "the weights to be copied")
     if validates_hash:
         elapsed_ps = machine.clock.now - start_ps
         machine.cpu.work(thread, round(elapsed_ps * machine.spec["runtime.hash_overhead"]))

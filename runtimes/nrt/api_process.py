@@ -41,8 +41,7 @@ def nrt_close(state: Library) -> None:
     """Let queued work finish, then release all memory and cores."""
     runtime = running(state.process)
     state.closed = True
-    for unit in runtime.units:
-        unit.drain()
+    runtime.drain()
     state.shut_down()
 
 

@@ -138,6 +138,8 @@ def nrt_tensor_check_output_completion(
         if not waiter.wait(f"{tensor.what}, which has {progress}", left_ps):
             reason = f"After {timeout} us, {tensor.what} has {progress}."
             raise Refusal(NRT_STATUS.NRT_TIMEOUT, reason)
+        if tensor.completions < expected_completion_count:  # it may have been freed meanwhile
+            running(current_thread().process).live(tensor, "output_tensor")
     return SUCCESS
 
 

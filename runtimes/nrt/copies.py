@@ -12,7 +12,6 @@ from cyclebed.runtimes.nrt.status import SUCCESS, given, invalid
 from cyclebed.runtimes.nrt.vnc import Vnc
 from cyclebed.sim.clock import Action
 from cyclebed.sim.storage import as_bytes
-from cyclebed.sim.threads import Waiter, current_thread
 
 Carrier = Callable[[Action], object]
 """Takes the time that a copy takes, then calls its argument."""
@@ -46,11 +45,9 @@ class Copy(Request):
     def abort(self) -> None:
         self._aborted = True
 
-    def run(self) -> NRT_STATUS:
+    def run(self, runtime: Runtime) -> NRT_STATUS:
         """Copy now, on the calling thread: blocking calls do not use the tensor queues."""
-        waiter = Waiter(current_thread())
-        self._carry(waiter.wake)
-        waiter.wait("its copy")
+        runtime.wait_for(self._carry, "its copy")
         self._apply()
         return SUCCESS
 

@@ -1,6 +1,6 @@
 """Requests that run a model."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from cyclebed.devices.neuron.execution import Execution
@@ -126,18 +126,35 @@ class Execute(Request):
         if failure:
             self._finish(failure)
         elif self._repeats:
-            if self._model.compute_outputs:
-                self._arrays = dict(zip(self._arrays, self._results(), strict=True))
-            self._run()
+            self._guarded(self._feed_back)
         elif far_bytes := self._far_bytes(self._outputs):
-            self._model.vnc.core.read(far_bytes, self._deliver)
+            self._model.vnc.core.read(far_bytes, lambda: self._guarded(self._deliver))
         else:
-            self._deliver()
+            self._guarded(self._deliver)
 
-    def _deliver(self) -> None:
+    def _guarded(self, go_on: Callable[[list[Any]], None]) -> None:
+        """Go on with what the user's function gives, if any, or else fail for its fault."""
+        results: list[Any] = []
+        if function := self._model.compute_outputs:
+            try:
+                results = values.conform(
+                    self._model.executable.graph.outputs, function(self._arrays)
+                )
+            except Exception as error:
+                reason = f"The set_outputs function of {self._model.what} raised {error!r}."
+                failure = Refusal(NRT_STATUS.NRT_EXEC_COMPLETED_WITH_ERR, reason)
+                failure.__cause__ = error
+                self._finish(failure)
+                return
+        go_on(results)
+
+    def _feed_back(self, results: list[Any]) -> None:
+        self._arrays = dict(zip(self._arrays, results, strict=False))
+        self._run()
+
+    def _deliver(self, results: list[Any]) -> None:
         failure = None
-        if self._model.compute_outputs:
-            results = self._results()
+        if results:
             values.write(results, self._outputs)
             if values.has_nan(results):
                 status = NRT_STATUS.NRT_EXEC_COMPLETED_WITH_NUM_ERR
@@ -148,11 +165,6 @@ class Execute(Request):
         for region in self._outputs:
             region.tensor.count_completion()
         self._finish(failure)
-
-    def _results(self) -> list[Any]:
-        assert self._model.compute_outputs
-        given = self._model.compute_outputs(self._arrays)
-        return values.conform(self._model.executable.graph.outputs, given)
 
     def _bind(self, wanted: Sequence[graph.Tensor], given: TensorSet, role: str) -> list[Region]:
         regions = []

@@ -56,6 +56,7 @@ class Tensor(Handle):
             allocation.users -= 1
             if not allocation.users and allocation.free:
                 allocation.free()
+        self._wake_watchers()
 
     def region(self, offset: int, size: int) -> "Region":
         if self.allocation is None:
@@ -69,6 +70,9 @@ class Tensor(Handle):
 
     def count_completion(self) -> None:
         self.completions += 1
+        self._wake_watchers()
+
+    def _wake_watchers(self) -> None:
         while self.watchers:
             self.watchers.pop().wake()
 

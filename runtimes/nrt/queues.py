@@ -65,7 +65,7 @@ class ExecutionUnit:
         self.submit(request)
         waiter.wait(self.name)
         if waiter.value:
-            raise waiter.value
+            raise waiter.value.__cause__ or waiter.value
         return SUCCESS
 
     def drain(self) -> None:

@@ -1,6 +1,7 @@
 """The runtime of one process, from nrt_init to nrt_close: its cores and all that it has made."""
 
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from typing import TypeVar
 
 from cyclebed.devices.neuron import compiler
@@ -16,8 +17,9 @@ from cyclebed.runtimes.nrt.memory import CoreMemory, SharedWeights
 from cyclebed.runtimes.nrt.queues import ExecutionUnit
 from cyclebed.runtimes.nrt.status import invalid
 from cyclebed.runtimes.nrt.vnc import Vnc
+from cyclebed.sim.clock import Action
 from cyclebed.sim.storage import Storage
-from cyclebed.sim.threads import HostProcess
+from cyclebed.sim.threads import HostProcess, Waiter, current_thread
 
 H = TypeVar("H", bound=Handle)
 
@@ -34,6 +36,8 @@ class Runtime:
         self.units: list[ExecutionUnit] = []
         """A unit's id is its index plus 1, so that no sequence id is 0."""
         self._handles: dict[Handle, None] = {}
+        self._blocked: list[list[Waiter]] = []
+        """For each call in `wait_for`, the threads that wait for it in turn."""
         self._next_address = _ADDRESS_ALIGNMENT
 
         depth, page_bytes, shares = env.queue_depth, env.scratchpad_page_bytes, env.shares_weights
@@ -100,6 +104,24 @@ class Runtime:
         self.forget(handle)
         handle.release()
 
+    def wait_for(self, start: Callable[[Action], object], what: str) -> None:
+        """Block the calling thread in work outside the queues, which closing also waits for."""
+        waiter = Waiter(current_thread())
+        self._blocked.append(closers := list[Waiter]())
+        start(waiter.wake)
+        waiter.wait(what)
+        self._blocked = [each for each in self._blocked if each is not closers]
+        for closer in closers:
+            closer.wake()
+
+    def drain(self) -> None:
+        """Block until all work under way has ended."""
+        for unit in self.units:
+            unit.drain()
+        while self._blocked:
+            self._blocked[0].append(waiter := Waiter(current_thread()))
+            waiter.wait("another thread's call to end")
+
     def shut_down(self) -> None:
         """Drop queued work, and release memory and cores."""
         for unit in self.units:
@@ -138,6 +160,9 @@ class Library:
 
     def __init__(self, process: HostProcess) -> None:
         self.process = process
+        if not isinstance(process.machine, NeuronMachine):
+            reason = f"{process.machine.spec.name} has no Neuron device."
+            raise Refusal(NRT_STATUS.NRT_FAILURE, reason)
         self.machine: NeuronMachine = process.machine
         self.env = Environment(process.env, self.machine.spec)
         self.runtime: Runtime | None = None

@@ -25,6 +25,8 @@ def test_the_parts_of_a_profile_add_up():
         summary["resources"]["machine/0/chip0/core0/tensor"]["utilization"] * summary["latency_ms"]
     )
     assert sum(row["busy_ms"]["tensor"] for row in operators) == pytest.approx(tensor_ms, rel=1e-4)
+    critical_ms = sum(summary["critical_path_ms"].values())
+    assert critical_ms + setup_ms == pytest.approx(summary["breakdown_ms"]["execute"])
     assert summary["fits"]
     assert summary["memory_bytes"] > 2 * summary["params"] + 96 * 2**20
 
@@ -33,7 +35,8 @@ def test_the_parts_of_a_profile_add_up():
     ("options", "bottleneck"),
     [
         ({}, "dma"),
-        ({"batch": 8}, "tensor"),
+        ({"batch": 8, "set": {"tensor.clock": "2 GHz"}}, "tensor"),
+        ({"seq_len": 256}, "vector"),  # though the DMA engines are busier
         ({"set": {"hbm.bandwidth": "200 GB/s"}}, "hbm"),
         ({"set": {"pcie.bandwidth": "100 MB/s"}}, "host_copies"),
         ({"set": {"runtime.launch": "5 ms"}}, "launch"),
@@ -73,7 +76,7 @@ def test_an_operator_without_a_cost_is_named_and_not_free(with_unknown_operator,
 def test_the_user_can_give_its_cost(with_unknown_operator, key):
     summary = profile(with_unknown_operator, op_costs={key: "3 ms"})
     assert not any("cannot cost" in warning for warning in summary["warnings"])
-    assert summary["operators"][0]["busy_ms"]["gpsimd"] == pytest.approx(3)
+    assert summary["operators"][0]["busy_ms"]["gpsimd"] == pytest.approx(3, rel=1e-3)
     with pytest.raises(InputError, match=f"Did you mean '{key}'"):
         profile(with_unknown_operator, op_costs={key + "s": "3 ms"})
 

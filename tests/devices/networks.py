@@ -65,7 +65,7 @@ def sequential(draw):
     widths = st.sampled_from([8, 64, 320, 1024, 4096])
     ids = net.input("ids", (batch, length), "int64")
     x = net.gather(net.constant("table", (1000, draw(widths))), ids)
-    kinds = ["dense", "norm", "attention", "gated", "mix", "outer", "scan"]
+    kinds = ["dense", "norm", "attention", "gated", "mix", "outer", "scan", "first"]
     for kind in draw(st.lists(st.sampled_from(kinds), min_size=1, max_size=4)):
         if kind == "dense":
             x = net.pointwise("gelu", net.dense(x, draw(widths)))
@@ -91,6 +91,8 @@ def sequential(draw):
             x = net.matmul(net.constant(f"mixer{x.name}", (length, length)), x)
         elif kind == "outer":
             x = net.matmul(x, net.transpose(x, (0, 2, 1)))
+        elif kind == "first":
+            x = net.pointwise("add", net.dense(x, x.shape[-1]), net.slice(x, 1, 1))
         else:
             x = net.reduce("scan", x, 1)
     return net.build(y=x)

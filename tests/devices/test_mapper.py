@@ -121,3 +121,28 @@ def test_merged_tiles_and_layers_agree_with_unmerged_ones(machine, name, batch):
     assert merged.duration_ps == pytest.approx(single.duration_ps, rel=0.01)
     assert merged.solo.busy_ps() == pytest.approx(single.solo.busy_ps(), rel=0.01)
     assert merged.solo.hbm_bytes == pytest.approx(single.solo.hbm_bytes, rel=0.01)
+
+
+@pytest.mark.parametrize("shape", [(2**20,), (1, 1, 1024, 1024), (65536, 16)])
+def test_the_shape_of_pointwise_work_does_not_matter(shape):
+    def duration_ps(shape):
+        net = GraphBuilder("relu")
+        return mapped(net.build(y=net.pointwise("relu", net.input("x", shape)))).duration_ps
+
+    assert duration_ps(shape) == duration_ps((1024, 1024))
+
+
+def test_a_product_of_a_tensor_with_itself_keeps_it_until_the_end():
+    net = GraphBuilder("gram")
+    h = net.dense(net.input("x", (4096, 64)), 768)
+    assert passes(mapped(net.build(y=net.matmul(h, net.transpose(h, (1, 0)))))) >= 8 * 6 * 32
+
+
+@pytest.mark.parametrize("name", ["bert-base-uncased", "bert-large-uncased"])
+@pytest.mark.parametrize(
+    "better", [{"dma.engine_bandwidth": "26 GB/s"}, {"dma.startup": "650 ns"}, {"lnc": 2}]
+)
+def test_a_better_trn2_is_no_slower(name, better):
+    usual = {"lnc": 1} if "lnc" in better else {}
+    before, after = (mapped(built_in(name), "trn2.48xlarge", each) for each in (usual, better))
+    assert after.duration_ps <= 1.01 * before.duration_ps

@@ -32,7 +32,7 @@ dtypes = st.sampled_from(["bf16", "fp32", "fp8", "int8"])
 @given(networks, machines, dtypes)
 def test_no_run_beats_the_roofline(graph, machine, dtype):
     executable = mapped(graph, *machine, dtype=dtype)
-    spec, cores = executable.spec, executable.options.lnc
+    spec, cores = executable.spec, executable.cores
     speedup = {"fp32": 1 / 4, "fp8": spec["tensor.fp8_depth"]}.get(dtype, 1)
     macs_per_s = cores * spec["core.partitions"] ** 2 * spec["tensor.clock"] * speedup
     bytes_per_s = min(

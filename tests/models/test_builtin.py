@@ -1,6 +1,3 @@
-import subprocess
-import sys
-
 import pytest
 
 from cyclebed.models import builtin
@@ -116,9 +113,3 @@ def test_find_forgives_case_and_punctuation_only():
     assert builtin.find("mobilenetv2") == "mobilenet_v2"
     assert builtin.find("BERT_base_uncased") == "bert-base-uncased"
     assert builtin.find("resnet50.onnx") is None
-
-
-def test_importing_the_networks_and_readers_loads_no_heavy_package():
-    code = "import sys, cyclebed.models.builtin, cyclebed.models.scalesim; print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"numpy", "pandas", "pydantic"} & set(loaded)

@@ -223,12 +223,13 @@ def test_if_with_a_known_condition_takes_its_branch(net, batch, wanted):
     assert steps(net.read(batch=batch)) == [wanted.lower()]
 
 
-def test_an_unknown_node_is_opaque_once_for_each_output(net):
+def test_an_unknown_node_is_costed_once_however_many_outputs_it_has(net):
     net.TopK(net.input("x", [1, 9]), [3], outputs=2)
     graph = net.read()
     assert [(o.kind, o.function, o.output.shape) for o in graph.operators] == [
-        (Kind.OPAQUE, "TopK", (1, 3))
-    ] * 2
+        (Kind.OPAQUE, "TopK", (1, 3)),
+        (Kind.COPY, "TopK", (1, 3)),
+    ]
     assert not graph.warnings
 
 

@@ -187,3 +187,21 @@ def test_waiting_for_an_output(bed):
     assert nrt.nrt_tensor_reset_output_completion(logits) == nrt.NRT_SUCCESS
     assert nrt.nrt_tensor_check_output_completion(logits, 0, 1) == nrt.NRT_TIMEOUT
     assert nrt.nrt_tensor_check_output_completion(None, 0, 1) == nrt.NRT_INVALID
+
+
+def test_a_fault_in_the_users_function_reaches_the_caller_and_wedges_nothing(bed):
+    model = Loaded(SQUARE)
+    bed.set_outputs(model.model, lambda inputs: inputs["absent"])
+    with pytest.raises(KeyError):
+        bed.join(bed.spawn(model.execute))
+    bed.set_outputs(model.model, None)
+    assert model.execute() == nrt.NRT_SUCCESS
+
+
+def test_closing_waits_for_other_threads_calls_and_ends_their_waits(bed):
+    watcher = bed.spawn(nrt.nrt_tensor_check_output_completion, tensor(4), -1, 1)
+    loader = bed.spawn(try_load, SQUARE)
+    bed.sleep("1 ms")
+    nrt.nrt_close()
+    assert not loader.alive
+    assert (bed.join(loader), bed.join(watcher)) == (nrt.NRT_SUCCESS, nrt.NRT_CLOSED)

@@ -212,3 +212,12 @@ def test_mistakes_are_named(bed):
 def test_waiting_needs_a_host_thread():
     with pytest.raises(RuntimeError, match="inside `with Testbed"):
         Testbed("inf2.xlarge").sleep(1)
+
+
+def test_memory_traffic_speeds_up_when_its_neighbours_end():
+    with Testbed("inf2.xlarge", set={"memory.bandwidth": "50 GB/s"}) as bed:
+        for thread in [bed.spawn(bed.work, bytes=gb * 1e9) for gb in (1, 1, 1, 3.9)]:
+            bed.join(thread)
+    assert bed.now == pytest.approx(0.138)
+    busy_s = bed.result().summary["resources"]["machine/0/cpu"]["utilization"] * 4 * bed.now
+    assert busy_s == pytest.approx(3 * 0.08 + 0.138, rel=1e-4)

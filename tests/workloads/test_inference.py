@@ -176,3 +176,23 @@ def test_every_request_and_every_millisecond_is_accounted_for(
     assert sum(w["breakdown_ms"].values()) == pytest.approx(w["latency_ms"]["mean"] or 0)
     assert (requests.filter(like="_ms").fillna(0) >= 0).all().all()
     assert result.utilization.utilization.between(0, 1).all()
+
+
+@pytest.mark.parametrize("think", ["20 s", {"mean": "20 s"}])
+def test_thinking_clients_do_not_all_start_at_once(think):
+    w = metrics({"duration": "40 s"}, model=TEN_MS, arrivals=closed(1000, think=think))
+    assert w["latency_ms"]["p99"] < 30
+
+
+@pytest.mark.parametrize(
+    ("top", "arrivals", "overloaded"),
+    [
+        (None, poisson(400, 400), True),
+        ({"duration": "10 s"}, {"kind": "fixed", "rate": "208/s"}, True),
+        ({"duration": "10 s"}, {"kind": "fixed", "rate": "200/s"}, False),
+        ({"duration": "10 s"}, poisson(180), False),
+        ({"duration": "365 d"}, {"kind": "fixed", "rate": "1/d"}, False),
+    ],
+)
+def test_overload_is_a_rate_above_capacity(top, arrivals, overloaded):
+    assert metrics(top, model=TEN_MS, arrivals=arrivals)["overloaded"] is overloaded

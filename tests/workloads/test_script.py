@@ -44,6 +44,7 @@ def test_the_duration_ends_an_endless_script(run):
             "def main(bed):\n    bed.spawn(lambda: [][0])\n    bed.queue().get()",
             "line 2: IndexError",
         ),
+        ("def main(bed): yield bed.env.timeout(5)", "plain function, with no yield"),
         ("def main(bed:", r"SyntaxError.*line 1"),
         ("def mian(bed): pass", r"needs a function main\(bed"),
         ("def main(bed, depth): pass", "missing a required argument: 'depth'"),
@@ -57,3 +58,21 @@ def test_a_fault_in_a_script_names_its_line(run, source, message):
 def test_a_stuck_script_is_a_deadlock(run):
     with pytest.raises(Deadlock, match=r"job on m/1\) waits for an item"):
         run("def main(bed): bed.queue().get()")
+
+
+def test_two_scripts_that_name_their_requests_alike_stay_apart(run):
+    other = '[workloads.other]\nkind = "script"\nfile = "host.py"'
+    source = "def main(bed):\n    with bed.request('call'): bed.sleep(1)"
+    workloads = run(source, workload=f'slo = {{ max = "1 ms" }}\n{other}')["workloads"]
+    assert {name: each["slo_met"] for name, each in workloads.items()} == {
+        "call": False,
+        "other/call": None,
+    }
+
+
+def test_a_script_that_measures_nothing_cannot_meet_its_slo(run):
+    summary = run("def main(bed): bed.spawn(bed.sleep, 1)", workload='slo = { max = "1 s" }')
+    assert summary["workloads"]["job"]["slo_met"] is False
+    assert ["bed.join" in summary["warnings"][0], "bed.request" in summary["warnings"][-1]] == [
+        True
+    ] * 2

@@ -29,12 +29,13 @@ class Mapped(NamedTuple):
 
 
 def map_stages(
-    stages: Mapping[int, Stage], spec: Spec, options: Options, *, merge: bool = True
+    stages: Mapping[int, Stage], spec: Spec, options: Options, *, merge: bool, split_weights: bool
 ) -> Mapped:
     """The program for `stages`, whose keys become the labels of their instructions."""
-    tiler = Tiler(spec, options, merge)
+    tiler = Tiler(spec, options, merge=merge, split_weights=split_weights)
     tiler.uses = _uses(list(stages.values()))
-    for tiler.position, (tiler.program.label, stage) in enumerate(stages.items()):
+    for position, (label, stage) in enumerate(stages.items()):
+        tiler.begin(position, label, stage.inputs)
         try:
             _mapper_for(stage)(tiler, stage)
         except InputError as error:

@@ -11,7 +11,6 @@ from cyclebed.devices.neuron.mapper.layout import (
     Block,
     Span,
     Split,
-    ceil_div,
     cut,
     cut_evenly,
     spans,
@@ -21,6 +20,7 @@ from cyclebed.devices.neuron.mapper.step import Step
 from cyclebed.devices.neuron.mapper.tiler import Tiler
 from cyclebed.devices.neuron.program import Buffer
 from cyclebed.models.graph import Kind, Tensor
+from cyclebed.models.shapes import ceil_div
 
 
 class _Heads(NamedTuple):
@@ -45,14 +45,18 @@ class _AttentionMapper:
         softmax, scores = stage.operators[middle], first.output
         (self._q, self._k), self._v = first.inputs, last.inputs[1]
         self._causal = softmax.function == "causal"
-        self._shape = scores.shape
         self._depth, self._width = self._q.shape[-1], self._v.shape[-1]
         matmul = tiler.options.precision.matmul
         self._dtype = tiler.dtype if matmul == "fp8" else matmul
 
-        tiler.divide_as(self._q)
+        *lead, self._queries, self._keys = scores.shape
+        self._by_sample = len(lead) > 1
+        self._samples = lead[0] if self._by_sample else 1
+        self._heads = prod(lead) // self._samples
         self._all_keys = False
         """Whether the cores divide one sequence, so that each needs the other's keys and values."""
+        self._take_this_cores_share()
+
         self._before = Chain(tiler, stage.operators[1:middle], scores, len(scores.shape) - 2)
         self._after = Chain(
             tiler, stage.operators[middle + 1 : -1], softmax.output, len(softmax.output.shape) - 2
@@ -67,18 +71,19 @@ class _AttentionMapper:
             + sum(chain.bytes_each for chain in chains)
         )
 
+    def _take_this_cores_share(self) -> None:
+        tiler = self._tiler
+        tiler.divide_as(self._q)
+        if tiler.split is Split.COLUMNS and self._samples % tiler.options.lnc == 0:
+            self._samples = tiler.share(self._samples)
+        elif self._heads > 1:
+            self._heads, tiler.split = tiler.share(self._heads), Split.FEATURES
+        else:
+            self._queries, self._all_keys = tiler.share(self._queries), True
+
     def emit(self) -> None:
         tiler = self._tiler
-        *lead, queries, keys = self._shape
-        samples = lead[0] if len(lead) > 1 else 1
-        heads = prod(lead) // samples
-        if tiler.split is Split.FEATURES:
-            heads = tiler.share(heads)
-        elif samples % tiler.options.lnc == 0:
-            samples = tiler.share(samples)
-        else:
-            queries, self._all_keys = tiler.share(queries), True
-
+        samples, heads, queries, keys = self._samples, self._heads, self._queries, self._keys
         slabs = 2 * tiler.slabs(self._depth) + 2 * tiler.slabs(self._width)  # Q, K, V and context
         positions = max(1, 3 * tiler.step_bytes // 2 // (slabs * tiler.item_bytes))
         packed = max(1, tiler.partitions // max(self._depth, self._width))
@@ -88,7 +93,7 @@ class _AttentionMapper:
             for sample, _ in spans([1] * samples):
                 for part, group in spans(cut_evenly(heads, together), sample):
                     # Heads cut across positions, unless they are the outermost axis.
-                    span = sample if len(lead) > 1 else part
+                    span = sample if self._by_sample else part
                     for query_range in cut_evenly(queries, positions):
                         self._group(span, group, query_range, key_ranges)
 

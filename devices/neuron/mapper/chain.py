@@ -5,7 +5,7 @@ from math import ceil
 from typing import NamedTuple
 
 from cyclebed.devices.neuron.instructions import ITEM_BYTES, Form, Scalar, Vector
-from cyclebed.devices.neuron.mapper.layout import WHOLE, Block, Span, axis_after, extent
+from cyclebed.devices.neuron.mapper.layout import FLAT, WHOLE, Block, Span, axis_after
 from cyclebed.devices.neuron.mapper.step import Step
 from cyclebed.devices.neuron.mapper.tiler import Tiler
 from cyclebed.devices.neuron.program import Buffer, Space
@@ -154,8 +154,10 @@ class Chain:
             as_is = tensor.constant or tensor.shape != result.shape
             return step.fetch(tensor, span, block, None if as_is else axis)
         shape = _aligned(tensor, result)
-        share = tensor.elements / shape[axis] / (result.elements / result.shape[axis])
-        block = Block(min(block.features, shape[axis]), ceil(block.columns * share))
+        share = tensor.elements / result.elements
+        if axis != FLAT and shape[axis] < result.shape[axis]:
+            block, share = Block(1, block.columns), share * result.shape[axis]
+        block = Block(block.features, ceil(block.columns * share))
         return step.fetch(tensor, span if shape[0] > 1 else WHOLE, block, None)
 
 
@@ -195,4 +197,4 @@ def _one_value_a_partition(operand: Tensor, result: Tensor, axis: int) -> bool:
     free = [index for index, size in enumerate(result.shape) if size > 1 and index != axis]
     if free:
         return _aligned(operand, result)[free[-1]] == 1
-    return operand.constant or operand.elements < extent(result, axis)
+    return operand.constant or operand.elements < result.elements

@@ -10,6 +10,10 @@ from math import prod
 from typing import NamedTuple
 
 from cyclebed.models.graph import Kind, Operator, Tensor
+from cyclebed.models.shapes import ceil_div
+
+FLAT = -1
+"""In place of an axis: row-major as DMA brings it, with any outer axes across the partitions."""
 
 _WIDE_ENOUGH = 8  # an inner axis this long is taken to be the one that work runs along
 
@@ -38,10 +42,6 @@ class Split(Enum):
     FEATURES = auto()
 
 
-def ceil_div(a: int, b: int) -> int:
-    return -(-a // b)
-
-
 def cut(total: int, most: int) -> list[int]:
     """`total` in pieces of `most`, and a last one of what remains."""
     return [most] * (total // most) + [total % most] * (total % most > 0)
@@ -62,26 +62,31 @@ def spans(sizes: list[int], within: Span = WHOLE) -> Iterator[tuple[Span, int]]:
         done += size
 
 
-def extent(tensor: Tensor, axis: int) -> int:
-    return tensor.shape[axis] if tensor.shape else 1
+def lanes(tensor: Tensor, axis: int, partitions: int) -> int:
+    """The features of a tensor that lies so: how many partitions it would fill, given enough."""
+    return min(tensor.elements, partitions) if axis == FLAT else tensor.shape[axis]
 
 
-def natural_axis(tensor: Tensor) -> int:
-    """The axis that DMA spreads a row-major tensor along. It cannot be the contiguous one."""
-    return 1 if len(tensor.shape) >= 3 else 0
+def needs_turn(tensor: Tensor, present: int, wanted: int) -> bool:
+    """Whether it takes a transpose to get from one layout to the other."""
+    if FLAT in (present, wanted):
+        return max(present, wanted) == len(tensor.shape) - 1 >= 0
+    return present != wanted
 
 
 def axis_after(operator: Operator, source: Tensor, axis: int) -> int:
     """Where `source`'s partition axis is in the output of an operator that keeps it there."""
     old, new = source.shape, operator.output.shape
-    if not old or not new:
-        return 0
+    if operator.kind is Kind.TRANSPOSE and operator.axes[-1] != len(old) - 1 and axis == FLAT:
+        axis = max(range(len(old) - 1), key=old.__getitem__)
+    if axis == FLAT or not new or (operator.kind is Kind.REDUCE and axis in operator.axes):
+        return FLAT
     if operator.kind is Kind.TRANSPOSE:
         return operator.axes.index(axis)
     if operator.kind is Kind.RESHAPE and old != new:
         return _reshaped(old, axis, new)
     if operator.kind is Kind.REDUCE and len(new) < len(old):
-        return min(axis - sum(gone < axis for gone in operator.axes), len(new) - 1)
+        return axis - sum(gone < axis for gone in operator.axes)
     if operator.kind is Kind.POINTWISE:
         return axis + len(new) - len(old)
     return min(axis, len(new) - 1)

@@ -18,9 +18,9 @@ from cyclebed.devices.neuron.mapper.layout import (
     Block,
     Span,
     Split,
-    ceil_div,
     cut,
     cut_evenly,
+    needs_turn,
     spans,
 )
 from cyclebed.devices.neuron.mapper.stages import Stage
@@ -28,6 +28,7 @@ from cyclebed.devices.neuron.mapper.step import Step
 from cyclebed.devices.neuron.mapper.tiler import Tiler
 from cyclebed.devices.neuron.program import Buffer
 from cyclebed.models.graph import Kind, Operator, Tensor
+from cyclebed.models.shapes import ceil_div
 
 
 @dataclass(frozen=True)
@@ -93,16 +94,10 @@ def map_product(tiler: Tiler, stage: Stage) -> None:
 
 
 def _this_cores_share(tiler: Tiler, product: Product) -> Product:
-    """Cores divide the larger of weights and activations, and each reads all of the other."""
-    tiler.split = Split.COLUMNS
+    """Cores divide either the weights or the activations, and each reads all of the other."""
     if product.items > 1:
         return replace(product, items=tiler.share(product.items))
-    weights = product.stationary.elements * tiler.options.precision.weight_bytes
-    if (
-        product.groups > 1
-        or product.columns >= product.features
-        or not tiler.worth_exchanging(weights - tiler.share(weights))
-    ):
+    if product.groups > 1 or product.columns >= product.features or not tiler.split_weights:
         return replace(product, columns=tiler.share(product.columns))
     tiler.split = Split.FEATURES
     return replace(product, features=tiler.share(product.features))
@@ -173,7 +168,11 @@ class _ProductMapper:
         tiles = len(self._widths)
         inputs = self._input_bytes(product.features) * product.columns
         value, axis = self._tiler.place(product.moving)
-        at_hand = value and axis == product.moving_axis and inputs <= self._room_bytes / 2
+        at_hand = (
+            value
+            and not needs_turn(product.moving, axis, product.moving_axis)
+            and inputs <= self._room_bytes / 2
+        )
         passes = 1 if at_hand or product.groups > 1 else ceil_div(tiles, staying.group_tiles)
         inputs_again = (passes - 1) * inputs
         weights_again = (

@@ -6,9 +6,9 @@ from math import prod
 from cyclebed.devices.neuron.instructions import ITEM_BYTES, Form, GpSimd, Scalar, Vector
 from cyclebed.devices.neuron.mapper.chain import Chain
 from cyclebed.devices.neuron.mapper.layout import (
+    FLAT,
     Block,
     Span,
-    Split,
     axis_after,
     cut,
     cut_evenly,
@@ -61,7 +61,6 @@ def normalise(step: Step, source: Sequence[Buffer], n: int, target: Buffer) -> I
 
 
 def map_rows(tiler: Tiler, stage: Stage) -> None:
-    tiler.split = Split.COLUMNS
     _RowMapper(tiler, stage).emit()
 
 
@@ -74,8 +73,12 @@ class _RowMapper:
         self._length = prod(source.shape[index] for index in anchor.axes)
         self._axis: int | None = None
         """What the input must be transposed to, if anything."""
-        if axis in anchor.axes and self._length > source.shape[axis]:
-            # Each partition covers its own part. Combining their results is next to nothing.
+        # Where rows are spread over partitions, each covers its own part. Combining their results
+        # is next to nothing.
+        if axis == FLAT:
+            idle = tiler.partitions // (source.elements // self._length)
+            self._length //= max(1, min(idle, self._length // tiler.partitions))
+        elif axis in anchor.axes and self._length > source.shape[axis]:
             self._length //= source.shape[axis]
         elif axis in anchor.axes:
             self._axis = axis - 1 if axis else 1

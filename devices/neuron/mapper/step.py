@@ -5,11 +5,12 @@ from math import ceil
 from types import TracebackType
 
 from cyclebed.devices.neuron.instructions import Form, Transpose, Vector
-from cyclebed.devices.neuron.mapper.layout import Block, Span, ceil_div, cut
+from cyclebed.devices.neuron.mapper.layout import FLAT, Block, Span, cut, needs_turn
 from cyclebed.devices.neuron.mapper.residency import LOAD_QUEUE, Piece, Value
 from cyclebed.devices.neuron.mapper.tiler import Tiler
 from cyclebed.devices.neuron.program import Buffer
 from cyclebed.models.graph import DTYPE_BYTES, Tensor
+from cyclebed.models.shapes import ceil_div
 
 
 class Step:
@@ -40,7 +41,7 @@ class Step:
             piece.pins -= 1
         if self._final:
             for value, start in self._reached.items():
-                if value.uses[0] == self.tiler.position:
+                if value in self.tiler.spent:
                     self._residency.drop_before(value, start)
 
     def scratch(self, partition_bytes: int) -> Buffer:
@@ -69,8 +70,8 @@ class Step:
         value, present_axis = tiler.place(tensor)
         if value:
             self._reached[value] = min(span.start, self._reached.get(value, 1.0))
-        if axis is None or axis == present_axis:
-            return self._bring(tensor, span, block, whole)
+        if axis is None or not needs_turn(tensor, present_axis, axis):
+            return self._bring(tensor, span, block, whole, strided=axis not in (None, FLAT))
 
         # The block passes through in parts, so that only its transposed copy takes much room.
         target = self.scratch(tiler.slabs(block.features) * block.columns * tiler.item_bytes)
@@ -99,11 +100,13 @@ class Step:
             yield bank, count * height
             tiler.banks.give_back(bank)
 
-    def _bring(self, tensor: Tensor, span: Span, block: Block, whole: bool) -> list[Buffer]:
+    def _bring(
+        self, tensor: Tensor, span: Span, block: Block, whole: bool, *, strided: bool = False
+    ) -> list[Buffer]:
         tiler = self.tiler
         value = tiler.place(tensor).value
         if value is None:
-            return [self._load_external(tensor, block)]
+            return [self._load_external(tensor, block, strided)]
 
         pieces = value.overlapping(span)
         # The cores of a pair share HBM but not SBUF. They run the same program in step, so this
@@ -133,12 +136,12 @@ class Step:
             tiler.program.dma(work, sources, buffers[-1], LOAD_QUEUE)
         return buffers
 
-    def _load_external(self, tensor: Tensor, block: Block) -> Buffer:
+    def _load_external(self, tensor: Tensor, block: Block, strided: bool) -> Buffer:
         tiler = self.tiler
         if tensor.constant:
             work = tiler.transfer(block, tiler.options.precision.weight_bytes)
         else:
-            work = tiler.transfer(block, DTYPE_BYTES[tensor.dtype], row_major=True)
+            work = tiler.transfer(block, DTYPE_BYTES[tensor.dtype], strided=strided)
         # DMA casts on the way, so in SBUF the block has the size of an activation.
         buffer = self.scratch(tiler.slabs(block.features) * block.columns * tiler.item_bytes)
         tiler.program.dma(work, (), buffer, LOAD_QUEUE)

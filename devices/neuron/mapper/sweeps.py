@@ -5,13 +5,21 @@ from math import ceil, prod
 
 from cyclebed.devices.neuron.instructions import Form, GpSimd, Vector
 from cyclebed.devices.neuron.mapper.chain import Chain
-from cyclebed.devices.neuron.mapper.layout import Block, Span, axis_after, cut_evenly, extent
+from cyclebed.devices.neuron.mapper.layout import (
+    FLAT,
+    Block,
+    Span,
+    axis_after,
+    cut_evenly,
+    lanes,
+    needs_turn,
+)
 from cyclebed.devices.neuron.mapper.residency import LOAD_QUEUE, STORE_QUEUE
 from cyclebed.devices.neuron.mapper.stages import Stage
 from cyclebed.devices.neuron.mapper.step import Step
 from cyclebed.devices.neuron.mapper.tiler import Tiler
 from cyclebed.devices.neuron.program import Buffer, Space
-from cyclebed.models.graph import DTYPE_BYTES, Operator, Tensor
+from cyclebed.models.graph import DTYPE_BYTES, Kind, Operator, Tensor
 
 Kernel = Callable[[Sequence[Buffer], Block, Buffer], None]
 """Emits the anchor's own instructions for a block: (inputs, block, target)."""
@@ -51,7 +59,7 @@ def map_general(tiler: Tiler, stage: Stage) -> None:
     """Work for GpSimd: the time that the user gave, or else one pass over the data."""
     anchor, costs = stage.anchor, tiler.options.op_costs_ps
     given_ps = costs.get(anchor.name, costs.get(anchor.function))
-    passes = max(1.0, sum(tensor.elements for tensor in anchor.inputs) / anchor.output.elements)
+    passes = max(1.0, sum(_shares(anchor, anchor.inputs)))
 
     def kernel(inputs: Sequence[Buffer], block: Block, target: Buffer) -> None:
         n = ceil(tiler.slabs(block.features) * block.columns * passes)
@@ -69,11 +77,10 @@ def map_lookup(tiler: Tiler, stage: Stage) -> None:
         map_general(tiler, stage)
         return
     row_shape = table.shape[anchor.axes[0] + 1 :]
-    axis = max(0, len(anchor.output.shape) - len(row_shape) - 1)
-    chain = Chain(tiler, stage.operators[1:], anchor.output, axis)
+    chain = Chain(tiler, stage.operators[1:], anchor.output, FLAT)
     bytes_each = (2 + chain.scratch_tiles) * tiler.item_bytes + chain.bytes_each
     lengths = cut_evenly(prod(row_shape), int(tiler.step_bytes / bytes_each))
-    blocks = list(tiler.row_tiles(anchor.output.elements // prod(row_shape), lengths))
+    blocks = tiler.row_tiles(anchor.output.elements // prod(row_shape), lengths)
     value = tiler.declare(stage.output, chain.axis)
     with chain:
         for span, block in blocks:
@@ -94,25 +101,31 @@ def map_lookup(tiler: Tiler, stage: Stage) -> None:
 def map_output(tiler: Tiler, stage: Stage) -> None:
     """Write a result row-major, which needs its last axis along the free one."""
     (tensor,) = stage.anchor.inputs
-    axis, length = tiler.place(tensor).axis, extent(tensor, -1)
+    axis, length = tiler.place(tensor).axis, prod(tensor.shape[-1:])
     bytes_each = 2 * tiler.item_bytes
     wanted = None
-    if axis == len(tensor.shape) - 1 and tensor.elements > length:
-        wanted = axis - 1
+    if needs_turn(tensor, axis, FLAT) and tensor.elements > length:
+        wanted = FLAT
         lengths = cut_evenly(length, tiler.step_bytes // bytes_each)
         # Short rows are stacked, so that each partition has a long run of consecutive ones.
         stacked = max(1, min(tiler.block_bytes, tiler.step_bytes) // (length * bytes_each))
         blocks = tiler.row_tiles(tensor.elements // length, lengths, stacked)
     else:
         tiler.divide_as(tensor)
-        features = extent(tensor, axis)
-        blocks = tiler.blocks(Block(features, tensor.elements // features), bytes_each)
+        features = lanes(tensor, axis, tiler.partitions)
+        blocks = tiler.blocks(Block(features, ceil(tensor.elements / features)), bytes_each)
     for span, block in blocks:
         with Step(tiler) as step:
             source = step.fetch(tensor, span, block, wanted)
-            contiguous = block.columns == 1 or wanted is not None
-            work = tiler.transfer(block, DTYPE_BYTES[tensor.dtype], row_major=not contiguous)
+            strided = wanted is None and axis != FLAT and block.columns > 1
+            work = tiler.transfer(block, DTYPE_BYTES[tensor.dtype], strided=strided)
             tiler.program.dma(work, source, Buffer(Space.HBM), STORE_QUEUE)
+
+
+def _shares(operator: Operator, inputs: Sequence[Tensor]) -> list[float]:
+    """How much of each input is read for one element of the output."""
+    shares = [tensor.elements / operator.output.elements for tensor in inputs]
+    return [min(share, 1) for share in shares] if operator.kind is Kind.GATHER else shares
 
 
 def _main_input(operator: Operator) -> Tensor:
@@ -141,10 +154,10 @@ def _sweep(
     output = stage.anchor.output
     tiler.divide_as(_main_input(stage.anchor))
     value = tiler.declare(stage.output, chain.axis)
-    shares = [tensor.elements / output.elements for tensor in inputs]
+    shares = _shares(stage.anchor, inputs)
     copies = sum(shares) + 1 + bool(chain and kernel) + chain.scratch_tiles
-    features = extent(output, axis)
-    whole = Block(features, output.elements // features)
+    features = lanes(output, axis, tiler.partitions)
+    whole = Block(features, ceil(output.elements / features))
     with chain:
         for span, block in tiler.blocks(whole, copies * tiler.item_bytes + chain.bytes_each):
             with Step(tiler) as step:

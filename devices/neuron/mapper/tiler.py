@@ -1,19 +1,18 @@
 """The state that all stages are mapped with: the program, the memories and each tensor's place."""
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from cyclebed.devices.figures import Spec
 from cyclebed.devices.neuron.instructions import ITEM_BYTES, Dma, Matmul, Transpose
 from cyclebed.devices.neuron.mapper.layout import (
+    FLAT,
     Block,
     Span,
     Split,
-    ceil_div,
     cut,
     cut_evenly,
-    natural_axis,
     spans,
 )
 from cyclebed.devices.neuron.mapper.pool import Banks, Pool
@@ -22,10 +21,7 @@ from cyclebed.devices.neuron.options import Options
 from cyclebed.devices.neuron.program import Buffer, Program
 from cyclebed.devices.neuron.schema import PSUM_ITEM_BYTES
 from cyclebed.models.graph import Tensor
-from cyclebed.sim.units import SECOND
-
-# A store and a load, in and out of the stage, each about as long again as its start-up.
-_EXCHANGE_STARTUPS = 8
+from cyclebed.models.shapes import ceil_div
 
 
 class Place(NamedTuple):
@@ -38,10 +34,12 @@ class Place(NamedTuple):
 class Tiler:
     """Sizes here are bytes in each partition, and counts are one physical core's share."""
 
-    def __init__(self, spec: Spec, options: Options, merge: bool) -> None:
+    def __init__(self, spec: Spec, options: Options, *, merge: bool, split_weights: bool) -> None:
         self.spec = spec
         self.options = options
         self.program = Program()
+        self.split_weights = split_weights
+        """Whether paired cores divide a product's weights, where those outweigh its activations."""
         self._merge = merge
 
         self.partitions = spec.whole("core.partitions")
@@ -64,12 +62,20 @@ class Tiler:
         self.places: dict[str, Place] = {}
         self.position = 0
         """Of the stage being mapped."""
+        self.spent: set[Value] = set()
+        """The inputs that it reads in one sweep, and nothing reads later."""
         self.split = Split.COLUMNS
         """How the cores divide the stage being mapped."""
         self.uses: dict[str, list[int]] = {}
 
     def place(self, tensor: Tensor) -> Place:
-        return self.places.get(tensor.name) or Place(None, natural_axis(tensor))
+        return self.places.get(tensor.name) or Place(None, FLAT)
+
+    def begin(self, position: int, label: int, inputs: Sequence[Tensor]) -> None:
+        """Start on a stage."""
+        self.position, self.program.label, self.split = position, label, Split.COLUMNS
+        reads = Counter(value for tensor in inputs if (value := self.place(tensor).value))
+        self.spent = {v for v, times in reads.items() if times == 1 and v.uses[:1] == [position]}
 
     def declare(self, tensor: Tensor, axis: int) -> Value:
         """Begin the current stage's output."""
@@ -85,21 +91,15 @@ class Tiler:
     def share(self, count: int) -> int:
         return ceil_div(count, self.options.lnc)
 
-    def worth_exchanging(self, saved_bytes: float) -> bool:
-        """Whether loading that much less repays passing a result to the other core through HBM."""
-        spec = self.spec
-        saved_ps = saved_bytes * SECOND / (spec["dma.engines"] * spec["dma.engine_bandwidth"])
-        return saved_ps > _EXCHANGE_STARTUPS * spec["dma.startup"]
-
     def slabs(self, features: int) -> int:
         return ceil_div(features, self.partitions)
 
-    def transfer(self, block: Block, item_bytes: int, *, row_major: bool = False) -> Dma:
-        """Moving a block. The compiler packs its own data; users' tensors are row-major."""
+    def transfer(self, block: Block, item_bytes: int, *, strided: bool = False) -> Dma:
+        """Moving a block. A partition's slabs are contiguous in HBM, unless it is `strided`."""
         row_bytes = block.columns * item_bytes
         partition_bytes = self.slabs(block.features) * row_bytes
         partitions = min(block.features, self.partitions)
-        run_bytes = row_bytes if row_major else partition_bytes
+        run_bytes = row_bytes if strided else partition_bytes
         return Dma(block.features * row_bytes, partitions, partition_bytes, run_bytes)
 
     def load_weights(self, work: Dma, partition_bytes: int) -> Buffer:
@@ -133,7 +133,6 @@ class Tiler:
         self, rows: int, lengths: list[int], slabs: int = 1
     ) -> Iterator[tuple[Span, Block]]:
         """Cut a tensor whose rows lie across the partitions, each row into `lengths`."""
-        self.split = Split.COLUMNS
         for span, height in spans(cut(self.share(rows), slabs * self.partitions)):
             for length in lengths:
                 yield span, Block(height, length)
