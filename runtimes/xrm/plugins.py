@@ -107,9 +107,11 @@ def load_plugin(machine: Machine, name: str, plugin: Any) -> None:
 
 def _status(result: int) -> IntEnum:
     """A plugin is free to return codes of its own."""
-    kind: Any = IntEnum("PluginStatus", {"PLUGIN_ERROR": result})
-    status: IntEnum = kind(result)
-    return status
+
+    class PluginStatus(IntEnum):
+        PLUGIN_ERROR = result
+
+    return PluginStatus.PLUGIN_ERROR
 
 
 def _video_spec(machine: Machine) -> Spec:
