@@ -19,6 +19,8 @@ lint: $(INSTALLED)-dev
 
 benchmark: $(INSTALLED)
 	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.xrm_speed
+	$(BIN)/python -m benchmarks.transcode_speed
 	$(BIN)/python -m benchmarks.accuracy
 
 $(INSTALLED): pyproject.toml constraints.txt

@@ -3,10 +3,12 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from cyclebed.reports import words
 from cyclebed.reports.resources import busiest, by_kind
 from cyclebed.sim.units import significant
 
-_ENOUGH_FOR_P99 = 1000  # leaves ten samples above it
+_ENOUGH_IN_A_TAIL = 10
+_ENOUGH_FOR_P99 = 100 * _ENOUGH_IN_A_TAIL
 _WORTH_SAYING = 0.1
 
 
@@ -17,19 +19,39 @@ def findings(document: Mapping[str, Any]) -> list[dict[str, str]]:
 
 def _of_workloads(document: Mapping[str, Any]) -> Iterator[tuple[str, str, str]]:
     for name, workload in document["workloads"].items():
-        if workload["overloaded"]:
+        if workload["overloaded"] and "ladders" in workload:
+            text = f"{name} is overloaded: {workload['waiting']:,} streams were left waiting."
+            yield "overloaded", name, text
+        elif workload["overloaded"]:
             text = (
                 f"{name} is overloaded: its queue grew for as long as requests came. It served "
                 f"{significant(workload['throughput_per_s'])} a second, and a longer run "
                 "would show higher latencies."
             )
             yield "overloaded", name, text
-            if (idle := _share_off_core(workload["breakdown_ms"])) > _WORTH_SAYING:
+            if (
+                "core_wait" in workload["breakdown_ms"]
+                and (idle := _share_off_core(workload["breakdown_ms"])) > _WORTH_SAYING
+            ):
                 text = (
                     f"Meanwhile its cores stood idle for {idle:.0%} of each batch, during copies "
                     "and the launch. More workers_per_core would fill that time."
                 )
                 yield "idle_cores", name, text
+        if workload["rejected"] and "ladders" in workload:
+            fragmented = workload["rejected_by_fragmentation"]
+            text = f"{name} rejected {workload['rejected']:,} streams: {words.shortages(workload)}."
+            text += f" For {fragmented:,} of them, the devices together had room." * bool(
+                fragmented
+            )
+            yield "rejections", name, text
+        bound = workload["slo"].get("rejected", {}).get("bound_share")
+        if bound and workload["offered"] * bound < _ENOUGH_IN_A_TAIL:
+            text = (
+                f"{name} had only {workload['offered']:,} streams, too few to tell whether "
+                f"{words.percent(bound)} are rejected in the long run."
+            )
+            yield "few_samples", name, text
         percentiles = [bound for bound in workload["slo"] if bound.startswith("p")]
         if percentiles and 0 < workload["completed"] < _ENOUGH_FOR_P99:
             count = workload["completed"]

@@ -8,9 +8,11 @@ from markupsafe import Markup
 from matplotlib.figure import Figure
 
 from cyclebed.reports import plots, timelines, words
+from cyclebed.reports.metrics import Requests
 from cyclebed.reports.recording import Recording
 from cyclebed.reports.resources import by_kind, in_use
 from cyclebed.sim import units
+from cyclebed.sim.requests import Status
 
 
 def render(summary: Mapping[str, Any], recording: Recording) -> str:
@@ -29,6 +31,8 @@ def render(summary: Mapping[str, Any], recording: Recording) -> str:
         "amount": units.format_count,
     }
     is_profile = "operators" in summary
+    resources = summary["resources"]
+    used = in_use(resources)
     with plots.style():
         inside = timelines.Inside(recording) if recording.instructions else None
         has_history = bool(recording.history.by_resource) and not is_profile
@@ -37,12 +41,14 @@ def render(summary: Mapping[str, Any], recording: Recording) -> str:
             is_profile=is_profile,
             words=words,
             heat_rows=plots.HEAT_ROWS,
-            kinds=by_kind(summary["resources"]),
-            in_use=in_use(summary["resources"]),
-            latency_plots={
-                each.name: _inline(plots.latency(each))
+            kinds=by_kind(resources),
+            resources_used=len(recording.history.by_resource),
+            compute_units=[
+                (name, resources[name]) for name in used if resources[name]["kind"] == "cu"
+            ],
+            workload_plots={
+                each.name: _inline(None if is_profile else _workload_plot(each, recording))
                 for each in recording.requests
-                if summary["workloads"][each.name]["completed"] and not is_profile
             },
             heat_map=_inline(plots.utilization(recording) if has_history else None),
             calls=_inline(timelines.calls(recording)),
@@ -50,6 +56,13 @@ def render(summary: Mapping[str, Any], recording: Recording) -> str:
             whole=_inline(inside.whole() if inside else None),
             close_up=_inline(inside.close_up() if inside else None),
         )
+
+
+def _workload_plot(requests: Requests, recording: Recording) -> Figure | None:
+    series = recording.series[requests.name]
+    if series.by_resource:
+        return plots.levels(series, recording.warmup_ps) if recording.now_ps else None
+    return plots.latency(requests) if requests.having(Status.COMPLETED).any() else None
 
 
 def _inline(figure: Figure | None) -> Markup:

@@ -41,6 +41,9 @@ class Requests:
     status: NDArray[np.int8]
     machine: NDArray[np.object_]
     batch: NDArray[np.int64]
+    labels: dict[str, NDArray[np.object_]]
+    own_metrics: dict[str, Any]
+    """Those that this kind of workload adds, or replaces."""
 
     @classmethod
     def of(cls, log: RequestLog, recorder: Recorder) -> "Requests":
@@ -53,6 +56,8 @@ class Requests:
             log.name, log.stages, dict(log.slo_ps),
             recorder.warmup_ps, recorder.clock.now, recorder.has_duration,
             np.array(log.arrival_ps), marks_ps[rows], status[rows], machine[rows], rows,
+            {name: np.array(texts, dtype=object) for name, texts in log.labels.items()},
+            log.summarise(),
         )  # fmt: skip
 
     @property
@@ -76,9 +81,7 @@ class Requests:
         completed = self.having(Status.COMPLETED)
         latency_ms, count = self.latency_ps[completed] / MS, int(completed.sum())
         stage_ms = self.stage_ps[completed].mean(axis=0) / MS if count else ()
-        slo = self._slo()
-        overloaded = self._backlog_grows()
-        return {
+        summary: dict[str, Any] = {
             "offered": int(self.measured.sum()),
             "completed": count,
             "rejected": int(self.having(Status.REJECTED).sum()),
@@ -90,10 +93,11 @@ class Requests:
             },
             "breakdown_ms": dict(zip(self.stages, map(float, stage_ms), strict=False)),
             "mean_batch": count / len(np.unique(self.batch[completed])) if count else None,
-            "overloaded": overloaded,
-            "slo": slo,
-            "slo_met": all(b["met"] for b in slo.values()) and not overloaded if slo else None,
-        }
+            "overloaded": self._backlog_grows(),
+            "slo": self._slo(),
+        } | self.own_metrics
+        met = all(bound["met"] for bound in summary["slo"].values()) and not summary["overloaded"]
+        return summary | {"slo_met": met if summary["slo"] else None}
 
     def _throughput_per_s(self) -> float:
         """Counted by when requests end: under overload, many of them arrived in the warm-up."""

@@ -12,6 +12,7 @@ from matplotlib.ticker import PercentFormatter
 
 from cyclebed.reports.metrics import Requests, statistic
 from cyclebed.reports.recording import Recording
+from cyclebed.reports.resources import History
 from cyclebed.sim.requests import Status
 from cyclebed.sim.units import MS, SECOND, US, format_time
 
@@ -19,7 +20,7 @@ WIDTH_IN = 9.6
 BLUE, ORANGE, RED, GREY = "#2f6db5", "#d9822b", "#c0392b", "#5b6673"
 PALETTE = (BLUE, ORANGE, "#3a9b6f", "#9b5fb5", "#c9ab2b", "#4aa7c0", "#c7607c", "#8a7358")
 
-HEAT_ROWS = 40
+HEAT_ROWS = 52
 _HISTOGRAM_BINS, _INTERVALS = 50, 40
 
 
@@ -111,6 +112,20 @@ def utilization(recording: Recording) -> Figure:
     figure.colorbar(
         image, scale, orientation="horizontal", format=PercentFormatter(1), ticks=[0, 0.5, 1]
     )
+    return figure
+
+
+def levels(history: History, warmup_ps: int) -> Figure:
+    """A workload's quantities over the run."""
+    figure = Figure((WIDTH_IN, 2.3))
+    figure.subplots_adjust(left=0.075, right=0.98, bottom=0.2, top=0.95)
+    axes = figure.subplots()
+    unit_ps, unit = time_unit(history.edges_ps[-1])
+    for values, colour in zip(history.by_resource.values(), PALETTE, strict=False):
+        axes.stairs(values, history.edges_ps / unit_ps, fill=True, color=colour, alpha=0.75)
+    axes.axvspan(0, warmup_ps / unit_ps, color=GREY, alpha=0.12, linewidth=0)
+    axes.set(xlim=(0, history.edges_ps[-1] / unit_ps), xlabel=f"time ({unit})")
+    axes.set_ylabel(", ".join(history.by_resource))
     return figure
 
 

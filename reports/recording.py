@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from cyclebed.reports.metrics import Requests
-from cyclebed.reports.resources import History, in_use
+from cyclebed.reports.resources import History, describe, in_use
 from cyclebed.sim.recorder import Recorder, Span
 
 
@@ -15,6 +15,8 @@ class Recording:
     requests: list[Requests]
     resources: dict[str, dict[str, Any]]
     history: History
+    series: dict[str, History]
+    """For each workload, its quantities over time."""
     spans: list[Span]
     instructions: list[Span]
 
@@ -22,17 +24,23 @@ class Recording:
     def of(cls, recorder: Recorder) -> "Recording":
         recorder.settle()
         warmup_ps, now_ps = recorder.warmup_ps, recorder.clock.now
-        resources = {
-            # Rounding a transfer to whole picoseconds can leave a full link a hair above 1.
-            name: {"kind": meter.kind, "utilization": round(meter.utilization(), 6)}
-            for name, meter in recorder.meters.items()
-        }
+        # Some parts are made only when first used, so each machine's are gathered here.
+        by_machine: dict[tuple[str, ...], list[str]] = {}
+        for name in recorder.meters:
+            by_machine.setdefault(tuple(name.split("/")[:2]), []).append(name)
+        meters = {name: recorder.meters[name] for names in by_machine.values() for name in names}
+        resources = {name: describe(meter) for name, meter in meters.items()}
+        timed = [name for name in in_use(resources) if meters[name].kind != "soft_kernel"]
         return cls(
             warmup_ps,
             now_ps,
             [Requests.of(log, recorder) for log in recorder.requests.values()],
             resources,
-            History.of({name: recorder.meters[name] for name in in_use(resources)}, now_ps),
+            History.of({name: meters[name] for name in timed}, now_ps),
+            {
+                name: History.of_levels(log.series, now_ps)
+                for name, log in recorder.requests.items()
+            },
             list(recorder.spans),
             list(recorder.details),
         )

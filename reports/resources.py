@@ -3,11 +3,12 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from cyclebed.sim.meter import Floats, Meter, bin_width_ps
+from cyclebed.sim.meter import Floats, Level, Meter, Tally, bin_width_ps
 
 LABELS = {
     "core": "NeuronCore",
@@ -16,72 +17,116 @@ LABELS = {
     "scalar": "Scalar engine",
     "gpsimd": "GpSimd engine",
     "dma": "DMA engines",
+    "cu": "{} CU",
+    "soft_kernel": "{}",
     "hbm": "HBM bandwidth",
+    "ddr": "DDR bandwidth",
+    "sram": "On-chip RAM bandwidth",
     "pcie_in": "PCIe to device",
     "pcie_out": "PCIe to host",
     "copy": "Copies in HBM",
+    "daemon": "XRM daemon",
     "cpu": "Host CPU",
     "memory": "Host memory bandwidth",
 }
 """For each kind of resource, in the order in which reports show them."""
 
+_SATURATED = 0.9
+
 
 @dataclass(frozen=True)
 class History:
-    """Utilization over time, from time 0."""
+    """Utilization, or any other level, over time from time 0."""
 
     edges_ps: Floats
     by_resource: dict[str, Floats]
 
     @classmethod
     def of(cls, meters: Mapping[str, Meter], now_ps: int) -> "History":
-        edges_ps = np.append(np.arange(0, now_ps, bin_width_ps(now_ps), dtype=np.float64), now_ps)
-        widths_ps = np.diff(edges_ps)
-        return cls(
-            edges_ps,
-            {
-                name: meter.binned()[: len(widths_ps)] / (widths_ps * meter.capacity)
-                for name, meter in meters.items()
-            },
+        return cls._of({name: (meter, meter.capacity) for name, meter in meters.items()}, now_ps)
+
+    @classmethod
+    def of_levels(cls, levels: Mapping[str, Level], now_ps: int) -> "History":
+        for level in levels.values():
+            level.change(0)
+        return cls._of({name: (level, 1) for name, level in levels.items()}, now_ps)
+
+    @classmethod
+    def _of(cls, tallies: Mapping[str, tuple[Tally, float]], now_ps: int) -> "History":
+        edges_ps = np.append(
+            np.arange(0.0, float(now_ps), float(bin_width_ps(now_ps))), float(now_ps)
         )
+        widths_ps = np.diff(edges_ps)
+        means = {
+            name: tally.binned()[: len(widths_ps)] / (widths_ps * capacity)
+            for name, (tally, capacity) in tallies.items()
+        }
+        return cls(edges_ps, means)
+
+
+def describe(meter: Meter) -> dict[str, Any]:
+    # Rounding a transfer to whole picoseconds can leave a full link a hair above 1.
+    entry: dict[str, Any] = {"kind": meter.kind, "utilization": round(meter.utilization(), 6)}
+    if meter.reserved:
+        entry |= {
+            "kernel": meter.label,
+            "reserved": round(meter.reserved.mean() / meter.capacity, 6),
+        }
+    return entry
 
 
 class KindUse(NamedTuple):
     """The resources of one kind in one group, leaving out those on idle cores and chips."""
 
     kind: str
+    label: str
     number: int
     mean: float
     most: float
-
-    @property
-    def label(self) -> str:
-        return LABELS.get(self.kind, self.kind)
+    reserved: float | None
+    """The mean, for what can be reserved."""
 
 
 def in_use(resources: Mapping[str, Mapping[str, Any]]) -> list[str]:
-    """The resources that did any work, and the engines of the cores that did."""
+    """Those that did any work, with the engines of such cores and all CUs of such kernels."""
 
-    def worked(name: str) -> bool:
-        return name in resources and resources[name]["utilization"] > 0
+    def worked(entry: Mapping[str, Any] | None) -> bool:
+        return bool(entry and (entry["utilization"] or entry.get("reserved")))
 
-    return [name for name in resources if worked(name) or worked(name.rpartition("/")[0])]
+    def kernel(name: str) -> tuple[str, str | None]:
+        return name.partition("/")[0], resources[name].get("kernel")
+
+    kernels = {
+        kernel(name) for name, entry in resources.items() if "kernel" in entry and worked(entry)
+    }
+    return [
+        name
+        for name, entry in resources.items()
+        if worked(entry)
+        or worked(resources.get(name.rpartition("/")[0]))
+        or kernel(name) in kernels
+    ]
 
 
 def by_kind(resources: Mapping[str, Mapping[str, Any]]) -> dict[str, list[KindUse]]:
-    """For each group of machines, its kinds of resource."""
-    groups: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    """For each group of machines, its kinds of resource. Each kernel's CUs are a kind."""
+    groups: dict[str, dict[tuple[str, str], list[Mapping[str, Any]]]] = defaultdict(
+        lambda: defaultdict(list)
+    )
     for name in in_use(resources):
-        groups[name.partition("/")[0]][resources[name]["kind"]].append(
-            resources[name]["utilization"]
-        )
+        entry = resources[name]
+        label = LABELS.get(entry["kind"], entry["kind"]).format(entry.get("kernel"))
+        groups[name.partition("/")[0]][entry["kind"], label].append(entry)
     return {
-        group: [
-            KindUse(kind, len(kinds[kind]), sum(kinds[kind]) / len(kinds[kind]), max(kinds[kind]))
-            for kind in sorted(kinds, key=rank)
-        ]
+        group: [_use(*key, kinds[key]) for key in sorted(kinds, key=lambda key: rank(key[0]))]
         for group, kinds in groups.items()
     }
+
+
+def _use(kind: str, label: str, entries: list[Mapping[str, Any]]) -> KindUse:
+    shares = [entry["utilization"] for entry in entries]
+    reserved = fmean(entry["reserved"] for entry in entries) if "reserved" in entries[0] else None
+    return KindUse(kind, label, len(entries), fmean(shares), max(shares), reserved)
 
 
 def rank(kind: str) -> int:
@@ -92,10 +137,13 @@ def busiest(kinds: list[KindUse]) -> KindUse | None:
     """The part that works hardest. A core is left out, as the sum of its parts."""
     skipped = ("core", "dma") if hbm_holds_up_dma(kinds) else ("core",)
     parts = [use for use in kinds if use.kind not in skipped and use.most]
+    # A CU also counts as busy while it waits for a bank.
+    if banks := [use for use in parts if use.kind in ("hbm", "ddr") and use.most > _SATURATED]:
+        parts = banks
     return max(parts, key=lambda use: use.most, default=None)
 
 
 def hbm_holds_up_dma(kinds: list[KindUse]) -> bool:
     """DMA engines count as busy while a saturated stack keeps them waiting."""
     most = {use.kind: use.most for use in kinds}
-    return most.get("hbm", 0) > 0.9 * most.get("dma", 1)
+    return most.get("hbm", 0) > _SATURATED * most.get("dma", 1)

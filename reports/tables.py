@@ -40,6 +40,7 @@ def utilization(resources: Mapping[str, Mapping[str, Any]]) -> Columns:
         "resource": np.array(list(resources), dtype=object),
         "kind": np.array([entry["kind"] for entry in resources.values()], dtype=object),
         "utilization": np.array([entry["utilization"] for entry in resources.values()]),
+        "reserved": np.array([entry.get("reserved", np.nan) for entry in resources.values()]),
     }
 
 
@@ -90,6 +91,7 @@ def _requests(each: Requests) -> Columns:
     columns |= {
         f"{stage}_ms": ps / MS for stage, ps in zip(each.stages, each.stage_ps.T, strict=True)
     }
+    columns |= each.labels
     return {name: column[rows] for name, column in columns.items()}
 
 
@@ -98,4 +100,4 @@ def _cells(column: NDArray[Any]) -> list[Any]:
         cells = column.astype(object)
         cells[np.isnan(column)] = ""
         return list(cells)
-    return list(column.tolist())
+    return ["" if cell != cell else cell for cell in column.tolist()]  # NaN is not itself

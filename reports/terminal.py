@@ -33,14 +33,7 @@ def print_run(out: Console, summary: Mapping[str, Any]) -> None:
         out.print()
         colour = "green" if workload["slo_met"] else "red"
         out.print(Text.assemble((name, "bold"), "  ", (words.verdict(workload), colour)))
-        latencies = (f"{key} {words.time_ms(ms)}" for key, ms in workload["latency_ms"].items())
-        rows = table("", "")
-        rows.add_row("  requests", words.counts(workload))
-        rows.add_row("  throughput", f"{significant(workload['throughput_per_s'])}/s")
-        if workload["completed"]:
-            rows.add_row("  latency", ", ".join(latencies))
-            rows.add_row("  spent in", _stages(workload["breakdown_ms"]))
-        out.print(rows)
+        (_print_streams if "ladders" in workload else _print_requests)(out, workload)
     _utilization(out, summary)
     _closing(out, summary)
 
@@ -82,6 +75,39 @@ def print_profile(out: Console, summary: Mapping[str, Any]) -> None:
     _closing(out, summary)
 
 
+def _print_requests(out: Console, workload: Mapping[str, Any]) -> None:
+    rows = table("", "")
+    rows.add_row("  requests", words.counts(workload))
+    rows.add_row("  throughput", f"{significant(workload['throughput_per_s'])}/s")
+    if workload["completed"]:
+        rows.add_row("  latency", words.statistics(workload["latency_ms"]))
+        rows.add_row("  spent in", _stages(workload["breakdown_ms"]))
+    out.print(rows)
+
+
+def _print_streams(out: Console, workload: Mapping[str, Any]) -> None:
+    running, rows = workload["streams_running"], table("", "")
+    rows.add_row("  streams", words.streams(workload))
+    rows.add_row(
+        "  running", f"{significant(running['mean'])} on average, {running['peak']:,} at most"
+    )
+    if workload["frames"]:
+        rows.add_row(
+            "  frames", f"{workload['frames']:,}, of which {workload['late_frames']:,} late"
+        )
+        rows.add_row("  frame latency", words.statistics(workload["frame_latency_ms"]))
+    if workload["stranded_share"] is not None:
+        rows.add_row("  stranded", f"{words.percent(workload['stranded_share'])} of capacity")
+    out.print(rows)
+    out.print()
+    rows = table("  ladder", "admitted", "rejected", "limit hit", right=("admitted", "rejected"))
+    for name, each in workload["ladders"].items():
+        rows.add_row(
+            f"  {name}", f"{each['admitted']:,}", f"{each['rejected']:,}", words.shortages(each)
+        )
+    out.print(rows)
+
+
 def _heading(out: Console, summary: Mapping[str, Any]) -> None:
     out.print(summary["scenario"]["name"], style="bold")
     out.print(words.setting(summary))
@@ -97,16 +123,15 @@ def _utilization(out: Console, summary: Mapping[str, Any]) -> None:
     full, empty = ("#", ".") if out.options.ascii_only else ("█", "░")
     for group, kinds in by_kind(summary["resources"]).items():
         out.print()
-        rows = table(
-            "utilization" if "operators" in summary else f"utilization of {group}",
-            "",
-            "mean",
-            right=("mean",),
-        )
+        reservable = any(use.reserved is not None for use in kinds)
+        figures = ("busy", "reserved") if reservable else ("mean",)
+        title = "utilization" if "operators" in summary else f"utilization of {group}"
+        rows = table(title, "", *figures, right=figures)
         for use in kinds:
             filled = round(use.mean * _BAR_WIDTH)
             bar = Text.assemble((full * filled, "blue"), (empty * (_BAR_WIDTH - filled), "dim"))
-            rows.add_row(f"  {use.label}", bar, words.percent(use.mean))
+            reserved = [] if use.reserved is None else [words.percent(use.reserved)]
+            rows.add_row(f"  {use.label}", bar, words.busy(use), *reserved)
         out.print(rows)
 
 

@@ -29,7 +29,9 @@ def calls(recording: Recording) -> Figure | None:
     else:
         start_ps, end_ps = recording.warmup_ps, recording.now_ps
     shown = _within(recording.spans, start_ps, end_ps)
-    tracks = sorted({span.track for span in shown})[:_MOST_TRACKS]
+    present = dict.fromkeys(span.track for span in shown)
+    hardware = [name for name in recording.resources if name in present]
+    tracks = list(dict.fromkeys([*hardware, *present]))[:_MOST_TRACKS]  # threads come last
     shown = [span for span in shown if span.track in tracks]
     if len(shown) > _MOST_BARS:  # spans are in the order of their ends
         end_ps = shown[_MOST_BARS].end_ps
@@ -100,7 +102,7 @@ class Inside:
 
 
 def _executions(recording: Recording) -> list[Span]:
-    cores = {name for name, entry in recording.resources.items() if entry["kind"] == "core"}
+    cores = {name for name, entry in recording.resources.items() if entry["kind"] in ("core", "cu")}
     return [span for span in recording.spans if span.track in cores]
 
 

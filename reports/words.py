@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from cyclebed.reports.resources import KindUse
 from cyclebed.sim.units import MS, format_time, significant
 
 _SUMMED = ("time_ms", "macs", "hbm_bytes")
@@ -46,14 +47,41 @@ def verdict(workload: Mapping[str, Any]) -> str:
     """Whether the SLO was met, with each bound."""
     if workload["slo_met"] is None:
         return ""
-    bounds = [
-        f"{name} {time_ms(each['value_ms'])} against {time_ms(each['bound_ms'])}"
-        if each["value_ms"] is not None
-        else f"too few requests completed for a {name} within {time_ms(each['bound_ms'])}"
-        for name, each in workload["slo"].items()
-    ]
+    bounds = [_bound(stage(name), each) for name, each in workload["slo"].items()]
     bounds += ["the queue was still growing"] * workload["overloaded"]
     return f"SLO {'met' if workload['slo_met'] else 'missed'}: {'; '.join(bounds)}"
+
+
+def _bound(name: str, bound: Mapping[str, Any]) -> str:
+    if "bound_share" in bound:
+        return f"{percent(bound['value_share'])} {name} against {percent(bound['bound_share'])}"
+    if bound["value_ms"] is None:
+        return f"too few completed for a {name} within {time_ms(bound['bound_ms'])}"
+    return f"{name} {time_ms(bound['value_ms'])} against {time_ms(bound['bound_ms'])}"
+
+
+def busy(use: KindUse) -> str:
+    """A soft kernel is only ever held: its work is done by a hardware CU."""
+    return "" if use.kind == "soft_kernel" else percent(use.mean)
+
+
+def streams(workload: Mapping[str, Any]) -> str:
+    waiting = f", {workload['waiting']:,} still waiting" * bool(workload["waiting"])
+    return (
+        f"{workload['admitted']:,} of {workload['offered']:,} admitted, {workload['rejected']:,} "
+        f"rejected ({percent(workload['rejected_share'])}){waiting}"
+    )
+
+
+def shortages(streams: Mapping[str, Any]) -> str:
+    """Why the streams of a workload, or of one of its ladders, were rejected."""
+    return ", ".join(
+        f"{count:,} for {name}" for name, count in streams["rejected_by_resource"].items()
+    )
+
+
+def statistics(values_ms: Mapping[str, float | None]) -> str:
+    return ", ".join(f"{name} {time_ms(ms)}" for name, ms in values_ms.items())
 
 
 def counts(workload: Mapping[str, Any]) -> str:

@@ -17,7 +17,8 @@ _EXPECTED = {
     "model_type": "a table",
     "model_attributes_type": "a table",
     "list_type": "a list",
-    "too_short": "at least one table in it",
+    "too_short": "at least one entry in it",
+    "float_type": "a number, without quotes",
 }
 
 
@@ -55,6 +56,8 @@ def _sentence(key: str, detail: ErrorDetails) -> str:
         return f"{key}: there is no choice {value!r}.{suggest(str(value), choices)}"
     if kind == "greater_than_equal":
         return f"{key}: {value!r} must be at least {context['ge']}."
+    if kind == "greater_than":
+        return f"{key}: {value!r} must be more than {context['gt']:g}."
     if kind == "less_than_equal":
         return f"{key}: {value!r} must be at most {context['le']}."
     if kind in _EXPECTED:
@@ -66,9 +69,10 @@ def _follow(root: type[BaseModel], loc: tuple[int | str, ...]) -> tuple[list[str
     """The keys on a path, without the labels of union members, and the table of the last key."""
     keys: list[str] = []
     table, candidates, in_mapping = root, [root], False
-    for part in map(str, loc):
+    for step in loc:
+        part = str(step)
         tagged = [each for each in candidates if len(candidates) > 1 and part in _kinds(each)]
-        if in_mapping:
+        if in_mapping or isinstance(step, int):
             keys.append(part)
             in_mapping = False
         elif tagged:
@@ -78,7 +82,7 @@ def _follow(root: type[BaseModel], loc: tuple[int | str, ...]) -> tuple[list[str
             table = candidates[0]
             annotation = field.annotation if (field := table.model_fields.get(part)) else None
             candidates = list(_tables(annotation))
-            in_mapping = getattr(annotation, "__origin__", None) in (dict, list)
+            in_mapping = getattr(annotation, "__origin__", None) is dict
     return keys, table
 
 

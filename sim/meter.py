@@ -23,8 +23,9 @@ def bin_width_ps(end_ps: int) -> int:
 class Tally:
     """Amounts, each spread evenly over an interval, which may reach into the future.
 
-    Adding only appends to a log. Now and then the part of the log that is past is folded into a
-    total and into bins, whose width doubles as the run grows.
+    Most are past and lie within the current bin, and are only summed. Others go to a log. Now and
+    then the part of the log that is past is folded into a total and into bins, whose width doubles
+    as the run grows.
     """
 
     def __init__(self, clock: Clock, warmup_ps: int) -> None:
@@ -34,12 +35,31 @@ class Tally:
         self._fold_at = _FOLD_EVERY
         self._total = 0.0
         self._width_ps = 1
+        self._sum = 0.0
+        self._sum_from = self._sum_until = 0
 
     def add(self, start_ps: int, end_ps: int, amount: float) -> None:
-        log = self._log
-        log.fromlist([start_ps, end_ps, amount])
-        if len(log) >= self._fold_at:
+        if self._sum_from <= start_ps < end_ps <= self._clock.now <= self._sum_until:
+            self._sum += amount
+            return
+        self._log.fromlist([start_ps, end_ps, amount])
+        if self._clock.now > self._sum_until:
+            self._restart_sum()
+        if len(self._log) >= self._fold_at:
             self._fold()
+
+    def _restart_sum(self) -> None:
+        """Log the sum, and begin one for the current bin, on this side of the warm-up's end."""
+        now, warmup_ps = self._clock.now, self._warmup_ps
+        if self._sum:
+            self._log.fromlist([self._sum_from, min(self._sum_until, now), self._sum])
+        width_ps = bin_width_ps(now)
+        start_ps = now - now % width_ps
+        self._sum, self._sum_from, self._sum_until = 0.0, start_ps, start_ps + width_ps
+        if now < warmup_ps:
+            self._sum_until = min(self._sum_until, warmup_ps)
+        else:
+            self._sum_from = max(start_ps, warmup_ps)
 
     def total(self) -> float:
         """The amount between the end of the warm-up and now."""
@@ -62,6 +82,8 @@ class Tally:
             self._width_ps *= 2
 
     def _fold(self) -> None:
+        if self._sum:
+            self._restart_sum()
         if not self._log:
             return
         self._widen()

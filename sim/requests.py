@@ -1,8 +1,11 @@
 """The life of every request of one workload, kept in columns."""
 
 from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from enum import IntEnum
+from typing import Any
+
+from cyclebed.sim.meter import Level
 
 
 class Status(IntEnum):
@@ -27,6 +30,12 @@ class RequestLog:
         """The scenario's workload that makes these requests."""
         self.slo_ps: dict[str, int] = {}
         """Bounds on latency, by statistic: `p99`, `mean`..."""
+        self.labels: dict[str, list[str]] = {}
+        """Further columns, with a text for each request."""
+        self.series: dict[str, Level] = {}
+        """Quantities to plot over time."""
+        self.summarise: Callable[[], dict[str, Any]] = dict
+        """Gives the metrics that this kind of workload adds to the usual ones, or replaces."""
         self.arrival_ps = array("d")
         self.outcome = array("q")
         """For each request its row in the columns below, or -1 while it is in flight."""
@@ -43,7 +52,7 @@ class RequestLog:
     def finish(
         self, requests: Iterable[int], machine: str, status: Status, marks_ps: list[float]
     ) -> None:
-        """Note how requests ended. `marks_ps` has the end of each stage."""
+        """Note how requests ended, or how far they are. `marks_ps` has the end of each stage."""
         row, outcome = len(self.machine), self.outcome
         for request in requests:
             outcome[request] = row

@@ -1,7 +1,8 @@
 """Seeded random streams, one for each source of randomness."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -18,8 +19,20 @@ class Streams:
         digest = hashlib.sha256(f"{self._seed}/{name}".encode()).digest()
         return np.random.default_rng(int.from_bytes(digest))
 
-    def exponential(self, name: str, mean_ps: float) -> Iterator[int]:
-        """Endless exponentially distributed times."""
+    def times(self, name: str, draw: Callable[["np.random.Generator", int], Any]) -> Iterator[int]:
+        """Endless times, from a function that draws that many."""
         generator = self.generator(name)
         while True:
-            yield from map(round, (generator.standard_exponential(_BLOCK) * mean_ps).tolist())
+            yield from map(round, draw(generator, _BLOCK).tolist())
+
+    def exponential(self, name: str, mean_ps: float) -> Iterator[int]:
+        return self.times(
+            name, lambda generator, size: generator.standard_exponential(size) * mean_ps
+        )
+
+    def choices(self, name: str, weights: Sequence[float]) -> Iterator[int]:
+        """Endless indices into `weights`."""
+        shares = np.array(weights) / sum(weights)
+        return self.times(
+            name, lambda generator, size: generator.choice(len(shares), size, p=shares)
+        )

@@ -13,6 +13,7 @@ NS, US, MS, SECOND = 10**3, 10**6, 10**9, 10**12
 _QUANTITY = re.compile(
     r"([-+]?(?:\d[\d_]{0,30}\.?\d{0,30}|\.\d{1,30})(?:[eE][-+]?\d{1,2})?)\s*(.*)"
 )
+_RANGE = re.compile(r"\s*(\d{1,9})\s*(?:-\s*(\d{1,9})\s*)?")
 
 
 @dataclass(frozen=True, slots=True)
@@ -120,6 +121,20 @@ def ticks(duration: str | float) -> int:
     if not 0 <= duration < math.inf:
         raise InputError(f"{duration!r} is not a time: it must be finite and at least 0.")
     return round(float(duration) * SECOND)
+
+
+def parse_numbers(text: str, total: int, noun: str) -> list[int]:
+    """The numbers in "3", "0-2" or "0,2,4-7", of cores or devices of which there are `total`."""
+    numbers: dict[int, None] = {}
+    for part in text.split(","):
+        match = _RANGE.fullmatch(part)
+        if not match or int(match[1]) > int(match[2] or match[1]):
+            raise InputError(f'{text!r} is not a {noun}, a range like "0-2" or a list like "3,4".')
+        first, last = int(match[1]), int(match[2] or match[1])
+        if last >= total:
+            raise InputError(f"There is no {noun} {last}: they run from 0 to {total - 1}.")
+        numbers |= dict.fromkeys(range(first, last + 1))
+    return list(numbers)
 
 
 def format_time(time_ps: float) -> str:

@@ -2,15 +2,17 @@
 
 import math
 from collections.abc import Iterator
-from itertools import accumulate, count, islice, repeat
+from itertools import accumulate, count, islice
 from typing import Annotated, Literal
 
-from pydantic import Discriminator, Field, Tag
+from pydantic import Field
 
 from cyclebed.sim.clock import Action
 from cyclebed.sim.simulation import Simulation
+from cyclebed.sim.streams import Streams
 from cyclebed.sim.units import RATE, SECOND, ticks
-from cyclebed.workloads.settings import Count, Rate, Table, Time
+from cyclebed.workloads.distributions import Duration, Spread, draws_ps
+from cyclebed.workloads.settings import Count, Rate, Table
 
 
 class Open(Table):
@@ -21,23 +23,24 @@ class Open(Table):
     count: Count | None = None
 
 
-class Exponential(Table):
-    mean: Time
-
-
 class Closed(Table):
     """Each client sends a request, waits for its answer, thinks, and sends the next."""
 
     kind: Literal["closed"]
     clients: Count
-    think: Annotated[
-        Annotated[Time, Tag("<constant>")] | Annotated[Exponential, Tag("<table>")],
-        Discriminator(lambda value: "<table>" if isinstance(value, dict | Table) else "<constant>"),
-    ] = "0 s"
+    think: Duration = "0 s"
     count: Count | None = None
 
 
 ArrivalsTable = Annotated[Open | Closed, Field(discriminator="kind")]
+
+
+def arrival_times(table: Open, streams: Streams, name: str) -> Iterator[int]:
+    """Endless, whatever the table's count."""
+    gap_ps = SECOND / RATE.parse(table.rate)
+    if table.kind == "poisson":
+        return accumulate(streams.exponential(name, gap_ps))
+    return (round(index * gap_ps) for index in count())
 
 
 class Arrivals:
@@ -62,13 +65,7 @@ def start_arrivals(
 class _OpenArrivals(Arrivals):
     def __init__(self, table: Open, stream: str, simulation: Simulation, arrive: Action) -> None:
         super().__init__(simulation, arrive)
-        gap_ps = SECOND / RATE.parse(table.rate)
-        times: Iterator[int]
-        if table.kind == "poisson":
-            times = accumulate(simulation.streams.exponential(stream, gap_ps))
-        else:
-            times = (round(index * gap_ps) for index in count())
-        self._times = islice(times, table.count)
+        self._times = islice(arrival_times(table, simulation.streams, stream), table.count)
         self._plan_next()
 
     def _plan_next(self) -> None:
@@ -85,12 +82,11 @@ class _ClosedArrivals(Arrivals):
     def __init__(self, table: Closed, stream: str, simulation: Simulation, arrive: Action) -> None:
         super().__init__(simulation, arrive)
         self._left = table.count or math.inf
-        self._thoughts: Iterator[int]
-        if isinstance(table.think, Exponential):
-            self._thoughts = simulation.streams.exponential(stream, ticks(table.think.mean))
+        self._thoughts = draws_ps(table.think, simulation.streams, stream)
+        if isinstance(table.think, Spread):
             self.answered(table.clients)
         else:
-            self._thoughts = repeat(think_ps := ticks(table.think))
+            think_ps = ticks(table.think)
             for client in range(table.clients):  # out of step, as they would be in steady state
                 self._send(client * think_ps // table.clients)
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, Literal
 
-from pydantic import Field, ValidationInfo, field_validator
+from pydantic import Field
 
 from cyclebed.sim.errors import InputError
 from cyclebed.sim.files import read_text
@@ -18,20 +18,14 @@ from cyclebed.sim.simulation import Simulation
 from cyclebed.sim.threads import HostProcess
 from cyclebed.workloads.group import Group
 from cyclebed.workloads.host import Bed, check_plain
-from cyclebed.workloads.settings import WorkloadTable, folder
+from cyclebed.workloads.settings import File, WorkloadTable
 
 
 class ScriptTable(WorkloadTable):
     kind: Literal["script"]
-    file: str
+    file: File
     params: dict[str, Any] = Field(default_factory=dict)
     env: dict[str, str | int | float] = Field(default_factory=dict)
-
-    @field_validator("file", mode="before")
-    @classmethod
-    def _locate(cls, file: object, info: ValidationInfo) -> object:
-        is_path = isinstance(file, str | Path)
-        return str((folder(info) / Path(str(file)).expanduser()).absolute()) if is_path else file
 
 
 def start_script(name: str, table: ScriptTable, group: Group, simulation: Simulation) -> None:

@@ -14,14 +14,14 @@ from cyclebed.devices import catalog, figures
 from cyclebed.sim import units
 from cyclebed.sim.errors import InputError
 
-_STATISTIC = re.compile(r"mean|max|p(\d{1,2}(\.\d+)?)")
+STATISTIC = re.compile(r"mean|max|p(\d{1,2}(\.\d+)?)")
 
 
 class Table(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True, defer_build=True)
 
 
-def _written_as(read: Callable[[object], object]) -> BeforeValidator:
+def written_as(read: Callable[[object], object]) -> BeforeValidator:
     def check(written: object) -> object:
         read(written)
         return written
@@ -44,11 +44,30 @@ def _slo(written: object) -> object:
         return written
     bounds = dict(catalog.flatten(written))  # TOML reads p99.9 as a table in a table
     for name in bounds:
-        if not _STATISTIC.fullmatch(name):
+        if not STATISTIC.fullmatch(name):
             raise InputError(
                 f"{name!r} is not a latency statistic. Use mean, max, p50, p99, p99.9..."
             )
     return bounds
+
+
+def _size(written: object) -> object:
+    return "0 B" if written in (0, "0") else written
+
+
+def _number_list(written: object) -> object:
+    listed = written if isinstance(written, list) else [written]
+    return ",".join(map(str, listed)) if all(type(n) is int for n in listed) else written
+
+
+def _file(written: object, info: ValidationInfo) -> object:
+    is_path = isinstance(written, str | Path)
+    return str((folder(info) / Path(str(written)).expanduser()).absolute()) if is_path else written
+
+
+def numbers(written: str | None, total: int, noun: str) -> list[int]:
+    """The cores or devices that a `Numbers` picks: all, if it was left out."""
+    return list(range(total)) if written is None else units.parse_numbers(written, total, noun)
 
 
 def folder(info: ValidationInfo) -> Path:
@@ -58,10 +77,14 @@ def folder(info: ValidationInfo) -> Path:
 
 
 Count = Annotated[int, Field(ge=1), BeforeValidator(_whole)]
-Time = Annotated[str, _written_as(units.TIME.parse), BeforeValidator(_time)]
-PositiveTime = Annotated[str, _written_as(figures.positive(units.TIME))]
-Rate = Annotated[str, _written_as(figures.positive(units.RATE))]
-Price = Annotated[str, _written_as(units.PRICE.parse)]
+Time = Annotated[str, written_as(units.TIME.parse), BeforeValidator(_time)]
+PositiveTime = Annotated[str, written_as(figures.positive(units.TIME))]
+Rate = Annotated[str, written_as(figures.positive(units.RATE))]
+Price = Annotated[str, written_as(units.PRICE.parse)]
+Size = Annotated[str, written_as(units.SIZE.parse), BeforeValidator(_size)]
+Share = Annotated[str | float, written_as(figures.share)]
+Numbers = Annotated[str, BeforeValidator(_number_list)]
+File = Annotated[str, BeforeValidator(_file)]
 Slo = Annotated[dict[str, PositiveTime], BeforeValidator(_slo)]
 
 

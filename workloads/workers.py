@@ -1,10 +1,10 @@
 """The workers of an inference server. Each takes one batch at a time through one core.
 
-They are callbacks, not host threads, for speed. They meet the same queues, memory and costs as a
-thread that calls nrt_tensor_write, nrt_execute and nrt_tensor_read.
+They meet the same queues, memory and costs as a thread that calls nrt_tensor_write, nrt_execute
+and nrt_tensor_read.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from cyclebed.devices.neuron.execution import Execution
 from cyclebed.runtimes.api import Refusal
@@ -12,31 +12,15 @@ from cyclebed.runtimes.nrt.executions import Launch
 from cyclebed.runtimes.nrt.handles import Model
 from cyclebed.runtimes.nrt.queues import Finish, Request
 from cyclebed.runtimes.nrt.runtime import Runtime
-from cyclebed.runtimes.nrt.vnc import Vnc
 from cyclebed.sim.requests import Status
-
-Report = Callable[["Worker", Status], None]
-
-
-class Worker:
-    def __init__(self, runtime: Runtime, report: Report) -> None:
-        self.machine_name = runtime.machine.name
-        self.batch: list[int] = []
-        self.marks_ps: list[float] = []
-        """When each stage of the batch ended."""
-        self._clock = runtime.machine.clock
-        self._recorder = runtime.machine.recorder
-        self._report = report
-
-    def serve(self, batch: list[int]) -> None:
-        raise NotImplementedError
+from cyclebed.workloads.dispatcher import Report, Worker
 
 
 class NetworkWorker(Worker):
     STAGES: tuple[str, ...] = ("queue", "copy_in", "launch", "core_wait", "execute", "copy_out")
 
     def __init__(self, runtime: Runtime, report: Report, model: Model) -> None:
-        super().__init__(runtime, report)
+        super().__init__(runtime.machine, report)
         graph = model.executable.graph
         for tensor in (*graph.inputs, *graph.outputs):
             runtime.allocate(tensor.size_bytes, tensor.name, model.vnc)
@@ -89,9 +73,9 @@ class TimedWorker(Worker, Request):
 
     STAGES: tuple[str, ...] = ("queue", "core_wait", "execute")
 
-    def __init__(self, runtime: Runtime, report: Report, vnc: Vnc, times_ps: Iterator[int]) -> None:
-        super().__init__(runtime, report)
-        self._vnc = vnc
+    def __init__(self, runtime: Runtime, report: Report, times_ps: Iterator[int]) -> None:
+        super().__init__(runtime.machine, report)
+        self._vnc = runtime.vncs[0]
         self._times_ps = times_ps
         self._execution: Execution | None = None
         self.done = self._executed

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from cyclebed.sim.errors import InputError, suggest
-from cyclebed.sim.files import read_toml
+from cyclebed.sim.files import read_text
 
 _FOLDER = Path(__file__).parent
 
@@ -19,6 +19,6 @@ def path(name: str) -> Path:
 
 
 def files(name: str) -> list[Path]:
-    """The scenario, and the scripts that it runs."""
-    workloads = read_toml(path(name))["workloads"].values()
-    return [path(name), *sorted({_FOLDER / each["file"] for each in workloads if "file" in each})]
+    """The scenario, and the scripts and xclbins that it names."""
+    text = read_text(path(name))
+    return [path(name), *sorted(file for file in _FOLDER.iterdir() if f'"{file.name}"' in text)]

@@ -16,7 +16,7 @@ from cyclebed.sim.files import check_format, read_json, read_toml
 
 Source = str | Path | Mapping[str, Any]
 
-_PATH_KEYS = ("model", "type", "file")
+_PATH_KEYS = ("model", "type", "file", "xclbin")
 
 
 def load(source: Source, overrides: Mapping[str, object] | None = None) -> Scenario:

@@ -9,8 +9,10 @@ from cyclebed.devices import catalog
 from cyclebed.sim.errors import InputError, suggest
 from cyclebed.sim.units import ticks
 from cyclebed.workloads.inference import InferenceTable
+from cyclebed.workloads.kernel import KernelTable
 from cyclebed.workloads.script import ScriptTable
 from cyclebed.workloads.settings import Count, PositiveTime, Price, Table, Time, folder
+from cyclebed.workloads.video.table import TranscodeTable
 
 FORMAT = 1
 
@@ -44,7 +46,13 @@ class Scenario(Table):
     cold_start: bool = False
     machines: Annotated[dict[str, MachinesTable], Field(min_length=1)]
     workloads: Annotated[
-        dict[str, Annotated[InferenceTable | ScriptTable, Field(discriminator="kind")]],
+        dict[
+            str,
+            Annotated[
+                InferenceTable | TranscodeTable | KernelTable | ScriptTable,
+                Field(discriminator="kind"),
+            ],
+        ],
         Field(min_length=1),
     ]
 

@@ -18,7 +18,7 @@ from cyclebed.sim.simulation import Simulation
 from cyclebed.sim.units import format_size
 from cyclebed.studies.run import build_group
 from cyclebed.workloads.group import Group
-from cyclebed.workloads.inference import Inference, InferenceTable
+from cyclebed.workloads.inference import InferenceTable, start_inference
 
 _MACHINE, _CALL = "machine", "call"
 
@@ -71,7 +71,7 @@ def profile(
     executable = table.compile(group, merge=merge)
     facts = _facts(executable, group, simulation)
     if facts["fits"]:
-        Inference(_CALL, table, group, simulation, executable=executable)
+        start_inference(_CALL, table, group, simulation, executable)
         simulation.scheduler.run()
     scenario = settings.resolved() | {"name": f"{executable.graph.name} on {group.spec.name}"}
     return Profile(simulation.recorder, about(simulation, [group], scenario) | facts)

@@ -1,6 +1,6 @@
 """`cyclebed.run`: what happens in a scenario?"""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,16 @@ from cyclebed.sim.simulation import Simulation
 from cyclebed.sim.units import PRICE, ticks
 from cyclebed.workloads import script
 from cyclebed.workloads.group import Group
-from cyclebed.workloads.inference import Inference
+from cyclebed.workloads.inference import start_inference
+from cyclebed.workloads.kernel import start_kernel
+from cyclebed.workloads.video.transcode import Transcode
+
+_STARTERS: dict[str, Callable[[str, Any, Group, Simulation], object]] = {
+    "inference": start_inference,
+    "transcode": Transcode,
+    "kernel": start_kernel,
+    "script": script.start_script,
+}
 
 
 def run(
@@ -28,7 +37,9 @@ def run(
     settings = scenarios.load(scenario, set)
     where = "" if isinstance(scenario, Mapping) else f"{scenario}: "
     end_ps = ticks(settings.duration) if settings.duration else None
-    simulation = Simulation(settings.seed, ticks(settings.warmup), end_ps)
+    simulation = Simulation(
+        settings.seed, ticks(settings.warmup), end_ps, cold_start=settings.cold_start
+    )
     groups = {}
     for name in settings.machines:
         with _at(f"{where}machines.{name}"):
@@ -42,9 +53,7 @@ def run(
                 if isinstance(table, script.ScriptTable):
                     scripts.append(table.file)
                     stack.enter_context(script.importable(table))
-                    script.start_script(name, table, group, simulation)
-                else:
-                    Inference(name, table, group, simulation, cold_start=settings.cold_start)
+                _STARTERS[table.kind](name, table, group, simulation)
         _simulate(simulation, scripts)
     if simulation.recorder.warmup_ps >= simulation.clock.now > 0:
         simulation.recorder.warn("All was done within the warm-up, so nothing was measured.")

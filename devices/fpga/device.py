@@ -34,7 +34,7 @@ class FpgaDevice:
                     "The machine generic-fpga takes any."
                 )
 
-    def load(self, image: Xclbin, *, instantly: bool = False) -> int:
+    def load(self, image: Xclbin, *, instantly: bool = False, not_before: int = 0) -> int:
         """Put in a checked image. Returns how long it is until the device is ready."""
         self.unload()
         self.image = image
@@ -42,10 +42,11 @@ class FpgaDevice:
         self.cus = [self._make_cu(cu, alike[self._cu_name(cu)]) for cu in image.cus]
         duration_ps = 0 if instantly else self._spec.whole("device.reconfiguration")
         now = self._recorder.clock.now
-        self.ready_ps = now + duration_ps
+        self.ready_ps = max(now, not_before) + duration_ps
         if duration_ps:
-            self._recorder.span(self.name, "reconfiguration", now, self.ready_ps)
-        return duration_ps
+            start_ps = self.ready_ps - duration_ps
+            self._recorder.span(self.name, "reconfiguration", start_ps, self.ready_ps)
+        return self.ready_ps - now
 
     def unload(self) -> None:
         for cu in self.cus:

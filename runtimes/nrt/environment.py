@@ -25,22 +25,7 @@ _READ = (
 _REMOVED = "NEURON_RT_ASYNC_EXEC_MAX_INFLIGHT_REQUESTS"
 
 _TRUTHS = {"1": True, "true": True, "on": True, "0": False, "false": False, "off": False}
-_CORE_RANGE = re.compile(r"\s*(\d{1,9})\s*(?:-\s*(\d{1,9})\s*)?")
 _MIB = 2**20
-
-
-def parse_cores(text: str, total: int) -> list[int]:
-    """The core numbers in "3", "0-2" or "0,2,4-7", on a machine with `total` of them."""
-    numbers: dict[int, None] = {}
-    for part in text.split(","):
-        match = _CORE_RANGE.fullmatch(part)
-        if not match or int(match[1]) > int(match[2] or match[1]):
-            raise InputError(f'{text!r} is not a core, a range like "0-2" or a list like "3,4".')
-        first, last = int(match[1]), int(match[2] or match[1])
-        if last >= total:
-            raise InputError(f"There is no core {last}: the logical cores are 0 to {total - 1}.")
-        numbers |= dict.fromkeys(range(first, last + 1))
-    return list(numbers)
 
 
 class Environment:
@@ -66,7 +51,7 @@ class Environment:
         if not (text := self._text(VISIBLE_CORES)):
             return None
         try:
-            return parse_cores(text, self.total_cores)
+            return units.parse_numbers(text, self.total_cores, "logical core")
         except InputError as error:
             raise invalid(f"{VISIBLE_CORES}: {error}") from None
 

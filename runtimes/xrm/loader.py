@@ -27,6 +27,7 @@ class Loader:
     def __init__(self, allocator: Allocator, stall_until: Callable[[int], None]) -> None:
         self._allocator = allocator
         self._stall_until = stall_until
+        self._free_ps = 0  # it loads one device at a time
         self._read = lru_cache(lambda path, version: read_xclbin(path))
 
     def load(self, device_id: int, file: str, *, instantly: bool = False) -> Device:
@@ -38,7 +39,8 @@ class Loader:
             raise failed(str(error)) from None
         if device_id == ANY_DEVICE or not device.cus:
             if not device.has_image(image.uuid):
-                device.hardware.load(image, instantly=instantly)
+                device.hardware.load(image, instantly=instantly, not_before=self._free_ps)
+                self._free_ps = device.hardware.ready_ps
             device.adopt(file)
             if not instantly:
                 self._stall_until(device.hardware.ready_ps)

@@ -14,7 +14,7 @@ QUICK = ("--set", "duration=0.2 s", "--set", "warmup=0.05s")
 def test_an_example_runs_from_a_copy(cli, name):
     assert cli("examples", name, "--out", "copy").status == 0
     assert cli("examples", name, "--out", "copy").status == 2
-    done = cli("run", f"copy/{name}.toml", *QUICK)
+    done = cli("run", f"copy/{name}.toml", *(QUICK if "inf2" in name else ()))
     (folder,) = Path("runs").iterdir()
     assert (done.status, done.err) == (0, "")
     assert f"Report: {folder / 'report.html'}" in done.out
@@ -27,6 +27,18 @@ def test_the_pipelined_example_is_the_faster(cli):
         workloads["pipelined"]["throughput_per_s"]
         > 1.25 * workloads["synchronous"]["throughput_per_s"]
     )
+
+
+@pytest.mark.parametrize(
+    ("name", "worse", "better"),
+    [
+        ("hbm-bank-layout", "shared", "spread"),
+        ("xrm-policies", "default-policy", "least-used-first"),
+    ],
+)
+def test_the_fpga_examples_show_their_point(cli, name, worse, better):
+    workloads = json.loads(cli("run", name, "--json").out)["workloads"]
+    assert workloads[worse]["latency_ms"]["mean"] > 1.5 * workloads[better]["latency_ms"]["mean"]
 
 
 def test_json_is_all_that_is_printed_even_if_a_script_prints(cli):

@@ -69,7 +69,7 @@ def file(tmp_path):
         ('on = "fleet"', 'on = "flet"', "Did you mean 'fleet'?"),
         ('on = "fleet"', "batch = 0", "workloads.ranker.batch: 0 must be at least 1."),
         ('on = "fleet"', 'batch = "8"', "expected a whole number, without quotes"),
-        ('on = "fleet"', 'cores = "0-2"', "There is no core 2: the logical cores are 0 to 1."),
+        ('on = "fleet"', 'cores = "0-2"', "There is no logical core 2: they run from 0 to 1."),
         ('on = "fleet"', "tp = 2", "tp must be 1"),
         ('duration = "1 s"', "", "would never end"),
         ('duration = "1 s"', 'duration = "1 s"\nwarmup = "1 s"', "leaves nothing"),

@@ -101,3 +101,20 @@ def test_a_stream_depends_only_on_its_seed_and_name():
 
     assert first(1, "a", "b") == first(1, "b", "a")[::-1]
     assert len({*first(1, "a", "b"), *first(2, "a")}) == 3
+
+
+@given(
+    st.lists(st.tuples(st.integers(0, 3000), st.integers(-2000, 500), st.integers(1, 900))),
+    st.integers(0, 9000),
+)
+def test_a_tally_counts_what_lies_between_the_warm_up_and_now(entries, warmup_ps):
+    sim, intervals = Simulation(0, warmup_ps), []
+    tally = sim.recorder.tally()
+    for wait, offset, length in entries * 3:
+        sim.clock.now += wait
+        start = max(0, sim.clock.now + offset)
+        intervals.append((start, start + length))
+        tally.add(start, start + length, length)
+    now = sim.clock.now
+    expected = sum(max(0, min(end, now) - max(start, warmup_ps)) for start, end in intervals)
+    assert tally.total() == pytest.approx(expected, abs=1e-6)

@@ -1,0 +1,129 @@
+"""The kernel workload, against published bandwidths and hand arithmetic."""
+
+import json
+
+import pytest
+
+import cyclebed
+from cyclebed import InputError
+
+
+@pytest.fixture
+def run(tmp_path):
+    def run(machine="alveo-u280", cu_count=8, ports=1, figures=None, top=None, **workload):
+        design = {
+            "banks": [{"tag": f"HBM[{i}]", "type": 6, "sizeKB": 262144} for i in range(32)],
+            "cus": [
+                {
+                    "kernelName": "k",
+                    "instanceName": f"k_{cu}",
+                    "bank": list(range(cu * ports, (cu + 1) * ports)),
+                }
+                for cu in range(cu_count)
+            ],
+        }
+        (tmp_path / "k.json").write_text(json.dumps(design))
+        clients = 2 * cu_count
+        arrivals = {"kind": "closed", "clients": clients, "count": 20 * clients}
+        workload = {
+            "kind": "kernel",
+            "xclbin": tmp_path / "k.json",
+            "arrivals": arrivals,
+        } | workload
+        machines = {"m": {"type": machine, "set": figures or {}}}
+        return cyclebed.run(
+            {"machines": machines, "workloads": {"w": workload}, **(top or {})}
+        ).summary
+
+    return run
+
+
+def gb_per_s(run, *args, **options):
+    return run(*args, traffic="1 GB", workers_per_cu=2, **options)["workloads"]["w"][
+        "throughput_per_s"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("machine", "cus", "published"), [("alveo-u280", 8, 421.3), ("alveo-u50", 3, 158.3)]
+)
+def test_cus_on_channels_of_their_own_scale_as_published(run, machine, cus, published):
+    assert gb_per_s(run, machine, cus, ports=4) == pytest.approx(published, rel=0.02)
+
+
+@pytest.mark.parametrize(
+    ("banks", "channels"),
+    [("xclbin", 4), ("spread", 4), ("shared", 1), (["HBM[0]", 0, "HBM[9]", [9]], 2)],
+)
+def test_cus_on_one_channel_share_it(run, banks, channels):
+    assert gb_per_s(run, cu_count=4, banks=banks) == pytest.approx(13.27 * channels, rel=0.01)
+
+
+def test_a_narrow_port_or_the_computing_can_be_the_limit(run):
+    assert gb_per_s(run, cu_count=1, figures={"cu.port_width": "16 B"}) == pytest.approx(
+        4.8, rel=0.01
+    )
+    assert gb_per_s(run, cu_count=1, cycles=3e8) == pytest.approx(1, rel=0.01)
+
+
+def test_a_lone_job_takes_the_sum_of_its_stages(run):
+    one = {"kind": "closed", "clients": 1, "count": 1}
+    summary = run("alveo-u55c", bytes_in="10939 kB", bytes_out="0 B", cycles=3e6, arrivals=one)
+    assert summary["workloads"]["w"]["breakdown_ms"] == pytest.approx(
+        {
+            "queue": 0,
+            "copy_in": 1.013,
+            "launch": 0.045,
+            "cu_wait": 0,
+            "execute": 10.00457,
+            "copy_out": 0,
+        }
+    )
+
+
+def test_a_second_worker_overlaps_copies_with_runs(run):
+    def per_s(workers):
+        options = {"bytes_in": "11 MB", "cycles": 6e5, "workers_per_cu": workers}
+        return run(cu_count=1, **options)["workloads"]["w"]["throughput_per_s"]
+
+    assert (per_s(1), per_s(2)) == pytest.approx((1000 / 3.07, 1000 / 2.003), rel=0.02)
+
+
+def test_reserved_load_is_shown_beside_busy_time(run):
+    arrivals = {"kind": "fixed", "rate": "100/s"}
+    summary = run(cus=1, load="60%", cycles=3e5, arrivals=arrivals, top={"duration": "1 s"})
+    first, second = (summary["resources"][f"m/0/device0/k_{index}"] for index in range(2))
+    assert (first["utilization"], first["reserved"]) == pytest.approx((0.1, 0.6), abs=0.001)
+    assert (second["utilization"], second["reserved"]) == (0, 0)
+
+
+def test_a_cold_start_waits_for_the_load(run):
+    summary = run(cycles=1, top={"cold_start": True})
+    assert summary["workloads"]["w"]["latency_ms"]["max"] == pytest.approx(8000, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"kernel": "kk"}, "no kernel 'kk' to start. Did you mean 'k'"),
+        ({"cus": 9}, "the xclbin has 8"),
+        ({"banks": ["HBM[0]"]}, "1 entries, for 8 CUs"),
+        ({"banks": ["HBM0"], "cus": 1}, r"Did you mean 'HBM\[0\]'"),
+        ({"banks": "sprad"}, 'is not "xclbin"'),
+        ({"bytes_in": "300 MiB"}, r"needs 300 MiB of bank HBM\[0\]"),
+        ({"bytes_in": 4096}, "has no unit"),
+        ({"machine": "alveo-u250"}, r"uses HBM\[0\], but a device of alveo-u250 has 0 HBM banks"),
+        ({"machine": "inf2.xlarge"}, "has no FPGA"),
+        ({"xclbin": "absent.xclbin"}, "No such file"),
+    ],
+)
+def test_faults_are_named(run, options, message):
+    with pytest.raises(InputError, match=message):
+        run(**options)
+
+
+def test_a_real_xclbin_runs_on_f1(run, shared_data):
+    path = shared_data / "xclbins" / "f1_idct.xclbin"
+    summary = run("f1.2xlarge", xclbin=path, bytes_in="1 MB", bytes_out="1 MB", cycles=250_000)
+    assert summary["workloads"]["w"]["breakdown_ms"]["execute"] == pytest.approx(1, rel=0.01)
+    assert all(summary["resources"][f"m/0/device0/bank{n}"]["utilization"] for n in range(2))

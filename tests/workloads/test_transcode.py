@@ -1,0 +1,287 @@
+"""The transcode workload, against AMD's published densities and loss theory."""
+
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import cyclebed
+from cyclebed import InputError
+from cyclebed.devices import catalog
+
+HD = {"input": "1920x1080p60", "outputs": ["720p60", "720p30", "480p30", "360p30", "160p30"]}
+UHD = {"input": "2160p60", "outputs": ["2160p60", "1440p60", "1080p60", "720p30"]}
+SMALL = {"input": "720p30", "outputs": ["480p30", "360p25"]}
+
+
+def run(top=None, machine=None, **workload):
+    return cyclebed.run(
+        {
+            "machines": {"m": {"type": "vt1.3xlarge", **(machine or {})}},
+            "workloads": {"w": {"kind": "transcode", "session": "1 min", **workload}},
+            **(top or {}),
+        }
+    )
+
+
+def metrics(*args, **workload):
+    return run(*args, **workload).summary["workloads"]["w"]
+
+
+def burst(count, rate="97/s"):
+    return {"kind": "fixed", "rate": rate, "count": count}
+
+
+def poisson(rate, count=None):
+    return {"kind": "poisson", "rate": rate} | ({"count": count} if count else {})
+
+
+def reserved(result, cu):
+    resources = result.summary["resources"]
+    return [resources[f"m/0/device{index}/{cu}"]["reserved"] for index in range(2)]
+
+
+def test_the_published_ladder_fits_four_to_a_device_and_the_ninth_is_rejected():
+    result = run({"duration": "30 s", "warmup": "0 s"}, arrivals=burst(9, "1000/s"), **HD)
+    w = result.summary["workloads"]["w"]
+    (ladder,) = w["ladders"].values()
+    assert ladder["load"] == {
+        "decoder": 0.25,
+        "scaler": 0.227546,
+        "lookahead": 0,
+        "encoder": 0.207868,
+    }
+    assert (w["admitted"], w["rejected"], w["rejected_by_limit"]["load"]) == (8, 1, 1)
+    assert list(result.requests.status) == ["in_flight"] * 8 + ["rejected"]
+    assert result.requests.limit[8] == "decoder load"
+    assert reserved(result, "decoder_1") == pytest.approx([1, 1], abs=1e-3)
+    assert reserved(result, "kernel_vcu_encoder") == pytest.approx([20 / 32] * 2, abs=1e-3)
+    assert (w["late_frames"], result.summary["warnings"]) == (0, [])
+    assert w["frames"] == pytest.approx(8 * 60 * 30, abs=8)
+
+
+RATINGS = catalog.load("alveo-u30").figures["video.ratings"].written
+
+
+@pytest.mark.parametrize(("source", "outputs", "rated"), RATINGS)
+def test_density_is_as_the_manual_says_and_any_excess_is_warned_of(source, outputs, rated):
+    summary = run(input=source, outputs=outputs.split(), arrivals=burst(70)).summary
+    admitted = summary["workloads"]["w"]["admitted"]
+    manual = (Path(__file__).parents[2] / "docs" / "transcoding.md").read_text(encoding="utf-8")
+    assert f"| {source} | {outputs.replace(' ', ', ')} | {rated} | {admitted} |" in manual
+    assert admitted >= rated
+    assert ["rated for" in warning for warning in summary["warnings"]] == [True] * (
+        admitted > rated
+    )
+
+
+@pytest.mark.parametrize(
+    ("ladder", "figures", "admitted", "limit"),
+    [
+        ({"input": "480p30", "outputs": ["480p30", "240p30"]}, {}, 32, "channels"),
+        (
+            {"input": "720p30", "outputs": ["360p30", "240p30"]},
+            {"video.scaler_outputs": 6},
+            6,
+            "scaler outputs",
+        ),
+        ({"input": "1080p30"}, {"ddr.capacity": "200 MiB"}, 4, "memory"),
+        (
+            {"input": "720p30", "outputs": [f"{160 + 16 * n}p30" for n in range(9)]},
+            {},
+            0,
+            "scaler outputs",
+        ),
+        ({"input": "2160p120"}, {}, 0, "load"),
+    ],
+)
+def test_a_rejection_names_the_limit_that_was_hit(ladder, figures, admitted, limit):
+    w = metrics(None, {"set": figures}, arrivals=burst(40), **ladder)
+    assert (w["admitted"], w["rejected_by_limit"][limit]) == (admitted, 40 - admitted)
+
+
+def test_lookahead_takes_the_encoders_load_on_a_cu_of_its_own():
+    result = run({"duration": "10 s"}, arrivals=burst(1), lookahead=True, **HD)
+    assert (
+        reserved(result, "lookahead_1")
+        == reserved(result, "encoder_1")
+        == pytest.approx([0.2079, 0], abs=1e-4)
+    )
+
+
+def erlang_b(servers, load):
+    lost = 1.0
+    for count in range(1, servers + 1):
+        lost = load * lost / (count + load * lost)
+    return lost
+
+
+@pytest.mark.parametrize("session", ["1 min", {"mean": "1 min"}])
+def test_rejections_match_erlang_b_whatever_the_sessions_are_like(session):
+    w = metrics({"seed": 2}, input="1080p60", session=session, arrivals=poisson("8/min", 6000))
+    assert w["rejected_share"] == pytest.approx(erlang_b(8, 8), abs=0.02)
+    assert w["streams_running"]["mean"] == pytest.approx(8 * (1 - erlang_b(8, 8)), rel=0.04)
+
+
+def test_a_steady_start_begins_with_the_carried_load():
+    def running(seed, steady):
+        top = {"seed": seed, "duration": "1 s"}
+        options = {"session": {"mean": "10 min"}, "arrivals": poisson("0.6/min")}
+        return metrics(top, input="1080p60", steady_start=steady, **options)["streams_running"][
+            "mean"
+        ]
+
+    assert running(0, False) == 0
+    mean = sum(running(seed, True) for seed in range(40)) / 40
+    assert mean == pytest.approx(6 * (1 - erlang_b(8, 6)), abs=0.6)
+
+
+def test_waiting_streams_get_room_in_order():
+    requests = run(input="2160p60", wait=True, arrivals=burst(5)).requests
+    assert set(requests.status) == {"completed"}
+    assert list(requests.start_s) == pytest.approx([0, 0.01, 60, 60.01, 120], abs=0.002)
+
+
+def test_spreading_strands_room_that_packing_keeps():
+    def with_placement(placement):
+        each = {"kind": "transcode", "session": "1 h", "placement": placement}
+        workloads = {
+            "small": each | {"input": "1080p60", "arrivals": burst(2)},
+            "large": each
+            | {
+                "input": "2160p60",
+                "arrivals": {
+                    "kind": "closed",
+                    "clients": 1,
+                    "count": 1,
+                    "think": {"values": ["1 s"]},
+                },
+            },
+        }
+        scenario = {
+            "duration": "100 s",
+            "machines": {"m": {"type": "alveo-u30"}},
+            "workloads": workloads,
+        }
+        return cyclebed.run(scenario).summary["workloads"]["large"]
+
+    spread, packed = with_placement("least-used"), with_placement("most-used")
+    assert (spread["rejected"], spread["rejected_by_fragmentation"]) == (1, 1)
+    assert spread["stranded_share"] == pytest.approx(0.5, abs=0.001)
+    assert (packed["admitted"], packed["stranded_share"]) == (1, 0)
+
+
+def test_a_lone_frame_takes_its_pixels_at_each_cus_rate_and_three_launches():
+    w = metrics(arrivals=burst(1), **HD)
+    first_frame_px = 1920 * 1080 + 2 * 1280 * 720 + 848 * 480 + 640 * 360
+    encoded_px = 2 * 1280 * 720 + 848 * 480 + 640 * 360 + 288 * 160
+    seconds = (1920 * 1080 + first_frame_px / 2 + encoded_px) / 497_664_000 + 3 * 45e-6
+    assert w["frame_latency_ms"]["max"] == pytest.approx(1000 * seconds, rel=1e-6)
+
+
+@pytest.mark.parametrize(
+    "workload",
+    [
+        HD | {"arrivals": burst(8)},
+        HD | {"arrivals": poisson("3/s"), "session": {"mean": "2 s"}, "lookahead": True},
+        {"mix": [HD, SMALL, {"input": "1080p59.94"}], "arrivals": poisson("4/s"), "session": "2 s"},
+        {
+            "mix": [UHD, SMALL],
+            "arrivals": poisson("1/s"),
+            "session": "2 s",
+            "frame_deadline": "30 ms",
+        },
+        HD | {"arrivals": poisson("1/min"), "session": "6 min", "steady_start": True},
+    ],
+)
+def test_frames_in_bulk_agree_with_frames_one_by_one(workload):
+    single, bulk = (
+        run({"detail": detail, "duration": "6 s", "warmup": "0.5 s"}, **workload).summary
+        for detail in ("tile", "request")
+    )
+    expected, found = single["workloads"]["w"], bulk["workloads"]["w"]
+    assert found["frames"] == pytest.approx(expected["frames"], rel=0.01)
+    assert found["late_frames"] == pytest.approx(expected["late_frames"], rel=0.03)
+    assert found["frame_latency_ms"] == pytest.approx(expected["frame_latency_ms"], rel=0.03)
+    for name, entry in single["resources"].items():
+        assert bulk["resources"][name]["utilization"] == pytest.approx(
+            entry["utilization"], abs=0.01
+        )
+
+
+def test_cus_slower_than_xrm_counts_make_frames_late():
+    slo = {"frame_p99": "100 ms"}
+    w = metrics(
+        {"duration": "5 s"}, {"set": {"video.speed": 0.8}}, arrivals=burst(4), slo=slo, **HD
+    )
+    # The decoder does 4 s of work in 5, so the backlog passes 100 ms within half a second.
+    assert w["frame_latency_ms"]["max"] == pytest.approx(1000, rel=0.05)
+    assert (w["late_frames"] > 0.85 * w["frames"], w["slo_met"]) == (True, False)
+
+
+def test_a_cold_start_waits_for_every_device_to_be_loaded():
+    assert run({"cold_start": True}, arrivals=burst(1), **HD).requests.start_s[0] == pytest.approx(
+        16, abs=0.01
+    )
+
+
+def test_an_slo_also_bounds_rejections():
+    def met(**slo):
+        return metrics(arrivals=burst(9), slo={"frame_p99": "50 ms", **slo}, **HD)["slo_met"]
+
+    assert (met(), met(rejected="12%")) == (False, True)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"input": "1920x1080"}, "input: '1920x1080' is not a video format"),
+        ({"outputs": ["96p30"]}, "sizes run from 128x128 to 3840x2160"),
+        ({"mix": [SMALL]}, "either an input with its outputs, or a mix"),
+        (
+            {"input": None, "outputs": None, "mix": [SMALL | {"wieght": 2}]},
+            r"mix\.0\.wieght.*'weight'",
+        ),
+        ({"session": {"p50": "2 min"}}, "session: give a mean; or p50 and p99"),
+        ({"session": 600}, "has no unit"),
+        ({"placement": "least_used"}, "Did you mean 'least-used'"),
+        ({"slo": {"p99": "50 ms"}}, "Use frame_p99"),
+    ],
+)
+def test_faults_are_named(changes, message):
+    with pytest.raises(InputError, match=message):
+        run(**HD | {"arrivals": burst(1)} | changes)
+
+
+@pytest.mark.parametrize("machine", ["inf2.xlarge", "alveo-u250"])
+def test_a_machine_without_video_cus_is_refused(machine):
+    with pytest.raises(InputError, match="has no video CUs"):
+        run(None, {"type": machine}, arrivals=burst(1), **HD)
+
+
+@settings(max_examples=20)
+@given(
+    mix=st.lists(st.sampled_from([HD, UHD, SMALL]), min_size=1, unique_by=str),
+    session=st.sampled_from(
+        ["20 s", {"p50": "10 s", "p99": "2 min"}, {"values": ["1 s", "1 min"], "weights": [3, 1]}]
+    ),
+    placement=st.sampled_from(["first-fit", "least-used", "most-used"]),
+    wait=st.booleans(),
+    machines=st.integers(1, 2),
+)
+def test_every_stream_is_accounted_for_and_no_cu_is_overbooked(
+    mix, session, placement, wait, machines
+):
+    options = {"mix": mix, "session": session, "placement": placement, "wait": wait}
+    result = run(None, {"count": machines}, arrivals=poisson("1/s", 40), **options)
+    w = result.summary["workloads"]["w"]
+    assert w["offered"] == 40 == w["completed"] + w["rejected"]
+    assert (
+        w["admitted"] == w["completed"] == sum(each["admitted"] for each in w["ladders"].values())
+    )
+    assert w["rejected"] == sum(w["rejected_by_limit"].values()) <= 40 * (not wait)
+    assert sum(w["breakdown_ms"].values()) == pytest.approx(w["latency_ms"]["mean"])
+    cus = result.utilization.query("kind == 'cu'")
+    assert cus.reserved.between(0, 1).all()
+    assert list(cus.utilization) == pytest.approx(list(cus.reserved), abs=1e-3)
