@@ -3,7 +3,8 @@
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 
-from cyclebed.devices.figures import Reader, Spec
+from cyclebed.devices.cpu import host
+from cyclebed.devices.figures import Reader, Spec, positive_time, price
 from cyclebed.devices.fpga import schema as fpga
 from cyclebed.devices.fpga.machine import FpgaMachine
 from cyclebed.devices.machine import Detail, Machine
@@ -27,6 +28,12 @@ class Family:
 FAMILIES = {
     "neuron": Family(neuron.FIGURES, neuron.check, NeuronMachine, neuron.in_words),
     "fpga": Family(fpga.FIGURES, fpga.check, FpgaMachine, fpga.in_words, fpga.VIDEO_FIGURES),
+    "cpu": Family(
+        host.FIGURES | {"price": price, "runtime.call": positive_time},
+        lambda spec: None,
+        Machine,
+        lambda spec: f"{spec.whole('cpu.cores')} CPU cores",
+    ),
 }
 
 

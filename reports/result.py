@@ -31,6 +31,7 @@ class Result:
             "simulated_s": recorder.clock.now / SECOND,
             "workloads": {each.name: each.summary() for each in recording.requests},
             "resources": recording.resources,
+            **{key: make() for key, make in recorder.sections.items()},
             "api_calls": {
                 name: {"count": calls.count, "failed": calls.failed, "time_ms": calls.time_ps / MS}
                 for name, calls in sorted(recorder.calls.items())

@@ -61,6 +61,8 @@ class Recorder:
         """False once the timeline is full, so that hot paths need not build spans."""
         self.details: list[Span] = []
         """Instructions, kept apart so that their number cannot crowd out the rest."""
+        self.sections: dict[str, Callable[[], object]] = {}
+        """What a runtime adds to the result, by its key there."""
         self._settlers: list[Callable[[], None]] = []
 
     def meter(
