@@ -5,19 +5,40 @@ from functools import cached_property
 from cyclebed.devices import figures
 from cyclebed.devices.capacity import Capacity
 from cyclebed.devices.figures import Spec
+from cyclebed.sim.errors import InputError, suggest
 from cyclebed.sim.link import Link
 from cyclebed.sim.recorder import Recorder
 from cyclebed.sim.server import Server
 from cyclebed.sim.threads import HostThread, Waiter
 from cyclebed.sim.units import SECOND
 
-FIGURES = {
+ARCHITECTURES = ("x86-64", "aarch64", "armv7")
+
+
+def _architecture(written: object) -> str:
+    if written not in ARCHITECTURES:
+        hint = suggest(str(written), ARCHITECTURES)
+        raise InputError(f"there is no architecture {written!r}.{hint}")
+    return str(written)
+
+
+FIGURES: dict[str, figures.Reader] = {
+    "cpu.architecture": _architecture,
     "cpu.cores": figures.count,
     "cpu.clock": figures.frequency,
     "cpu.flops_per_cycle": figures.factor,
     "cpu.copy_bandwidth": figures.bandwidth,
     "memory.capacity": figures.size,
     "memory.bandwidth": figures.bandwidth,
+    "tvm.call": figures.positive_time,
+    "tvm.count_cpus": figures.time,
+    "tvm.thread_start": figures.time,
+    "tvm.hand_off": figures.time,
+    "tvm.poll": figures.time,
+    "tvm.wake_up": figures.time,
+    "tvm.barrier_read": figures.time,
+    "tvm.allocation": figures.time,
+    "tvm.page_fault": figures.time,
 }
 
 
