@@ -39,7 +39,7 @@ class KernelTable(WorkloadTable):
     arrivals: ArrivalsTable
     bytes_in: Size = "0 B"
     bytes_out: Size = "0 B"
-    cycles: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 0
+    cycles: Annotated[float, Field(ge=0, lt=2**64, allow_inf_nan=False)] = 0
     traffic: Size | None = None
     banks: Annotated[Layout, BeforeValidator(_layout)] = "xclbin"
     cus: Count | None = None
@@ -104,10 +104,12 @@ class KernelWorker(Worker):
         traffic_bytes = buffer_bytes if table.traffic is None else SIZE.parse(table.traffic)
         if not ports and (buffer_bytes or traffic_bytes):
             raise InputError(f"{cu.info.name} is connected to no memory. Name its banks.")
-        for bank in self._banks:
-            bank.capacity.take(-(-buffer_bytes // len(ports)), f"A worker of {cu.info.name}")
-        traffic = [port._replace(size_bytes=traffic_bytes / len(ports)) for port in ports]
+        for bank, share, _ in ports:
+            bank.capacity.take(round(buffer_bytes * share), f"A worker of {cu.info.name}")
+        traffic = [port._replace(size_bytes=traffic_bytes * port.size_bytes) for port in ports]
         self._job = cu.unit.job(cu.info.kernel, table.cycles, traffic)
+        if not (self._job.compute_ps or cu.unit.launch_ps or buffer_bytes or traffic_bytes):
+            raise InputError("A job would take no time at all. Give it cycles or bytes.")
 
     def serve(self, batch: list[int]) -> None:
         self.batch, self.marks_ps = batch, [self._clock.now]

@@ -19,7 +19,7 @@ class Traffic(NamedTuple):
 
     bank: MemoryBank
     size_bytes: float
-    port_bytes: int | None = None
+    port_bytes: float | None = None
     """The port's width, if not the catalog's."""
 
 
@@ -74,6 +74,11 @@ class ComputeUnit:
     def backlog(self) -> int:
         """The jobs that it has, the running one included."""
         return len(self._line)
+
+    def width_across(self, banks: Sequence[MemoryBank], port_bytes: int | None) -> float:
+        """What each of several banks has of one port, which reaches one of them at a time."""
+        bank_bytes = min(bank.bytes_per_s for bank in banks) / self.clock_hz
+        return min(port_bytes or self._spec["cu.port_width"], bank_bytes) / len(banks)
 
     def reserve(self, share: float) -> None:
         """Say how much of it is handed out from now on. Reports show that beside its busy time."""

@@ -14,6 +14,8 @@ TRANSCODE = "transcode.xclbin"
 def read_xclbin(file: str | Path) -> Xclbin:
     """Files are told apart by their content, not their names."""
     path = Path(file)
+    if "\0" in str(path):
+        raise InputError(f"{str(path)!r} is no file name: it holds a NUL.")
     if path.name == TRANSCODE and not path.exists():
         path = Path(__file__).with_name("transcode.json")
     if starts_like_json(path):

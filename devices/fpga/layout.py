@@ -27,42 +27,54 @@ def runnable(device: FpgaDevice, kernel: str | None, most: int | None) -> list[C
 
 
 def banks_of(device: FpgaDevice, cus: list[ComputeUnit], layout: Layout) -> list[list[Traffic]]:
-    """For each CU, its ports, with no bytes yet. It has one for each bank that it reaches."""
+    """For each CU, its traffic for one byte, which is spread evenly over its ports."""
     assert device.image
     image = device.image
-    built = [
-        {
-            bank: cu.info.port_bytes.get(arg)
-            for arg, bank in cu.info.connections
-            if device.has_bank(image, bank)
-        }
-        for cu in cus
-    ]
+    built = [_ports(device, cu) for cu in cus]
+    chosen: list[list[tuple[int, ...]]]
     if isinstance(layout, list):
         if len(layout) != len(cus):
             raise InputError(
                 f"banks has {len(layout)} entries, for {len(cus)} CUs. Give one for each."
             )
-        chosen = [[_index(device, bank) for bank in banks] for banks in layout]
+        chosen = [[(_index(device, bank),) for bank in banks] for banks in layout]
     elif layout == "xclbin" or not any(built):
         chosen = [list(ports) for ports in built]
     else:
-        kind = image.banks[next(bank for ports in built for bank in ports)].kind
+        kind = image.banks[next(port[0] for ports in built for port in ports)].kind
         alike = [
             i
             for i, bank in enumerate(image.banks)
             if bank.kind == kind and device.has_bank(image, i)
         ]
         turns = cycle(alike[:1] if layout == "shared" else alike)
-        chosen = [[next(turns) for _ in ports] for ports in built]
+        chosen = [[(next(turns),) for _ in ports] for ports in built]
     return [
         [
-            Traffic(bank, 0, width)
-            for index, width in zip(banks, cycle(list(ports.values()) or [None]))
-            if (bank := device.bank(index))
+            traffic
+            for port, width in zip(ports, cycle(list(widths.values()) or [None]))
+            for traffic in _through(device, cu, port, width, 1 / len(ports))
         ]
-        for banks, ports in zip(chosen, built, strict=True)
+        for cu, ports, widths in zip(cus, chosen, built, strict=True)
     ]
+
+
+def _ports(device: FpgaDevice, cu: ComputeUnit) -> dict[tuple[int, ...], int | None]:
+    """The banks of each port, with its width. Arguments on the same banks share a port."""
+    assert device.image
+    reached: dict[int, set[int]] = {}
+    for argument, bank in cu.info.connections:
+        if device.has_bank(device.image, bank):
+            reached.setdefault(argument, set()).add(bank)
+    return {tuple(sorted(banks)): cu.info.port_bytes.get(arg) for arg, banks in reached.items()}
+
+
+def _through(
+    device: FpgaDevice, cu: ComputeUnit, port: tuple[int, ...], width: int | None, size_bytes: float
+) -> list[Traffic]:
+    banks = [bank for index in port if (bank := device.bank(index))]
+    each_width = width if len(banks) == 1 else cu.width_across(banks, width)
+    return [Traffic(bank, size_bytes / len(banks), each_width) for bank in banks]
 
 
 def _index(device: FpgaDevice, bank: str | int) -> int:

@@ -1,11 +1,14 @@
 """The kernel workload, against published bandwidths and hand arithmetic."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
 import cyclebed
 from cyclebed import InputError
+from cyclebed.devices.fpga.images import read_xclbin
+from cyclebed.runtimes.xrm import loader
 
 
 @pytest.fixture
@@ -57,6 +60,19 @@ def test_cus_on_channels_of_their_own_scale_as_published(run, machine, cus, publ
 )
 def test_cus_on_one_channel_share_it(run, banks, channels):
     assert gb_per_s(run, cu_count=4, banks=banks) == pytest.approx(13.27 * channels, rel=0.01)
+
+
+@pytest.mark.parametrize(("cus", "channels"), [(1, 1), (8, 8)])
+def test_an_argument_that_reaches_many_channels_still_has_one_port(run, monkeypatch, cus, channels):
+    """As after sp=k.arg:HBM[0:31]. One port reads 13.1 to 13.2 GB/s, from 1, 2 or 4 channels."""
+
+    def read(path):
+        image, everywhere = read_xclbin(path), tuple((0, bank) for bank in range(32))
+        return replace(image, cus=tuple(replace(cu, connections=everywhere) for cu in image.cus))
+
+    monkeypatch.setattr(loader, "read_xclbin", read)
+    assert gb_per_s(run, cu_count=cus) == pytest.approx(13.2 * channels, rel=0.02)
+    assert gb_per_s(run, cu_count=cus, banks="shared") == pytest.approx(13.2, rel=0.02)
 
 
 def test_a_narrow_port_or_the_computing_can_be_the_limit(run):
@@ -114,6 +130,9 @@ def test_a_cold_start_waits_for_the_load(run):
         ({"bytes_in": 4096}, "has no unit"),
         ({"machine": "alveo-u250"}, r"uses HBM\[0\], but a device of alveo-u250 has 0 HBM banks"),
         ({"machine": "inf2.xlarge"}, "has no FPGA"),
+        ({"cycles": 1e300}, "cycles"),
+        ({"figures": {"cu.launch": "0 s", "cu.issue": "0 s"}}, "no time at all"),
+        ({"xclbin": "a\0b"}, "NUL"),
         ({"xclbin": "absent.xclbin"}, "No such file"),
     ],
 )
