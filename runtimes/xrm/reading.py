@@ -22,6 +22,7 @@ _US_PER_SECOND = 1_000_000
 
 def load(written: int, name: str) -> int:
     """In millionths, from either granularity."""
+    _check_whole(**{name: written})
     percent = written >> c.XRM_LOAD_GRANULARIY_100_SHIFT & c.XRM_LOAD_GRANULARIY_100_MASK
     fine = written >> c.XRM_LOAD_GRANULARIY_1000000_SHIFT & c.XRM_LOAD_GRANULARIY_1000000_MASK
     amount = percent * _PERCENT or fine
@@ -117,6 +118,9 @@ def _want(
     for name in kernel, alias, cu_name:
         if not isinstance(name, str):
             raise TypeError(f"A name in an XRM struct must be str, but one is {name!r}.")
+    _check_whole(
+        poolId=pool_id, deviceInfo=device_info, memoryInfo=memory_info, policyInfo=policy_info
+    )
     device_type, device = _constraint(device_info)
     memory_type, bank = _constraint(memory_info)
     policy = policy_info & c.XRM_POLICY_INFO_CONSTRAINT_TYPE_MASK
@@ -137,6 +141,12 @@ def _want(
         request_load=request_load,
         unknown_constraint=0 if is_hardware or is_virtual else device_type,
     )
+
+
+def _check_whole(**fields: object) -> None:
+    for name, value in fields.items():
+        if not hasattr(value, "__index__"):
+            raise TypeError(f"{name} in an XRM struct must be int, but is {value!r}.")
 
 
 def _constraint(info: int) -> tuple[int, int]:

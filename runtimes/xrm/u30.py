@@ -31,7 +31,7 @@ def calculate(spec: Spec, function: str, text: str) -> str:
         job_count = int(job.get("job-count", 0))
     except KeyError as error:
         raise failed(f"The job's description lacks the field {error}.") from None
-    except (TypeError, ValueError, OverflowError) as error:
+    except (TypeError, ValueError, OverflowError, RecursionError) as error:
         raise failed(f"The job's description cannot be read: {error}.") from None
     return "".join(f"{number} " for each in loads for number in _answer(function, each, job_count))
 

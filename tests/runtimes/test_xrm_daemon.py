@@ -234,3 +234,10 @@ def test_the_headers_names_are_exported():
     assert xrm.XRM_POLICY_INFO_CONSTRAINT_TYPE_MOST_USED_FIRST == 1
     assert xrm.XRM_POLICY_INFO_CONSTRAINT_TYPE_CU_LEAST_USED_FIRST == 2
     assert (xrm.XRM_LOAD_GRANULARIY_1000000_MASK, xrm.XRM_LOG_DEBUG) == (0xFFFFF, 7)
+
+
+@pytest.mark.parametrize("field", ["requestLoad", "poolId", "deviceInfo"])
+def test_a_struct_field_that_is_no_integer_is_named(field):
+    prop = xrm.xrmCuPropertyV2(**{"kernelName": "zip", "requestLoad": 50, field: 50.0})
+    with Testbed("generic-fpga"), pytest.raises(TypeError, match=f"{field} .* must be int"):
+        xrm.xrmCuAllocV2(xrm.xrmCreateContext(1), prop, xrm.xrmCuResourceV2())

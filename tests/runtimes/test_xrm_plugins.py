@@ -74,7 +74,14 @@ def test_a_job_too_large_for_one_device_must_be_split(bed):
 
 @pytest.mark.parametrize(
     "text",
-    ["", "[]", "{}", job([{"function": "DECODER"}]), job([resource("DECODER", video(8, 8, 1, 0))])],
+    [
+        "",
+        "[]",
+        "{}",
+        pytest.param("[" * 5000, id="deep"),
+        job([{"function": "DECODER"}]),
+        job([resource("DECODER", video(8, 8, 1, 0))]),
+    ],
 )
 def test_a_faulty_description_gives_minus_1(bed, text):
     assert run(DEC, text) == xrm.XRM_ERROR
