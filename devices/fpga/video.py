@@ -1,7 +1,7 @@
 """Video formats, and the load that the U30's plugins work out for them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from fractions import Fraction
 from math import floor
 from typing import Any, NamedTuple
@@ -27,7 +27,7 @@ class Format(NamedTuple):
         if not match or not all(float(number) for number in match.groups(default="1")):
             raise InputError(f'{written!r} is not a video format like "1920x1080p60" or "720p30".')
         height = int(match[2])
-        width = int(match[1] or round(height * 16 / 9 / _BLOCK) * _BLOCK)
+        width = int(match[1] or max(1, round(height * 16 / 9 / _BLOCK)) * _BLOCK)
         return cls(width, height, Fraction(match[3]))
 
     def __str__(self) -> str:
@@ -38,14 +38,24 @@ class Format(NamedTuple):
         return self.width * self.height
 
     @property
+    def nominal(self) -> "Format":
+        """As XRM counts it, with the frame rate rounded to a whole number."""
+        return self._replace(fps=Fraction(floor(self.fps + Fraction(1, 2))))
+
+    @property
     def nominal_rate(self) -> int:
-        """Pixels a second as XRM counts them, with the frame rate rounded to a whole number."""
-        return self.pixels * floor(self.fps + Fraction(1, 2))
+        """Pixels a second as XRM counts them."""
+        return self.pixels * int(self.nominal.fps)
+
+
+def largest_first(outputs: Iterable[Format]) -> tuple[Format, ...]:
+    """The order in which the scaler can make each rendition from the one before."""
+    return tuple(sorted(outputs, key=lambda video: (video.pixels, video.fps), reverse=True))
 
 
 def codec_load(spec: Spec, video: Format) -> int:
     """Of decoding or encoding one stream, in millionths of a CU."""
-    return max(1, FULL_LOAD * video.nominal_rate // spec.whole("video.pixel_rate"))
+    return _load(video.nominal_rate, spec["video.pixel_rate"])
 
 
 def scaler_reads(source: Format, outputs: Sequence[Format]) -> list[Format]:
@@ -57,9 +67,11 @@ def scaler_reads(source: Format, outputs: Sequence[Format]) -> list[Format]:
 
 def scaler_load(spec: Spec, source: Format, outputs: Sequence[Format]) -> int:
     rate = sum(video.nominal_rate for video in scaler_reads(source, outputs))
-    return max(
-        1, FULL_LOAD * rate // round(spec["video.pixel_rate"] * spec["video.scaler_speedup"])
-    )
+    return _load(rate, spec["video.pixel_rate"] * spec["video.scaler_speedup"])
+
+
+def _load(pixels_per_s: int, most_pixels_per_s: float) -> int:
+    return max(1, FULL_LOAD * pixels_per_s // Fraction(most_pixels_per_s))
 
 
 def resolution(written: object) -> tuple[int, int]:
@@ -74,7 +86,12 @@ def ratings(written: object) -> dict[tuple[Format, tuple[Format, ...]], int]:
     rows: list[Any] = written if isinstance(written, list) else [written]
     if not all(isinstance(row, list) and list(map(type, row)) == [str, str, int] for row in rows):
         raise InputError('each rating must be like ["1080p60", "720p60 480p30", 8].')
+    if not all(outputs.strip() and streams > 0 for _, outputs, streams in rows):
+        raise InputError("each rating needs at least one output, and at least one stream.")
     return {
-        (Format.parse(source), tuple(map(Format.parse, outputs.split()))): streams
+        (
+            Format.parse(source).nominal,
+            largest_first(Format.parse(o).nominal for o in outputs.split()),
+        ): streams
         for source, outputs, streams in rows
     }

@@ -1,5 +1,6 @@
 """The daemon's books: who holds how much of which CU. All loads are in millionths of a CU."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from heapq import heappop, heappush
 
@@ -75,12 +76,13 @@ class Cu:
     def use(self, load: int) -> None:
         self.used += load
         self.unit.reserve(self.used / FULL_LOAD)
+        if watcher := self.device.watcher:
+            watcher()
 
     def draw(self, load: int, pool_id: int) -> None:
         if part := self.slices.get(pool_id):
             part.drawn += load
-        else:
-            self.use(load)
+        self.use(0 if part else load)
 
     def drop_slice(self, pool_id: int) -> None:
         """Channels that drew on it live on, as ordinary ones."""
@@ -100,6 +102,8 @@ class Device:
         self.owner: Client | None = None
         """The client that has it exclusively."""
         self.channel_counts: dict[Client, int] = {}
+        self.watcher: Callable[[], None] | None = None
+        """Called when its loads or its owner may have changed, even in a call that then fails."""
         self._matching: dict[tuple[str, str, str, int | None], list[Cu]] = {}
 
     @property
@@ -174,16 +178,19 @@ class Channel:
         client, cu, device = self.client, self.cu, self.cu.device
         del client.channels[self], cu.channels[self.id]
         heappush(cu.freed_ids, self.id)
-        cu.draw(-self.want.load, self.want.pool_id)
         device.channel_counts[client] -= 1
         if not device.channel_counts[client]:
             del device.channel_counts[client]
             device.owner = None  # an exclusive device has no other client's channels
+        cu.draw(-self.want.load, self.want.pool_id)
 
     def undo(self) -> None:
         """Unlike closing, this also ends an exclusivity that began with the channel."""
         self.close()
-        self.cu.device.owner = self._previous_owner
+        device = self.cu.device
+        device.owner = self._previous_owner
+        if device.watcher:
+            device.watcher()
 
 
 class Reservation:

@@ -58,7 +58,7 @@ def test_the_published_ladder_fits_four_to_a_device_and_the_ninth_is_rejected():
     assert reserved(result, "decoder_1") == pytest.approx([1, 1], abs=1e-3)
     assert reserved(result, "kernel_vcu_encoder") == pytest.approx([20 / 32] * 2, abs=1e-3)
     assert (w["late_frames"], result.summary["warnings"]) == (0, [])
-    assert w["frames"] == pytest.approx(8 * 60 * 30, abs=8)
+    assert w["frames"] == pytest.approx(8 * (60 * 30 - 1.5), abs=8)
 
 
 RATINGS = catalog.load("alveo-u30").figures["video.ratings"].written
@@ -172,6 +172,157 @@ def test_spreading_strands_room_that_packing_keeps():
     assert (packed["admitted"], packed["stranded_share"]) == (1, 0)
 
 
+def beside(top=None, **workloads):
+    """Several workloads on one card."""
+    each = {"kind": "transcode", "input": "1080p60", "session": "1 min"}
+    tables = {name: w if "kind" in w else each | w for name, w in workloads.items()}
+    scenario = {"machines": {"m": {"type": "vt1.3xlarge"}}, "workloads": tables, **(top or {})}
+    return cyclebed.run(scenario).summary["workloads"]
+
+
+def test_room_goes_to_the_oldest_stream_of_any_workload():
+    each = {"wait": True, "arrivals": burst(40, "10/s")}
+    first, second = beside(first=each, second=each).values()
+    assert first["wait_ms"]["mean"] == pytest.approx(second["wait_ms"]["mean"], rel=0.01)
+
+
+def test_room_that_a_program_frees_goes_to_waiting_streams(tmp_path):
+    (tmp_path / "hold.py").write_text(
+        "from cyclebed.runtimes import xrm\n"
+        "def main(bed):\n"
+        "    context = xrm.xrmCreateContext(1)\n"
+        "    decoder = xrm.xrmCuProperty(kernelName='decoder', requestLoad=100)\n"
+        "    for device in range(2):\n"
+        "        xrm.xrmCuAlloc(context, decoder, xrm.xrmCuResource())\n"
+        "    bed.sleep(30)\n"
+    )
+    late = {"kind": "closed", "clients": 1, "count": 1, "think": {"values": ["1 s"]}}
+    w = beside(
+        hold={"kind": "script", "file": tmp_path / "hold.py"}, w={"wait": True, "arrivals": late}
+    )["w"]
+    assert (w["completed"], w["wait_ms"]["max"]) == (1, pytest.approx(29_000, abs=2))
+
+
+def test_an_slo_can_bound_the_wait_for_room():
+    def met(bound):
+        options = {"wait": True, "arrivals": burst(9), "slo": {"wait_max": bound}}
+        return metrics(input="1080p60", **options)["slo_met"]
+
+    assert (met("59 s"), met("60 s")) == (False, True)
+
+
+def test_counts_and_the_peak_leave_the_warm_up_out():
+    top = {"duration": "100 s", "warmup": "70 s"}
+    w = metrics(top, input="1080p60", wait=True, arrivals=burst(30))
+    assert (w["offered"], w["waiting"], w["overloaded"]) == (0, 0, True)
+    w = metrics(top, input="1080p60", wait=True, arrivals=burst(10))
+    assert w["streams_running"]["peak"] == 2
+
+
+@pytest.mark.parametrize("cold_start", [False, True])
+def test_streams_that_arrive_together_are_placed_one_after_another(cold_start):
+    top = {"duration": "40 s", "warmup": "20 s", "cold_start": cold_start}
+    clients = {"kind": "closed", "clients": 4}
+    result = run(top, {"count": 2}, input="1080p60", placement="least-used", arrivals=clients)
+    decoders = [each for name, each in result.summary["resources"].items() if "/decoder_1" in name]
+    assert [each["reserved"] for each in decoders] == pytest.approx([0.25] * 4)
+
+
+def test_a_rejected_client_that_does_not_think_stays_away_for_its_session():
+    clients = {"kind": "closed", "clients": 9}
+    w = metrics({"duration": "10 min"}, input="1080p60", arrivals=clients)
+    assert w["rejected_share"] == pytest.approx(1 / 9, abs=0.02)
+
+
+@pytest.mark.parametrize(
+    ("ladder", "figures"), [(UHD, {"devices": 1}), (HD, {"ddr.capacity": "1 MiB"})]
+)
+def test_a_stream_that_no_empty_machine_holds_does_not_wait(ladder, figures):
+    summary = run(None, {"set": figures}, wait=True, arrivals=burst(1), **ladder).summary
+    assert summary["workloads"]["w"]["rejected"] == 1
+    assert "can never run" in summary["warnings"][0]
+
+
+@pytest.mark.parametrize("ladder", [HD, UHD])
+def test_the_order_of_the_outputs_makes_no_difference(ladder):
+    def found(outputs):
+        w = metrics(input=ladder["input"], outputs=outputs, arrivals=burst(9))
+        return w["admitted"], list(w["ladders"].values())
+
+    assert found(ladder["outputs"][::-1]) == found(ladder["outputs"])
+
+
+@pytest.mark.parametrize(
+    ("ladder", "warning"),
+    [
+        ({"input": "720p59.94"}, "that is 16 a card"),
+        ({"input": "720p30", "outputs": ["240p30", "480p30", "720p30"]}, "that is 18 a card"),
+        ({"input": "854x480p30", "outputs": ["854x480p30", "426x240p30"]}, "at most 28 a card"),
+        ({"input": "1280x728p30"}, "at most 32 a card"),
+        ({"input": "4320p15"}, "outside the sizes"),
+        ({"input": "4p30"}, "outside the sizes"),
+    ],
+)
+def test_a_rating_also_bounds_ladders_that_are_at_least_as_heavy(ladder, warning):
+    warnings = run(arrivals=burst(40), **ladder).summary["warnings"]
+    assert warning in warnings[0]
+
+
+def at_time_0(seeds, **workloads):
+    """The streams that a steady start leaves each workload with, as a mean over seeds."""
+    steady = {name: w | {"steady_start": True} for name, w in workloads.items()}
+    runs = [beside({"seed": seed, "duration": "1 ms"}, **steady) for seed in range(seeds)]
+    return [sum(each[name]["streams_running"]["mean"] for each in runs) / seeds for name in steady]
+
+
+def test_a_steady_start_holds_the_rare_long_sessions_too():
+    session = {"values": ["1 min", "2 h"], "weights": [99, 1]}
+    w = {"input": "540p30", "session": session, "arrivals": poisson("10/min")}
+    assert at_time_0(12, w=w) == pytest.approx([10 * (0.99 + 1.2)], rel=0.15)  # Little's law
+
+
+def test_like_workloads_get_like_shares_of_a_steady_start():
+    w = {"session": {"mean": "1 min"}, "arrivals": poisson("8/min")}
+    assert at_time_0(16, a=w, b=w) == pytest.approx([8 * (1 - erlang_b(8, 16))] * 2, abs=1)
+
+
+def test_a_steady_start_of_streams_that_wait_loses_none():
+    w = {"session": {"mean": "1 min"}, "arrivals": poisson("12/min"), "wait": True}
+    assert at_time_0(5, w=w) == pytest.approx([8])
+
+
+def test_even_arrivals_keep_their_spacing_across_a_steady_start():
+    options = {"session": "61 s", "arrivals": {"kind": "fixed", "rate": "7.72/min"}}
+    w = metrics({"duration": "5 min"}, input="1080p60", steady_start=True, **options)
+    assert (w["rejected"], w["streams_running"]["peak"]) == (0, 8)
+
+
+def test_frame_latency_does_not_hang_on_arrivals_being_whole_frames_apart():
+    def mean_ms(rate):
+        w = metrics(None, {"count": 8}, input="1080p60", arrivals=burst(64, rate))
+        return w["frame_latency_ms"]["mean"]
+
+    assert mean_ms("60/s") == pytest.approx(mean_ms("97/s"), rel=0.1)
+
+
+def test_frames_in_bulk_follow_the_drift_of_nearly_equal_rates():
+    """59.94 and 60 come back into step every 16.7 s."""
+    options = {"mix": [{"input": "1080p59.94"}, {"input": "1080p60"}], "session": "133.3 s"}
+    single, bulk = (
+        metrics({"detail": detail}, arrivals=burst(4), **options)["frame_latency_ms"]
+        for detail in ("tile", "request")
+    )
+    assert bulk == pytest.approx(single, rel=0.03)
+
+
+@pytest.mark.parametrize(
+    "figure", ["video.pixel_rate", "video.scaler_speedup", "video.bytes_per_pixel"]
+)
+def test_a_figure_that_rounds_to_nothing_still_gives_an_answer(figure):
+    w = metrics(None, {"set": {figure: 1e-12}}, arrivals=burst(1), **HD)
+    assert w["completed"] + w["rejected"] == 1
+
+
 def test_a_lone_frame_takes_its_pixels_at_each_cus_rate_and_three_launches():
     w = metrics(arrivals=burst(1), **HD)
     first_frame_px = 1920 * 1080 + 2 * 1280 * 720 + 848 * 480 + 640 * 360
@@ -193,6 +344,7 @@ def test_a_lone_frame_takes_its_pixels_at_each_cus_rate_and_three_launches():
             "frame_deadline": "30 ms",
         },
         HD | {"arrivals": poisson("1/min"), "session": "6 min", "steady_start": True},
+        {"input": "1080p60", "arrivals": burst(30), "session": {"mean": "3 s"}, "wait": True},
     ],
 )
 def test_frames_in_bulk_agree_with_frames_one_by_one(workload):
@@ -203,10 +355,14 @@ def test_frames_in_bulk_agree_with_frames_one_by_one(workload):
     expected, found = single["workloads"]["w"], bulk["workloads"]["w"]
     assert found["frames"] == pytest.approx(expected["frames"], rel=0.01)
     assert found["late_frames"] == pytest.approx(expected["late_frames"], rel=0.03)
-    assert found["frame_latency_ms"] == pytest.approx(expected["frame_latency_ms"], rel=0.03)
+    for name, latency_ms in expected["frame_latency_ms"].items():
+        # A round has an even number of latencies, so one frame more tips the median to the next.
+        rel = 0.05 if name == "p50" else 0.03
+        assert found["frame_latency_ms"][name] == pytest.approx(latency_ms, rel=rel)
     for name, entry in single["resources"].items():
+        # In bulk, a stream is busy from its admission, a frame or two before its first frame.
         assert bulk["resources"][name]["utilization"] == pytest.approx(
-            entry["utilization"], abs=0.01
+            entry["utilization"], abs=0.01, rel=0.02
         )
 
 

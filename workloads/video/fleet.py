@@ -1,8 +1,9 @@
 """The video devices of a group and the room on them, which all workloads there share."""
 
-from collections import Counter
-from collections.abc import Callable, Iterable
+from collections import Counter, defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 from cyclebed.devices.fpga.compute_unit import ComputeUnit
 from cyclebed.devices.fpga.images import TRANSCODE
@@ -35,9 +36,13 @@ class VideoDevice:
         self.machine = machine
         self.daemon = machine.state(Daemon)
         self.id = device.id
-        self.rated_share = 0.0
-        """How much of its published rating the streams on it take."""
+        self.rated_shares = defaultdict[object, float](float)
+        """How much the streams on it take of each of their `Ladder.ceilings`."""
+        self.on_outside_change: Callable[[], None] = lambda: None
+        """Called when another client of XRM takes or frees something."""
         self._device = device
+        self._is_changing = False
+        device.watcher = self._notice
         device.hardware.holders.add(self)  # or a script's load on demand could wipe it when idle
         self._client = machine.state(_connect)
         self._cus = {stage: device.matching(Want(kernel=stage)) for stage in STAGES}
@@ -46,19 +51,24 @@ class VideoDevice:
         bank = device.hardware.bank(0)
         assert bank
         self._memory = bank.capacity
-
-    @property
-    def load(self) -> int:
-        """Of its fullest CU."""
-        return max(cu.used for cus in self._cus.values() for cu in cus)
+        self.most = (
+            dict.fromkeys(STAGES, FULL_LOAD)
+            | {name: len(cus) for name, cus in self._soft.items()}
+            | {
+                SCALER_OUTPUTS: min(
+                    self._scaler_outputs, machine.spec.whole("video.outputs_per_input")
+                ),
+                MEMORY: self._memory.limit_bytes,
+            }
+        )
+        """What one stream can have of each resource, when it is alone."""
+        self._read_books()
 
     def rooms(self) -> Rooms:
-        is_open = self._device.is_open_to(self._client)
-        rooms = {s: [(FULL_LOAD - cu.used) * is_open for cu in cus] for s, cus in self._cus.items()}
-        rooms |= {name: [sum(not cu.used for cu in cus)] for name, cus in self._soft.items()}
-        rooms[SCALER_OUTPUTS] = [self._scaler_outputs]
-        rooms[MEMORY] = [self._memory.limit_bytes - self._memory.used_bytes]
-        return rooms
+        return self._cu_rooms | {
+            SCALER_OUTPUTS: [self._scaler_outputs],
+            MEMORY: [self._memory.limit_bytes - self._memory.used_bytes],
+        }
 
     def lacks(self, part: Part) -> list[str]:
         rooms = self.rooms()
@@ -70,16 +80,35 @@ class VideoDevice:
         wants = [Want(kernel=s, load=needs[s], device=self.id) for s in STAGES if s in needs]
         for name, kernel in SOFT_KERNELS.items():
             wants += [Want(kernel=kernel, device=self.id)] * needs.get(name, 0)
+        self._is_changing = True
         channels = self.daemon.allocator.allocate(self._client, wants)
+        self._read_books()
         self._scaler_outputs -= needs.get(SCALER_OUTPUTS, 0)
         self._memory.take(needs[MEMORY], "A stream")
         return channels
 
     def give_back(self, part: Part, channels: list[Channel]) -> None:
+        self._is_changing = True
         for channel in channels:
             self.daemon.allocator.release(channel)
+        self._read_books()
         self._scaler_outputs += part.needs.get(SCALER_OUTPUTS, 0)
         self._memory.give_back(part.needs[MEMORY])
+
+    def _notice(self) -> None:
+        if not self._is_changing:
+            self._read_books()
+            self.on_outside_change()
+
+    def _read_books(self) -> None:
+        self._is_changing = False
+        is_open = self._device.is_open_to(self._client)
+        self._cu_rooms = {
+            stage: [(FULL_LOAD - cu.used) * is_open for cu in cus]
+            for stage, cus in self._cus.items()
+        } | {name: [sum(not cu.used for cu in cus)] for name, cus in self._soft.items()}
+        self.load = max(cu.used for cus in self._cus.values() for cu in cus)
+        """Of its fullest CU."""
 
 
 def _connect(machine: FpgaMachine) -> Client:
@@ -118,23 +147,30 @@ class Fleet:
                 cold_start=simulation.cold_start,
             )
         ]
-        self.on_release: list[Callable[[], None]] = []
+        self.on_room: Callable[[], None] = lambda: None
+        """Called when there may be more room than before."""
+        for device in self.devices:
+            device.on_outside_change = partial(self._changed_outside, device)
         self._rooms = {device: device.rooms() for device in self.devices}
         self._free = sum(map(_totals, self._rooms.values()), Counter[str]())
         self._capacity = Counter(self._free)
         self._fitting: dict[Part, int] = {}
         self._stranded: dict[Part, Level] = {}
 
-    def choose(self, ladder: Ladder, ranked: Iterable[VideoDevice]) -> list[VideoDevice] | str:
+    def choose(self, ladder: Ladder, placement: str) -> list[VideoDevice] | str:
         """A device for each part, all in one machine; or else the resource that is short."""
         if resource := ladder.impossible:
             return resource
+        ranked = self.devices
+        if placement != "first-fit":
+            sign = 1 if placement == "least-used" else -1
+            ranked = sorted(ranked, key=lambda device: sign * device.load)
         first, *others = ladder.parts
         nearest: list[str] = []
         for device in ranked:
             chosen, lacking = [device], device.lacks(first)
             if others and not lacking:
-                peers = [d for d in self.devices if d.machine is device.machine and d is not device]
+                peers = [d for d in ranked if d.machine is device.machine and d is not device]
                 lacks = {peer: peer.lacks(others[0]) for peer in peers}
                 peer = min(lacks, key=lambda peer: len(lacks[peer]), default=None)
                 chosen, lacking = ([device, peer], lacks[peer]) if peer else (chosen, ["encoder"])
@@ -143,11 +179,9 @@ class Fleet:
             nearest = min(nearest or lacking, lacking, key=len)
         return nearest[0]
 
-    def book(self, ladder: Ladder, devices: list[VideoDevice]) -> Booking | None:
-        """None if others have taken the room since the devices were chosen."""
-        pairs = list(zip(devices, ladder.parts, strict=True))
-        if any(device.lacks(part) for device, part in pairs):
-            return None
+    def book(self, ladder: Ladder, devices: list[VideoDevice]) -> Booking:
+        """On the devices that have just been chosen."""
+        pairs = zip(devices, ladder.parts, strict=True)
         booking = Booking(ladder, devices, [device.take(part) for device, part in pairs])
         self._changed(booking, +1)
         return booking
@@ -157,8 +191,7 @@ class Fleet:
         for device, part, channels in parts:
             device.give_back(part, channels)
         self._changed(booking, -1)
-        for action in self.on_release:
-            action()
+        self.on_room()
 
     def watch(self, ladder: Ladder) -> None:
         """Keep count of the room that fragmentation strands, in streams of this ladder."""
@@ -185,12 +218,18 @@ class Fleet:
         return min(free[resource] // need for resource, need in part.needs.items())
 
     def _changed(self, booking: Booking, streams: int) -> None:
-        # A ladder with no rating of its own is given the highest that any has.
-        rating = booking.ladder.rating or max(self._spec.value("video.ratings").values(), default=0)
+        cards = streams * self._spec["video.devices_per_card"] / len(booking.devices)
         for device in booking.devices:
-            if rating:
-                share = self._spec["video.devices_per_card"] / rating / len(booking.devices)
-                device.rated_share += streams * share
+            for rated, ceiling in booking.ladder.ceilings.items():
+                device.rated_shares[rated] += cards / ceiling
+        self._recount(booking.devices)
+
+    def _changed_outside(self, device: VideoDevice) -> None:
+        self._recount([device])
+        self.on_room()
+
+    def _recount(self, devices: list[VideoDevice]) -> None:
+        for device in devices:
             before, after = self._rooms[device], device.rooms()
             self._rooms[device] = after
             self._free.update(_totals(after))

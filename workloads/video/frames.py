@@ -19,7 +19,9 @@ from cyclebed.workloads.video.fleet import Booking, VideoDevice
 from cyclebed.workloads.video.ladder import STAGES
 
 _LONGEST_ROUND_S = Fraction(1, 4)
-_MOST_SAMPLES = 8  # of streams whose rates drift against each other, as 59.94 and 60 do
+# A longer round, of streams whose rates drift against each other as 59.94 and 60 do, is sampled.
+_SAMPLE_S = Fraction(1, 10)
+_MOST_SAMPLES = 31  # a prime, so that they fall in step with no shorter beat within the round
 
 
 @dataclass(eq=False)
@@ -68,7 +70,7 @@ class OneByOne:
         self._timers: dict[Stream, int] = {}
 
     def start(self, stream: Stream) -> None:
-        self._plan(stream, stream.frames(self._clock.now, self._clock.now).start)
+        self._plan(stream, max(stream.frames(self._clock.now, self._clock.now).start, 0))
 
     def stop(self, stream: Stream) -> None:
         self._clock.cancel(self._timers.pop(stream))
@@ -161,19 +163,24 @@ def _count_frames(streams: list[Stream], start_ps: int, end_ps: int) -> None:
         math.lcm(*(each.numerator for each in cycles)),
         math.gcd(*(each.denominator for each in cycles)),
     )
-    samples = 1
+    round_ps, length_ps = math.ceil(round_s * SECOND), end_ps - start_ps
+    span_ps, window_ps, samples = min(round_ps, length_ps), round_ps, 1
     if round_s > _LONGEST_ROUND_S:
-        round_s = max(_LONGEST_ROUND_S, *(1 / stream.ladder.source.fps for stream in streams))
-        samples = min(_MOST_SAMPLES, math.ceil((end_ps - start_ps) / (round_s * SECOND)))
-    latencies_ps: dict[Stream, list[int]] = {stream: [] for stream in streams}
+        window_s = max(_SAMPLE_S, *(1 / stream.ladder.source.fps for stream in streams))
+        window_ps = math.ceil(window_s * SECOND)
+        samples = min(_MOST_SAMPLES, math.ceil(span_ps / window_ps))
+    found: dict[Stream, list[tuple[int, int]]] = {stream: [] for stream in streams}
     for sample in range(samples):
-        sample_ps = start_ps + (end_ps - start_ps) * sample // samples
-        for stream, latency_ps in _one_round(streams, sample_ps, math.ceil(round_s * SECOND)):
-            latencies_ps[stream].append(latency_ps)
-    for stream, found in latencies_ps.items():
-        if frames := len(stream.frames(start_ps, end_ps)):
-            for latency_ps in found:
-                stream.log.add(latency_ps, frames / len(found))
+        offset_ps = span_ps * sample // samples
+        repeats = -((offset_ps - length_ps) // round_ps)  # of this part of the round
+        for stream, latency_ps in _one_round(streams, start_ps + offset_ps, window_ps):
+            found[stream].append((latency_ps, repeats))
+    for stream, latencies in found.items():
+        frames = stream.frames(start_ps, end_ps)
+        if (count := frames.stop - max(frames.start, 0)) > 0:
+            weight = sum(repeats for _, repeats in latencies)
+            for latency_ps, repeats in latencies:
+                stream.log.add(latency_ps, count * repeats / weight)
 
 
 def _one_round(streams: list[Stream], start_ps: int, round_ps: int) -> list[tuple[Stream, int]]:

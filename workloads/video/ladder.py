@@ -1,6 +1,6 @@
 """A ladder: one input and its renditions, and all that a stream of it takes from a device."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cache, cached_property
@@ -22,6 +22,8 @@ LIMITS = (
     | {SCALER_OUTPUTS: SCALER_OUTPUTS, MEMORY: MEMORY}
 )
 """Each resource of a device, and the kind of limit that it is."""
+
+_AS_HEAVY = 0.98  # widths are rounded in several ways: 240p is 426 or 432 wide
 
 FrameJobs = tuple[tuple[int, ...], ...]
 """For each of `STAGES`, the lengths of the jobs that one frame gives it."""
@@ -45,17 +47,28 @@ class Part:
 
 class Ladder:
     def __init__(
-        self, spec: Spec, name: str, source: Format, outputs: Sequence[Format], lookahead: bool
+        self,
+        spec: Spec,
+        name: str,
+        source: Format,
+        outputs: Sequence[Format],
+        lookahead: bool,
+        most: Mapping[str, int],
     ) -> None:
+        """`most` is what one stream can have of each resource of an empty device."""
         self.name = name
         self.source = source
-        self.outputs = tuple(outputs)
+        self.outputs = video.largest_first(outputs)
         self._spec = spec
         self._lookahead = lookahead
-        self._check_sizes()
+        self.size_warning = self._check_sizes()
         self.parts = self._divide()
         """One, or two if the encoder or the scaler of one device is not enough."""
-        self.rating: int | None = spec.value("video.ratings").get((source, self.outputs))
+        over = (name for part in self.parts for name, n in part.needs.items() if n > most[name])
+        self.impossible = next(over, None)
+        """The resource of which it needs more than any stream can have, if there is one."""
+        nominal = source.nominal, tuple(each.nominal for each in self.outputs)
+        self.rating: int | None = spec.value("video.ratings").get(nominal)
         """The streams of it that a card is rated for, if that is published."""
         rate = spec["video.pixel_rate"] * spec["video.speed"]
         self._pixels_per_s = [
@@ -65,15 +78,26 @@ class Ladder:
         self._jobs = cache(self._make_jobs)
 
     @cached_property
-    def impossible(self) -> str | None:
-        """The resource of which it needs more than any stream can have, if there is one."""
-        most = dict.fromkeys(STAGES, FULL_LOAD) | {
-            SCALER_OUTPUTS: self._spec["video.outputs_per_input"]
+    def ceilings(self) -> dict[object, int]:
+        """The ratings that a stream counts against, each in streams a card.
+
+        It counts against that of every ladder no heavier than its own. All streams also share one
+        budget, under `None`, in which a ladder with no rating has the highest that any has.
+        """
+
+        def rates(source: Format, outputs: Sequence[Format]) -> list[int]:
+            return [source.nominal_rate, *sorted((o.nominal_rate for o in outputs), reverse=True)]
+
+        ratings, own = self._spec.value("video.ratings"), rates(self.source, self.outputs)
+        found: dict[object, int] = {
+            rated: streams
+            for rated, streams in ratings.items()
+            if len(theirs := rates(*rated)) <= len(own)
+            and all(mine >= _AS_HEAVY * each for mine, each in zip(own, theirs, strict=False))
         }
-        over = (
-            name for part in self.parts for name in most if part.needs.get(name, 0) > most[name]
-        )
-        return next(over, None)
+        if ratings:
+            found[None] = self.rating or max(ratings.values())
+        return found
 
     @cached_property
     def cycle_s(self) -> Fraction:
@@ -121,7 +145,7 @@ class Ladder:
             return all(part.needs.get(stage, 0) <= FULL_LOAD for stage in STAGES)
 
         whole = self._part(self.outputs, decodes=True)
-        if not fits(whole):
+        if not fits(whole) and self._spec["devices"] > 1:
             for first in range(len(self.outputs) - 1, 0, -1):
                 parts = [
                     self._part(self.outputs[:first], True),
@@ -149,7 +173,7 @@ class Ladder:
             "decoder channels": int(decodes),
             "encoder channels": len(outputs),
             SCALER_OUTPUTS: len(scaled),
-            MEMORY: round(pixels * spec["video.bytes_per_pixel"]),
+            MEMORY: ceil(pixels * spec["video.bytes_per_pixel"]),
         }
         streams = (
             (source,) if decodes else (),
@@ -172,13 +196,17 @@ class Ladder:
         )
         return round(2 * spec["pcie.latency"] + one_way_ps * (1 + 1 / spec["pcie.return_factor"]))
 
-    def _check_sizes(self) -> None:
+    def _check_sizes(self) -> str | None:
+        """Refuse what the scaler cannot take. Returns a doubt about a size that passes it by."""
         least, most = (sorted(self._spec.value(f"video.{end}")) for end in ("smallest", "largest"))
-        scaled = self._scaled(self.outputs)
-        for each in [self.source, *scaled] if scaled else []:
+        sizes = f"{least[1]}x{least[0]} to {most[1]}x{most[0]}"
+        for each in (self.source, *self.outputs):
             short, long = sorted(each[:2])  # a portrait picture is turned
             if not (least[0] <= short <= most[0] and least[1] <= long <= most[1]):
-                raise InputError(
-                    f"The scaler cannot take {each}: its sizes run from {least[1]}x{least[0]} to "
-                    f"{most[1]}x{most[0]}."
+                if self._scaled(self.outputs):
+                    raise InputError(f"The scaler cannot take {each}: its sizes run from {sizes}.")
+                return (
+                    f"{each} is outside the sizes that the card is known to take, {sizes}. XRM "
+                    "counts only its pixels, so a real card may refuse what is admitted here."
                 )
+        return None

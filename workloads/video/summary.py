@@ -9,7 +9,7 @@ from cyclebed.sim.units import MS, NUMBER, ticks
 from cyclebed.workloads.video.fleet import Fleet
 from cyclebed.workloads.video.frames import FrameLog
 from cyclebed.workloads.video.ladder import LIMITS, STAGES, Ladder, in_words
-from cyclebed.workloads.video.table import FRAME, REJECTED, TranscodeTable
+from cyclebed.workloads.video.table import FRAME, REJECTED, WAIT, TranscodeTable
 
 _STATISTICS = ("mean", "p50", "p90", "p99", "max")
 
@@ -27,6 +27,10 @@ class Entry:
     """By the resource that was short."""
     fragmented: int = 0
     """Rejected while the devices together had room."""
+    wait_ps: Histogram = field(default_factory=Histogram)
+    """From arrival to admission."""
+    unanswered: dict[int, int] = field(default_factory=dict)
+    """When each stream that is neither admitted nor rejected yet arrived, by its number."""
 
 
 def summarise(
@@ -39,13 +43,13 @@ def summarise(
         for e in entries
         if (s := ladders[e.ladder.name]["stranded_share"]) is not None
     ]
-    latency_ps = _latency_ps(entries, now_ps)
+    times_ps = {FRAME: _latency_ps(entries, now_ps), WAIT: _wait_ps(entries, now_ps)}
     return whole | {
         "stranded_share": sum(w * s for w, s in shares) / sum(w for w, _ in shares)
         if shares
         else None,
         "ladders": ladders,
-        "slo": {name: _judge(name, bound, whole, latency_ps) for name, bound in table.slo.items()},
+        "slo": {name: _judge(name, bound, whole, times_ps) for name, bound in table.slo.items()},
     }
 
 
@@ -72,10 +76,12 @@ def _of_streams(entries: list[Entry], now_ps: int) -> dict[str, Any]:
     for resource, count in by_resource.items():
         by_limit[LIMITS[resource]] += count
     offered = sum(entry.offered for entry in entries)
-    latency_ps = _latency_ps(entries, now_ps)
+    latency_ps, wait_ps = _latency_ps(entries, now_ps), _wait_ps(entries, now_ps)
     late = sum(entry.frames.late + len(_overdue_ps(entry.frames, now_ps)) for entry in entries)
     return {
         "admitted": sum(entry.admitted for entry in entries),
+        "waiting": sum(len(entry.unanswered) for entry in entries),
+        "wait_ms": {name: _in_ms(wait_ps, name) for name in _STATISTICS},
         "rejected_share": by_resource.total() / offered if offered else 0.0,
         "rejected_by_limit": by_limit,
         "rejected_by_resource": {in_words(name): n for name, n in by_resource.most_common()},
@@ -100,17 +106,28 @@ def _latency_ps(entries: list[Entry], now_ps: int) -> Histogram:
     return latency_ps
 
 
+def _wait_ps(entries: list[Entry], now_ps: int) -> Histogram:
+    """Those that still wait count with their wait so far."""
+    wait_ps = Histogram()
+    for entry in entries:
+        wait_ps.merge(entry.wait_ps)
+        for since_ps in entry.unanswered.values():
+            wait_ps.add(now_ps - since_ps)
+    return wait_ps
+
+
 def _in_ms(latency_ps: Histogram, name: str) -> float | None:
     return latency_ps.statistic(name) / MS if latency_ps.count else None
 
 
 def _judge(
-    name: str, bound: str | float, whole: dict[str, Any], latency_ps: Histogram
+    name: str, bound: str | float, whole: dict[str, Any], times_ps: dict[str, Histogram]
 ) -> dict[str, Any]:
     if name == REJECTED:
         share, most = whole["rejected_share"], NUMBER.parse(bound)
         return {"bound_share": most, "value_share": share, "met": share <= most}
-    value_ms, bound_ms = _in_ms(latency_ps, name.removeprefix(FRAME)), ticks(bound) / MS
+    subject, _, statistic = name.partition("_")
+    value_ms, bound_ms = _in_ms(times_ps[subject], statistic), ticks(bound) / MS
     return {
         "bound_ms": bound_ms,
         "value_ms": value_ms,

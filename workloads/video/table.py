@@ -12,7 +12,7 @@ from cyclebed.workloads.arrivals import ArrivalsTable, Open
 from cyclebed.workloads.distributions import Duration, Weight, mean_ps
 from cyclebed.workloads.settings import STATISTIC, PositiveTime, Table, WorkloadTable, written_as
 
-REJECTED, FRAME = "rejected", "frame_"
+REJECTED, FRAME, WAIT = "rejected", "frame", "wait"
 _USUAL_REJECTED = "0.1%"
 
 Video = Annotated[str, written_as(Format.parse)]
@@ -24,16 +24,18 @@ def _slo(written: object) -> object:
         return written
     bounds = {REJECTED: _USUAL_REJECTED} | dict(catalog.flatten(written))
     for name, bound in bounds.items():
+        subject, _, statistic = name.partition("_")
         if name == REJECTED:
             if NUMBER.parse(bound) > 1:
                 raise InputError(
                     f'rejected = {bound!r} is more than all. Write a share, like "1%".'
                 )
-        elif name.startswith(FRAME) and STATISTIC.fullmatch(name.removeprefix(FRAME)):
+        elif subject in (FRAME, WAIT) and STATISTIC.fullmatch(statistic):
             figures.positive_time(bound)
         else:
             raise InputError(
-                f'{name!r} is no bound on streams. Use frame_p99 = "50 ms" or rejected = "1%".'
+                f'{name!r} is no bound on streams. Use frame_p99 = "50 ms", '
+                'wait_p99 = "10 s" or rejected = "1%".'
             )
     return bounds
 
