@@ -8,9 +8,8 @@ from math import prod
 from typing import Any
 
 from cyclebed.models.graph import Graph, Kind, Operator, Tensor
-from cyclebed.models.shapes import ceil_div
+from cyclebed.models.shapes import Shape, ceil_div
 
-Shape = tuple[int, ...]
 PerAxis = int | Sequence[int]
 """A figure for each spatial axis, or one for them all."""
 
@@ -242,7 +241,7 @@ class GraphBuilder:
         *,
         name: str | None = None,
     ) -> Tensor:
-        """Any other rearrangement of `inputs` into `shape`: `pad`, `tile`, `resize`..."""
+        """Any other rearrangement of `inputs` into `shape`: `pad`, `tile`, `nearest`..."""
         return self._add(name or function, Kind.COPY, inputs, tuple(shape), function=function)
 
     def warn(self, sentence: str) -> None:

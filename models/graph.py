@@ -14,7 +14,8 @@ DTYPE_BYTES = {
 LINEAR = frozenset({"add", "sub", "mul", "affine"})
 """Sums and products. `affine` is x * scale + shift, as batch normalisation is in inference."""
 LOGIC = frozenset({"max", "min", "compare", "logic", "select", "cast"})
-"""One ALU step that is not linear. `select` takes (condition, a, b)."""
+"""One ALU step that is not linear. `select` takes (condition, a, b). A `cast` may also rescale,
+as quantising does."""
 DIVISION = frozenset({"div", "reciprocal"})
 """Division by a value that is computed. Division by a constant is `mul`."""
 
@@ -28,7 +29,8 @@ class Kind(StrEnum):
     """(x, weights[, bias]); x is (batch, channels, *space). `function` is `conv`, with weights
     (out, in / groups, *window), or `transposed`, with weights (in, out / groups, *window)."""
     POOL = "pool"
-    """(x,) laid out as for CONV. Each output is the `max` or `mean` of a `window`."""
+    """(x,) laid out as for CONV. Each output is the `max` or `mean` of a `window`, or for
+    a resize its `bilinear` or `bicubic` interpolation."""
     POINTWISE = "pointwise"
     """`function` of the inputs, which broadcast to the output as in NumPy."""
     SOFTMAX = "softmax"
@@ -37,17 +39,19 @@ class Kind(StrEnum):
     """(x[, scale[, shift]]) over `axes`. `function` is `layer` (mean and variance) or `rms`."""
     REDUCE = "reduce"
     """(x,) over `axes`, which the output keeps as 1 or drops: `sum`, `mean`, `max`, `scan`...
-    A `scan` is a running total, and keeps the shape."""
+    A `scan` is a running total, and keeps the shape. `argmax` is the position of the largest or
+    the smallest. `nms` takes each box's best class score, and suppresses boxes that overlap."""
     GATHER = "gather"
     """(table, indices): slices of the table along `axes[0]`, as in an embedding."""
     RESHAPE = "reshape"
     """(x,): the same elements in the same order."""
     TRANSPOSE = "transpose"
-    """(x,): output axis i is input axis `axes[i]`."""
+    """(x,): output axis i is input axis `axes[i]`. With the `function` `layout`, it is there only
+    because CONV and POOL are channels-first, and a channels-last device has nothing to do."""
     SLICE = "slice"
     """(x,): a regular part of x, of the same rank."""
     COPY = "copy"
-    """Elements of the inputs, rearranged or repeated: concat, pad, tile, nearest resize..."""
+    """Elements of the inputs, rearranged or repeated: `concat`, `pad`, a `nearest` resize..."""
     OPAQUE = "opaque"
     """Work that we cannot cost. `function` is its type in the file."""
 

@@ -26,7 +26,7 @@ def image_shape(sizes: Sizes, model: str, name: str, usual: Sequence[int]) -> tu
 
 def text_shape(sizes: Sizes, model: str) -> tuple[int, ...]:
     """(batch, seq_len) of both `TEXT_INPUTS`."""
-    seq_len = None if sizes.seq_len is None else _count(sizes.seq_len, "seq_len", model)
+    seq_len = None if sizes.seq_len is None else checked_count(sizes.seq_len, "seq_len", model)
     shape = _given(sizes, model, TEXT_INPUTS, ("batch", "seq_len"))
     if shape and seq_len not in (None, shape[1]):
         raise InputError(f"{model}: seq_len = {seq_len}, but shapes gives {shape}. Set only one.")
@@ -35,7 +35,7 @@ def text_shape(sizes: Sizes, model: str) -> tuple[int, ...]:
 
 def batch_size(sizes: Sizes, model: str) -> int:
     """`sizes.batch`, checked."""
-    return _count(sizes.batch, "batch", model)
+    return checked_count(sizes.batch, "batch", model)
 
 
 def _given(
@@ -53,7 +53,7 @@ def _given(
                 f"{model}: shapes gives {name!r} as {value!r}, but it takes ({', '.join(axes)})."
             )
         shape = tuple(
-            _count(size, f"the {axis} of {name!r}", model)
+            checked_count(size, f"the {axis} of {name!r}", model)
             for axis, size in zip(axes, value, strict=True)
         )
         if found not in (None, shape):
@@ -67,7 +67,7 @@ def _given(
     return found
 
 
-def _count(value: object, what: str, model: str) -> int:
+def checked_count(value: object, what: str, model: str) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:
         raise InputError(f"{model}: {what} must be a whole number of 1 or more, not {value!r}.")
     return int(value)

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from cyclebed.models import builtin, huggingface, scalesim
+from cyclebed.models import builtin, huggingface, scalesim, tflite
 from cyclebed.models.graph import Graph
 from cyclebed.models.shapes import Sizes
 from cyclebed.sim.errors import InputError, suggest
@@ -14,15 +14,14 @@ _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 _TOPOLOGIES = (".csv", ".tsv", ".txt")
 _UNREADABLE = {
     ".neff": "A NEFF from the vendor's compiler holds no published timing.",
-    ".tflite": "TensorFlow Lite files cannot be read.",
     **dict.fromkeys(
         (".pt", ".pth", ".bin", ".safetensors", ".ckpt", ".h5", ".pb", ".gguf"),
         "A checkpoint of this kind cannot be read.",
     ),
 }
 _WAY_FORWARD = (
-    "Give a built-in name (see `cyclebed models`), an ONNX export, a Hugging Face config.json "
-    "or model name, or a SCALE-Sim topology CSV."
+    "Give a built-in name (see `cyclebed models`), an ONNX export, a .tflite file, a Hugging Face "
+    "config.json or model name, or a SCALE-Sim topology CSV."
 )
 
 
@@ -31,7 +30,7 @@ def locate(model: str | Path, folder: Path) -> str | Path:
     if isinstance(model, str) and (name := builtin.find(model)):
         return name
     path = folder / Path(model).expanduser()
-    is_file_name = path.suffix.lower() in (".onnx", ".json", *_TOPOLOGIES, *_UNREADABLE)
+    is_file_name = path.suffix.lower() in (".onnx", ".tflite", ".json", *_TOPOLOGIES, *_UNREADABLE)
     if isinstance(model, Path) or is_file_name or path.exists():
         return path.absolute()
     if _HUB_NAME.fullmatch(model) and not path.parent.is_dir():
@@ -56,6 +55,8 @@ def _read(path: Path, sizes: Sizes) -> Graph:
     if not path.is_file():
         neighbours = [entry.name for entry in path.parent.glob("*")]
         raise InputError(f"{path}: no such file.{suggest(path.name, neighbours, list_up_to=0)}")
+    if suffix == ".tflite" or _starts_like_tflite(path):
+        return tflite.read_tflite(path, sizes)
     if suffix in _UNREADABLE:
         raise InputError(f"{path}: {_UNREADABLE[suffix]} {_WAY_FORWARD}")
     if suffix in _TOPOLOGIES:
@@ -65,6 +66,14 @@ def _read(path: Path, sizes: Sizes) -> Graph:
     from cyclebed.models.onnx import read_onnx  # the onnx package is slow to import
 
     return read_onnx(path, sizes)
+
+
+def _starts_like_tflite(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            return tflite.is_tflite(file.read(256))
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}.") from None
 
 
 def _download_config(name: str) -> Path:

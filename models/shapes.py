@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 DEFAULT_SEQ_LEN = 128
 
+Shape = tuple[int, ...]
+
 
 @dataclass(frozen=True, slots=True)
 class Sizes:
@@ -14,6 +16,11 @@ class Sizes:
     seq_len: int | None = None
     shapes: Mapping[str, int | Sequence[int]] = field(default_factory=dict)
     """An input's name with its whole shape, or a symbolic dimension's name with its size."""
+
+
+def spell(shape: Sequence[object]) -> str:
+    """A shape as users type it."""
+    return "x".join(map(str, shape)) or "a scalar"
 
 
 def ceil_div(a: int, b: int) -> int:

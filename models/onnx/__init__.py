@@ -1,8 +1,8 @@
 """The reader of ONNX files.
 
 `loading` parses the file and `inputs` settles the sizes. `walk` then visits each node: `inference`
-gives its shapes and `rules` lower it to operators, through a `builder`. `fusion` puts together
-what the exporter took apart, and `batching` widens a graph whose batch is fixed.
+gives its shapes and `rules` lower it to operators, and `fusion` puts together what the exporter
+took apart. The builder, and the widening of a fixed batch, are in `models.importing`.
 """
 
 from cyclebed.models.onnx.reader import read_onnx

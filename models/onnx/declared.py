@@ -7,7 +7,8 @@ from enum import Enum, auto
 
 from onnx import TensorShapeProto, ValueInfoProto
 
-from cyclebed.models.onnx.node import Shape, dtype_of, spell
+from cyclebed.models.onnx.node import dtype_of
+from cyclebed.models.shapes import Shape, spell
 from cyclebed.sim.errors import InputError
 
 _BATCH_NAME = re.compile(r"batch", re.IGNORECASE)

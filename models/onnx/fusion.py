@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 
 from cyclebed.models.graph import Graph, Kind, Operator, Tensor
-from cyclebed.models.onnx.builder import prune
+from cyclebed.models.importing.builder import prune
 
 
 def _sigmoid(x: float) -> float:

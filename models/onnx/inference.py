@@ -11,7 +11,8 @@ from onnx import ModelProto, TensorProto, TypeProto, defs, helper, numpy_helper,
 from onnx.reference import ReferenceEvaluator
 
 from cyclebed.models.onnx.declared import dim_of
-from cyclebed.models.onnx.node import SMALL_ELEMENTS, Node, Outline, Shape, Value
+from cyclebed.models.onnx.node import SMALL_ELEMENTS, Node, Outline, Value
+from cyclebed.models.shapes import Shape
 
 _SHAPED_BY_VALUES = frozenset({"NonZero", "Compress"})
 _ARITHMETIC = _SHAPED_BY_VALUES | {

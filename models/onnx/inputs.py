@@ -8,8 +8,8 @@ from onnx import GraphProto, ValueInfoProto
 
 from cyclebed.models.graph import Tensor
 from cyclebed.models.onnx.declared import Input, Role, read_input, unknown_dim
-from cyclebed.models.onnx.node import Shape, Value, dtype_of, spell
-from cyclebed.models.shapes import DEFAULT_SEQ_LEN, Sizes
+from cyclebed.models.onnx.node import Value, dtype_of
+from cyclebed.models.shapes import DEFAULT_SEQ_LEN, Shape, Sizes, spell
 from cyclebed.sim.errors import InputError, suggest
 
 _LARGEST_SIZE = 2**31

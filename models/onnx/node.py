@@ -1,6 +1,6 @@
 """An ONNX node and its inputs, as the rules see them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from onnx import NodeProto, TensorProto, helper
 
 from cyclebed.models.graph import Tensor
-
-Shape = tuple[int, ...]
+from cyclebed.models.importing.builder import Builder
+from cyclebed.models.shapes import Shape
 
 SMALL_ELEMENTS = 16_384
 """Constants up to this size keep their values: enough for the positions of a long sequence."""
@@ -45,11 +45,6 @@ def is_narrow(element_type: int) -> bool:
 
 def describe(node: NodeProto) -> str:
     return f"the {node.op_type} node {node.name or next(iter(node.output), '')!r}"
-
-
-def spell(shape: Sequence[object]) -> str:
-    """A shape as users type it."""
-    return "x".join(map(str, shape)) or "a scalar"
 
 
 class Opaque(Exception):
@@ -140,3 +135,7 @@ class Node:
 
     def _value(self, index: int) -> Value | None:
         return self.values[index] if index < len(self.values) else None
+
+
+Rule = Callable[[Builder, Node], Tensor | Sequence[Tensor | None]]
+"""Lowers one type of node, and returns its output or its outputs in order."""

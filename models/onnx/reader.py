@@ -6,7 +6,7 @@ from pathlib import Path
 from onnx import ModelProto
 
 from cyclebed.models.graph import Graph
-from cyclebed.models.onnx.batching import replicate
+from cyclebed.models.importing.batching import replicate
 from cyclebed.models.onnx.fusion import fuse
 from cyclebed.models.onnx.inputs import Binding, bind
 from cyclebed.models.onnx.loading import load

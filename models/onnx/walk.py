@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from onnx import GraphProto, ModelProto, NodeProto, SparseTensorProto, TensorProto, numpy_helper
 
 from cyclebed.models.graph import Graph, Kind, Tensor
-from cyclebed.models.onnx.builder import Builder
+from cyclebed.models.importing.builder import Builder
 from cyclebed.models.onnx.inference import Inference
 from cyclebed.models.onnx.inputs import Binding
 from cyclebed.models.onnx.loading import reads, schedule
@@ -26,9 +26,9 @@ from cyclebed.models.onnx.node import (
     describe,
     dtype_of,
     is_narrow,
-    spell,
 )
 from cyclebed.models.onnx.rules import RULES
+from cyclebed.models.shapes import spell
 from cyclebed.sim.errors import InputError
 
 _Scope = ChainMap[str, Value]

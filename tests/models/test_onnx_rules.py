@@ -23,7 +23,7 @@ def ones(*shape, dtype=np.float32):
 
 # The node, its inputs after IMAGE, its attributes, and the operators that it should become.
 LOWERINGS = [
-    ("ArgMax", [], {"axis": -3, "keepdims": 0}, "max"),
+    ("ArgMax", [], {"axis": -3, "keepdims": 0}, "argmax"),
     ("AveragePool", [], {"kernel_shape": [3, 3], "strides": [2, 2], "ceil_mode": 1}, "mean"),
     ("BatchNormalization", [ones(4)] * 4, {}, "affine"),
     ("Cast", [], {"to": TensorProto.INT32}, "cast"),
@@ -54,9 +54,9 @@ LOWERINGS = [
     ("RMSNormalization", [ones(6)], {}, "rms"),
     ("ReduceL2", [[-1, 1]], {"keepdims": 0}, "mul sum sqrt"),
     ("ReduceSum", [], {}, "sum"),
-    ("Resize", ["", [1.0, 1.0, 2.0, 2.0]], {}, "resize"),
-    ("Resize", ["", "", [2, 4, 7, 5]], {"mode": "linear"}, "mean"),
-    ("Resize", ["", "", [2, 5, 7, 6]], {"mode": "linear"}, "reshape mean reshape"),
+    ("Resize", ["", [1.0, 1.0, 2.0, 2.0]], {}, "nearest"),
+    ("Resize", ["", "", [2, 4, 7, 5]], {"mode": "linear"}, "bilinear"),
+    ("Resize", ["", "", [2, 5, 7, 6]], {"mode": "linear"}, "reshape bilinear reshape"),
     ("Slice", [[-1], [0], [3], [-2]], {}, "slice"),
     ("Split", [[1, 3]], {"axis": 1, "outputs": 2}, "slice slice"),
     ("Sum", [ones(6), ones(4, 1, 1)], {}, "add add"),

@@ -5,7 +5,7 @@ raises `Opaque` for a form that it cannot express, and ValueError for one that m
 output that it leaves out, or gives as None, becomes an opaque operator if anything reads it.
 """
 
-from cyclebed.models.onnx.builder import Rule
+from cyclebed.models.onnx.node import Rule
 from cyclebed.models.onnx.rules import attention, microsoft, movement, pointwise, products, reducing
 
 RULES: dict[str, Rule] = {

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from cyclebed.models.graph import Kind, Tensor
-from cyclebed.models.onnx.builder import Builder, Rule
-from cyclebed.models.onnx.node import Node
+from cyclebed.models.importing.builder import Builder
+from cyclebed.models.onnx.node import Node, Rule
 
 
 def split_heads(b: Builder, x: Tensor, heads: int) -> Tensor:

@@ -6,8 +6,8 @@ onnx has no schemas for these, so each rule works out its own shapes.
 from functools import partial
 
 from cyclebed.models.graph import Tensor
-from cyclebed.models.onnx.builder import Builder, Rule
-from cyclebed.models.onnx.node import Node, Opaque
+from cyclebed.models.importing.builder import Builder
+from cyclebed.models.onnx.node import Node, Opaque, Rule
 from cyclebed.models.onnx.rules import pointwise, products, reducing
 from cyclebed.models.onnx.rules.attention import after_past, attend, merge_heads, split_heads
 

@@ -4,10 +4,11 @@ from functools import partial
 from math import prod
 
 from cyclebed.models.graph import Kind, Tensor
-from cyclebed.models.onnx.builder import Builder, Rule
-from cyclebed.models.onnx.node import Node, Opaque
+from cyclebed.models.importing.builder import Builder
+from cyclebed.models.onnx.node import Node, Opaque, Rule
 
-_TAPS = {"linear": 2, "bilinear": 2, "cubic": 4}
+_INTERPOLATIONS = {"linear": ("bilinear", 2), "bilinear": ("bilinear", 2), "cubic": ("bicubic", 4)}
+"""The function of each mode of resizing, and the neighbours that it reads along an axis."""
 
 
 def identity(b: Builder, node: Node) -> Tensor:
@@ -59,17 +60,18 @@ def scatter(b: Builder, node: Node) -> Tensor:
 def resize(b: Builder, node: Node) -> Tensor:
     """Interpolation is a weighted mean of neighbours, and so the work of a pool."""
     x, shape = node[0], node.output_shape()
-    taps = _TAPS.get(node.attribute("mode", "nearest"))
-    if not taps or shape == x.shape:
-        return grow("resize", b, node)
+    mode = node.attribute("mode", "nearest")
+    if mode not in _INTERPOLATIONS or shape == x.shape:
+        return grow("nearest", b, node)
+    function, taps = _INTERPOLATIONS[mode]
     window = tuple(1 if old == new else taps for old, new in zip(x.shape, shape, strict=True))
     if window[:2] == (1, 1):
-        return b.emit(Kind.POOL, [x], shape, "mean", window=window[2:])
+        return b.emit(Kind.POOL, [x], shape, function, window=window[2:])
     # Channels come last, or there are none: all that is resized must count as space.
     first = 1 if window[0] == 1 else 0
     front = (prod(shape[:first]), 1)
     x = b.reshape(x, front + x.shape[first:])
-    pooled = b.emit(Kind.POOL, [x], front + shape[first:], "mean", window=window[first:])
+    pooled = b.emit(Kind.POOL, [x], front + shape[first:], function, window=window[first:])
     return b.reshape(pooled, shape)
 
 

@@ -4,8 +4,8 @@ from dataclasses import replace
 from functools import partial, reduce
 
 from cyclebed.models.graph import Tensor
-from cyclebed.models.onnx.builder import Builder, Rule
-from cyclebed.models.onnx.node import Node
+from cyclebed.models.importing.builder import Builder
+from cyclebed.models.onnx.node import Node, Rule
 
 _FLOATS = ("fp64", "fp32", "fp16", "bf16")
 

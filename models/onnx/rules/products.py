@@ -5,8 +5,9 @@ from functools import partial
 from math import prod
 
 from cyclebed.models.graph import Kind, Tensor
-from cyclebed.models.onnx.builder import Builder, Rule
-from cyclebed.models.onnx.node import Node, Opaque, spell
+from cyclebed.models.importing.builder import Builder
+from cyclebed.models.onnx.node import Node, Opaque, Rule
+from cyclebed.models.shapes import spell
 
 
 def matmul(b: Builder, node: Node, *, right: int = 1) -> Tensor:

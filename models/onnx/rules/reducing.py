@@ -4,10 +4,11 @@ from functools import partial
 from math import prod
 
 from cyclebed.models.graph import Kind, Tensor
-from cyclebed.models.onnx.builder import Builder, Rule
-from cyclebed.models.onnx.node import Node, Opaque, Shape
+from cyclebed.models.importing.builder import Builder
+from cyclebed.models.onnx.node import Node, Opaque, Rule
 from cyclebed.models.onnx.rules.pointwise import per_channel
 from cyclebed.models.onnx.rules.products import check_window
+from cyclebed.models.shapes import Shape
 
 
 def reduction(
@@ -30,10 +31,10 @@ def _reduced_axes(node: Node) -> Shape:
     return tuple(sorted({node.axis(axis) for axis in axes}))
 
 
-def position_of(function: str, b: Builder, node: Node) -> Tensor:
+def position_of(b: Builder, node: Node) -> Tensor:
     axes = (node.axis(node.attribute("axis", 0)),)
     keep = bool(node.attribute("keepdims", 1))
-    return b.reduce(function, node[0], axes, keep=keep, dtype="int64")
+    return b.reduce("argmax", node[0], axes, keep=keep, dtype="int64")
 
 
 def running_total(b: Builder, node: Node) -> Tensor:
@@ -109,8 +110,8 @@ def local_response_norm(b: Builder, node: Node) -> Tensor:
 
 
 RULES: dict[str, Rule] = {
-    "ArgMax": partial(position_of, "max"),
-    "ArgMin": partial(position_of, "min"),
+    "ArgMax": position_of,
+    "ArgMin": position_of,
     "AveragePool": partial(pool, "mean"),
     "CumProd": running_total,
     "CumSum": running_total,

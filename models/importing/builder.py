@@ -1,12 +1,12 @@
 """Adding operators to a graph, with their shapes worked out and checked."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from math import prod
 
 from cyclebed.models.graph import Graph, Kind, Operator, Tensor
-from cyclebed.models.onnx.node import Node, Shape, spell
+from cyclebed.models.shapes import Shape, spell
 
 
 class Builder:
@@ -63,6 +63,19 @@ class Builder:
             Operator(name, kind, tuple(inputs), output, function, axes, window, groups)
         )
         return output
+
+    def repeat(self, operator: Operator, inputs: Sequence[Tensor], shape: Shape) -> Tensor:
+        """An operator of another graph, on these `inputs` and with an output of this `shape`."""
+        return self.emit(
+            operator.kind,
+            inputs,
+            shape,
+            operator.function,
+            dtype=operator.output.dtype,
+            axes=operator.axes,
+            window=operator.window,
+            groups=operator.groups,
+        )
 
     def pointwise(self, function: str, *inputs: Tensor, dtype: str | None = None) -> Tensor:
         shape = broadcast(*(tensor.shape for tensor in inputs))
@@ -121,13 +134,13 @@ class Builder:
         self._reshaped_from[output] = x
         return output
 
-    def transpose(self, x: Tensor, axes: Shape) -> Tensor:
+    def transpose(self, x: Tensor, axes: Shape, function: str = "") -> Tensor:
         if sorted(axes) != list(range(len(x.shape))):
             raise ValueError(f"{list(axes)} is not an order of the axes of {spell(x.shape)}")
         shape = tuple(x.shape[axis] for axis in axes)
         if x.constant or list(axes) == sorted(axes):
             return self.reshape(x, shape)
-        return self.emit(Kind.TRANSPOSE, [x], shape, axes=axes)
+        return self.emit(Kind.TRANSPOSE, [x], shape, function, axes=axes)
 
     def swap_last(self, x: Tensor) -> Tensor:
         rank = len(x.shape)
@@ -166,10 +179,6 @@ class Builder:
             for operator in self._operators
         ]
         return prune(Graph(name, self._inputs, tuple(outputs.values()), tuple(operators)))
-
-
-Rule = Callable[[Builder, Node], Tensor | Sequence[Tensor | None]]
-"""Lowers one type of node, and returns its output or its outputs in order."""
 
 
 def prune(graph: Graph) -> Graph:

@@ -9,8 +9,8 @@ Elsewhere they get a new axis in front.
 from dataclasses import replace
 
 from cyclebed.models.graph import Graph, Kind, Operator, Tensor
-from cyclebed.models.onnx.builder import Builder
-from cyclebed.models.onnx.node import Shape
+from cyclebed.models.importing.builder import Builder
+from cyclebed.models.shapes import Shape
 from cyclebed.sim.errors import InputError
 
 _BROADCASTING = (Kind.MATMUL, Kind.POINTWISE, Kind.NORM)
@@ -39,16 +39,7 @@ def replicate(graph: Graph, copies: int) -> Graph:
         builder.label = f"{operator.name}/batch"
         inputs = list(map(widen, operator.inputs, shapes))
         builder.label = operator.name
-        wide[operator.output] = builder.emit(
-            operator.kind,
-            inputs,
-            output,
-            operator.function,
-            dtype=operator.output.dtype,
-            axes=axes,
-            window=operator.window,
-            groups=operator.groups,
-        )
+        wide[operator.output] = builder.repeat(replace(operator, axes=axes), inputs, output)
     results = [widen(tensor, outside(tensor)) for tensor in graph.outputs]
     widened = builder.graph(graph.name, results, [tensor.dtype for tensor in graph.outputs])
     return replace(widened, warnings=graph.warnings)

@@ -1,0 +1,4 @@
+"""What the readers of ONNX and TensorFlow Lite files share.
+
+`builder` collects operators and folds work on constants; `batching` widens a finished graph.
+"""
