@@ -31,7 +31,7 @@ class GraphBuilder:
     """
 
     def __init__(self, name: str) -> None:
-        self._name = name
+        self.name = name
         self._inputs: list[Tensor] = []
         self._operators: list[Operator] = []
         self._warnings: list[str] = []
@@ -210,13 +210,15 @@ class GraphBuilder:
             raise ValueError(f"Cannot reshape {x.shape} to {tuple(shape)}.")
         return self._add(name, Kind.RESHAPE, (x,), resolved)
 
-    def transpose(self, x: Tensor, axes: Sequence[int], *, name: str = "transpose") -> Tensor:
+    def transpose(
+        self, x: Tensor, axes: Sequence[int], *, function: str = "", name: str = "transpose"
+    ) -> Tensor:
         """Output axis i is input axis `axes[i]`."""
         axes = _axes(x, axes)
         if sorted(axes) != list(range(len(x.shape))):
             raise ValueError(f"{axes} is not an order of the axes of {x.shape}.")
         shape = tuple(x.shape[axis] for axis in axes)
-        return self._add(name, Kind.TRANSPOSE, (x,), shape, axes=axes)
+        return self._add(name, Kind.TRANSPOSE, (x,), shape, function=function, axes=axes)
 
     def slice(self, x: Tensor, axis: int, size: int, *, name: str = "slice") -> Tensor:
         """`size` entries along `axis`. Which ones makes no difference to the work."""
@@ -263,7 +265,7 @@ class GraphBuilder:
             for operator in self._operators
         )
         results = final(*outputs, *named.values())
-        return Graph(self._name, final(*self._inputs), results, operators, tuple(self._warnings))
+        return Graph(self.name, final(*self._inputs), results, operators, tuple(self._warnings))
 
     def _unused(self, name: str) -> str:
         candidate, count = name, 1

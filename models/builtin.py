@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from cyclebed.models import cnns, huggingface
+from cyclebed.models import cnns, detectors, huggingface
 from cyclebed.models.graph import Graph
 from cyclebed.models.shapes import Sizes
 from cyclebed.sim.errors import InputError, suggest
@@ -29,6 +29,11 @@ def _resnet(title: str, *depths: int, bottleneck: bool) -> Network:
 
 def _vgg(title: str, *depths: int) -> Network:
     return _cnn(title, partial(cnns.vgg, depths=depths))
+
+
+def _yolov5(title: str, *, width: int, depth: int) -> Network:
+    description = f"{title} detector, 640 x 640 images in 80 classes, without suppression"
+    return Network(description, partial(detectors.yolov5, width=width, depth=depth))
 
 
 def _transformer(
@@ -58,6 +63,13 @@ BUILT_IN: Mapping[str, Network] = {
     "vgg19": _vgg("VGG-19", 2, 2, 4, 4, 4),
     "mobilenet_v1": _cnn("MobileNet v1", cnns.mobilenet_v1),
     "mobilenet_v2": _cnn("MobileNet v2", cnns.mobilenet_v2),
+    "ssd_mobilenet_v2": Network(
+        "SSD MobileNet v2 detector, 300 x 300 images in 90 classes, with suppression",
+        detectors.ssd_mobilenet_v2,
+    ),
+    "yolov5n": _yolov5("YOLOv5 nano", width=16, depth=1),
+    "yolov5s": _yolov5("YOLOv5 small", width=32, depth=1),
+    "yolov5m": _yolov5("YOLOv5 medium", width=48, depth=2),
     "bert-base-uncased": _transformer(
         "BERT text encoder", "bert", "BertModel", layers=12, width=768, intermediate_size=3072
     ),

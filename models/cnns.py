@@ -21,19 +21,24 @@ Layers = Callable[[GraphBuilder, Tensor], Tensor]
 
 def classifier(layers: Layers, sizes: Sizes, *, name: str) -> Graph:
     """The graph of `layers`, from `input` to `logits`."""
-    shape = image_shape(sizes, name, "input", IMAGE)
+    net = GraphBuilder(name)
+    return net.build(logits=layers(net, image_input(net, sizes, IMAGE)))
+
+
+def image_input(net: GraphBuilder, sizes: Sizes, usual: Sequence[int]) -> Tensor:
+    """The `input` of a network whose images are `usual` (channels, height, width) unless sized."""
+    shape = image_shape(sizes, net.name, "input", usual)
     if min(shape[2:]) < SMALLEST_SIDE:
         raise InputError(
-            f"{name}: shapes gives 'input' as {shape}, "
+            f"{net.name}: shapes gives 'input' as {shape}, "
             f"but the height and width must be at least {SMALLEST_SIDE}."
         )
-    net = GraphBuilder(name)
-    return net.build(logits=layers(net, net.input("input", shape)))
+    return net.input("input", shape)
 
 
 def resnet(net: GraphBuilder, x: Tensor, *, depths: Sequence[int], bottleneck: bool) -> Tensor:
     """`depths` counts the residual blocks of each of the four stages."""
-    x = _conv(net, x, 64, 7, stride=2, then="relu", name="conv1")
+    x = padded_conv(net, x, 64, 7, stride=2, then="relu", name="conv1")
     x = net.pool("max", x, 3, stride=2, padding=1, name="maxpool")
     for stage, depth in enumerate(depths):
         for block in range(depth):
@@ -48,7 +53,7 @@ def vgg(net: GraphBuilder, x: Tensor, *, depths: Sequence[int]) -> Tensor:
     for stage, (depth, channels) in enumerate(zip(depths, (64, 128, 256, 512, 512), strict=True)):
         with net.scope(f"stage{stage + 1}"):
             for index in range(depth):
-                x = _conv(net, x, channels, 3, then="relu", name=f"conv{index + 1}")
+                x = padded_conv(net, x, channels, 3, then="relu", name=f"conv{index + 1}")
             x = net.pool("max", x, 2, name="maxpool")
     if x.shape[2:] != (7, 7):  # the dense layers keep their size at any resolution
         x = net.adaptive_pool("mean", x, 7, name="avgpool")
@@ -59,40 +64,49 @@ def vgg(net: GraphBuilder, x: Tensor, *, depths: Sequence[int]) -> Tensor:
 
 
 def mobilenet_v1(net: GraphBuilder, x: Tensor) -> Tensor:
-    x = _conv(net, x, 32, 3, stride=2, then="relu6", name="stem")
+    x = padded_conv(net, x, 32, 3, stride=2, then="relu6", name="stem")
     blocks = _repeat((64, 1, 1), (128, 2, 2), (256, 2, 2), (512, 6, 2), (1024, 2, 2))
     for index, (channels, stride) in enumerate(blocks, start=1):
         with net.scope(f"block{index}"):
             x = _depthwise(net, x, stride)
-            x = _conv(net, x, channels, 1, then="relu6", name="pointwise")
+            x = padded_conv(net, x, channels, 1, then="relu6", name="pointwise")
     return _classify(net, x)
 
 
 def mobilenet_v2(net: GraphBuilder, x: Tensor) -> Tensor:
-    x = _conv(net, x, 32, 3, stride=2, then="relu6", name="stem")
+    return _classify(net, mobilenet_v2_features(net, x)[-1])
+
+
+def mobilenet_v2_features(net: GraphBuilder, x: Tensor) -> tuple[Tensor, Tensor]:
+    """The last feature maps at a sixteenth and at a thirty-second of the resolution."""
+    x = padded_conv(net, x, 32, 3, stride=2, then="relu6", name="stem")
     blocks = _repeat(
         (16, 1, 1), (24, 2, 2), (32, 3, 2), (64, 4, 2), (96, 3, 1), (160, 3, 2), (320, 1, 1)
     )
     for index, (channels, stride) in enumerate(blocks, start=1):
         with net.scope(f"block{index}"):
-            y = x if index == 1 else _conv(net, x, 6 * x.shape[1], 1, then="relu6", name="expand")
-            y = _conv(net, _depthwise(net, y, stride), channels, 1, name="project")
+            y = x
+            if index > 1:
+                y = padded_conv(net, x, 6 * x.shape[1], 1, then="relu6", name="expand")
+            if stride > 1:
+                before_last_stride = y
+            y = padded_conv(net, _depthwise(net, y, stride), channels, 1, name="project")
             x = net.pointwise("add", y, x) if y.shape == x.shape else y
-    return _classify(net, _conv(net, x, 1280, 1, then="relu6", name="head"))
+    return before_last_stride, padded_conv(net, x, 1280, 1, then="relu6", name="head")
 
 
 def _residual_block(
     net: GraphBuilder, x: Tensor, width: int, stride: int, bottleneck: bool
 ) -> Tensor:
     if bottleneck:  # "v1.5": the stride is on the 3x3 convolution, not on the first 1x1
-        y = _conv(net, x, width, 1, then="relu", name="conv1")
-        y = _conv(net, y, width, 3, stride=stride, then="relu", name="conv2")
-        y = _conv(net, y, 4 * width, 1, name="conv3")
+        y = padded_conv(net, x, width, 1, then="relu", name="conv1")
+        y = padded_conv(net, y, width, 3, stride=stride, then="relu", name="conv2")
+        y = padded_conv(net, y, 4 * width, 1, name="conv3")
     else:
-        y = _conv(net, x, width, 3, stride=stride, then="relu", name="conv1")
-        y = _conv(net, y, width, 3, name="conv2")
+        y = padded_conv(net, x, width, 3, stride=stride, then="relu", name="conv1")
+        y = padded_conv(net, y, width, 3, name="conv2")
     if y.shape != x.shape:
-        x = _conv(net, x, y.shape[1], 1, stride=stride, name="downsample")
+        x = padded_conv(net, x, y.shape[1], 1, stride=stride, name="downsample")
     return net.pointwise("relu", net.pointwise("add", y, x))
 
 
@@ -105,7 +119,7 @@ def _repeat(*stages: tuple[int, int, int]) -> list[tuple[int, int]]:
     ]
 
 
-def _conv(
+def padded_conv(
     net: GraphBuilder,
     x: Tensor,
     channels: int,
@@ -123,7 +137,9 @@ def _conv(
 
 def _depthwise(net: GraphBuilder, x: Tensor, stride: int) -> Tensor:
     width = x.shape[1]
-    return _conv(net, x, width, 3, stride=stride, groups=width, then="relu6", name="depthwise")
+    return padded_conv(
+        net, x, width, 3, stride=stride, groups=width, then="relu6", name="depthwise"
+    )
 
 
 def _classify(net: GraphBuilder, x: Tensor) -> Tensor:

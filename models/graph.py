@@ -19,6 +19,9 @@ as quantising does."""
 DIVISION = frozenset({"div", "reciprocal"})
 """Division by a value that is computed. Division by a constant is `mul`."""
 
+LAYOUT = "layout"
+"""The function of a TRANSPOSE that a channels-last device does not need."""
+
 
 class Kind(StrEnum):
     """What an operator does. Each member says how its `inputs` and fields are read."""

@@ -7,11 +7,9 @@ matters: at a reshape, a product, a gather or an output.
 
 from dataclasses import replace
 
-from cyclebed.models.graph import Graph, Kind, Operator, Tensor
+from cyclebed.models.graph import LAYOUT, Graph, Kind, Operator, Tensor
 from cyclebed.models.importing.builder import Builder
 from cyclebed.models.shapes import Shape
-
-LAYOUT = "layout"
 
 _WINDOWED = (Kind.CONV, Kind.POOL)
 _BROADCASTING = (Kind.POINTWISE, Kind.NORM)
