@@ -101,14 +101,19 @@ class Waiter:
 
     def _resume(self) -> None:
         if self._blocked:
-            self._thread._greenlet.switch()
+            self._thread._enter()
 
 
 class HostThread:
     """A simulated thread. `Testbed.spawn` returns one, and `Testbed.join` waits for it."""
 
     def __init__(
-        self, scheduler: "Scheduler", process: HostProcess, name: str, body: Action | None
+        self,
+        scheduler: "Scheduler",
+        process: HostProcess,
+        name: str,
+        body: Action | None,
+        anchor: "HostThread | None" = None,
     ) -> None:
         self.scheduler = scheduler
         self.clock = scheduler.clock
@@ -118,6 +123,12 @@ class HostThread:
         self.waiting_for: Reason = "its turn to start" if body else ""
         self.in_call = ""
         """The API function that it is in."""
+        self.worked_ps = 0
+        """What its work so far would have taken on a machine of its own."""
+        self.held_up_ps = 0
+        """How much longer that took, for want of a core or of memory bandwidth."""
+        self._anchor = anchor
+        self._exit_actions: list[Action] = []
         self._value: object = None
         self._error: BaseException | None = None
         self._joiners: list[Waiter] = []
@@ -147,8 +158,23 @@ class HostThread:
             raise self._error
         return self._value
 
+    def fork(self, name: str, body: Action) -> "HostThread":
+        """Start a thread that may point into this one's C stack. This one must `stop` it.
+
+        greenlet moves a suspended stack away, so the new thread is only ever entered from this
+        one, whose stack is then back in its place. Stopping it from elsewhere stops both.
+        """
+        thread = HostThread(self.scheduler, self.process, name, body, anchor=self)
+        self.clock.after(0, thread._start)
+        return thread
+
+    def on_exit(self, action: Action) -> None:
+        self._exit_actions.append(action)
+
     def stop(self) -> None:
         """End the thread where it stands. Its `finally` blocks run, but cannot wait."""
+        if self._anchor and self._anchor._greenlet is not getcurrent():
+            self._anchor.stop()
         self._retire()
         if self._body and self._greenlet and self._greenlet is not getcurrent():
             self._greenlet.parent = getcurrent()
@@ -159,12 +185,20 @@ class HostThread:
             raise GreenletExit
         self.waiting_for = what
         self.scheduler.check_descriptors()
-        self.scheduler._hub.switch()
+        forked = self.scheduler._hub.switch()
+        while forked:  # not this thread's turn, but that of one which it has forked
+            forked = forked._greenlet.switch()
         self.waiting_for = ""
+
+    def _enter(self) -> None:
+        if self._anchor:
+            self._anchor._greenlet.switch(self)
+        else:
+            self._greenlet.switch()
 
     def _start(self) -> None:
         if self.alive:
-            self._greenlet.switch()
+            self._enter()
 
     def _run(self) -> None:
         assert self._body
@@ -192,6 +226,8 @@ class HostThread:
             del self.scheduler.threads[self]
             for waiter in self._joiners:
                 waiter.wake()
+            while self._exit_actions:
+                self._exit_actions.pop()()
 
 
 class Scheduler:
