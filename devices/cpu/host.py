@@ -41,6 +41,8 @@ FIGURES: dict[str, figures.Reader] = {
     "tvm.page_fault": figures.time,
 }
 
+_SLICES = 8
+
 
 class HostCpu:
     def __init__(self, machine_name: str, spec: Spec, recorder: Recorder) -> None:
@@ -65,25 +67,40 @@ class HostCpu:
 
     def work(self, thread: HostThread, compute_ps: int, size_bytes: float = 0) -> None:
         """Hold a core until both the computing and its memory traffic are done."""
-        if not size_bytes:
+        start_ps = thread.clock.now
+        if size_bytes:
+            alone_ps = max(compute_ps, round(size_bytes * SECOND / self.bus.bytes_per_s), 1)
+            self._stream(thread, alone_ps, size_bytes)
+        else:
+            alone_ps = compute_ps
             thread.sleep_until(self.cores.reserve(compute_ps), "its work on a CPU core")
-            return
+        thread.worked_ps += alone_ps
+        thread.held_up_ps += thread.clock.now - start_ps - alone_ps
+
+    def _stream(self, thread: HostThread, alone_ps: int, size_bytes: float) -> None:
         # Its length depends on the neighbours, so the core is taken a slice at a time: first for
-        # the least that the job can take, then for as long as the bytes still have to go.
-        clock, bus = thread.clock, self._bus
-        least_ps = max(compute_ps, round(size_bytes * SECOND / bus.bytes_per_s), 1)
-        end_ps = self.cores.reserve(least_ps)
-        thread.sleep_until(end_ps - least_ps, "a CPU core")
+        # the least that the job can take, then for a part of what the bytes still have to go. All
+        # of it would be too much if they sped up, and could not be given back with others in line.
+        clock, bus = thread.clock, self.bus
+        max_bytes_per_s = size_bytes * SECOND / alone_ps
+        end_ps = self.cores.reserve(alone_ps)
+        thread.sleep_until(end_ps - alone_ps, "a CPU core")
         moved = Waiter(thread)
-        transfer = bus.transfer(size_bytes, moved.wake, size_bytes * SECOND / least_ps)
+        transfer = bus.transfer(size_bytes, moved.wake, max_bytes_per_s)
         thread.sleep_until(end_ps, "its work on a CPU core")
-        while not moved.woken and transfer.end_ps > clock.now:
-            end_ps, moved = self.cores.reserve(transfer.end_ps - clock.now), Waiter(thread)
+        while not moved.woken and (left_ps := transfer.end_ps - clock.now) > 0:
+            slice_ps = min(left_ps, max(alone_ps, left_ps // _SLICES))
+            end_ps, moved = self.cores.reserve(slice_ps), Waiter(thread)
+            if end_ps - slice_ps > clock.now:  # others come first, and no core means no traffic
+                bus.abort(transfer)
+                thread.sleep_until(end_ps - slice_ps, "a CPU core")
+                transfer = bus.transfer(transfer.left_bytes, moved.wake, max_bytes_per_s)
             transfer.done = moved.wake
             moved.wait("host memory", end_ps - clock.now)
             self.cores.give_back(end_ps)
 
     @cached_property
-    def _bus(self) -> Link:
+    def bus(self) -> Link:
+        """The bandwidth of host memory."""
         name = f"{self._name}/memory"
         return Link(self._recorder, name, "memory", self._spec["memory.bandwidth"])
