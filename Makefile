@@ -1,15 +1,21 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
-PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+INSTALL := -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+PIP := $(BIN)/python $(INSTALL)
+TVM := apache-tvm==0.27.0.post1 apache-tvm-ffi==0.1.16
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test test-tvm lint benchmark
 
 demo: $(INSTALLED)
 	$(BIN)/cyclebed run bert-on-inf2
 
 test: lint
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4
+
+# Apache TVM brings LLVM, so it has an environment of its own. `make test` skips this test.
+test-tvm: .venv-tvm/installed
+	.venv-tvm/bin/pytest tests/runtimes/test_tvm_real.py
 
 lint: $(INSTALLED)-dev
 	$(BIN)/ruff check
@@ -31,4 +37,9 @@ $(INSTALLED): pyproject.toml constraints.txt
 
 $(INSTALLED)-dev: $(INSTALLED)
 	$(PIP) --editable '.[dev]'
+	touch $@
+
+.venv-tvm/installed: pyproject.toml constraints.txt Makefile
+	$(PYTHON) -m venv .venv-tvm
+	.venv-tvm/bin/python $(INSTALL) --editable . pytest hypothesis $(TVM)
 	touch $@
