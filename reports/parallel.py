@@ -20,7 +20,7 @@ def print_parallel(out: "Console", summary: Mapping[str, Any]) -> None:
     kernels = summary.get("parallel")
     if not kernels:
         return
-    figures = ("tasks", "launches", "mean", "overhead", "imbalance", "speed-up", "efficiency")
+    figures = ("tasks", "mean", "overhead", "imbalance", "speed-up", "efficiency")
     rows = table("kernel", *figures, right=figures)
     for each in kernels:
         ratios = ["n/a"] * 3
@@ -30,7 +30,6 @@ def print_parallel(out: "Console", summary: Mapping[str, Any]) -> None:
         rows.add_row(
             _subject(each, summary),
             str(each["num_task"]),
-            f"{each['launches']:,}",
             time_ms(each["mean_ms"]),
             time_ms(each["overhead_ms"]),
             *ratios,
