@@ -62,10 +62,13 @@ def coarse(
 
     depth = _depth(macs)  # more layers are narrower, and so can be fitted more finely
     for plan in chain(*(_plans(height, width, depth + more) for more in (0, 1, 3))):
-        widths = _widths(plan.layers, channels, excess=macs - params)
-        graph = _build(name, (1, channels, height, width), plan, widths, params)
-        if max(abs(graph.macs / macs - 1), abs(graph.params / params - 1)) <= TOLERANCE:
-            return graph
+        excess = macs - params
+        for _ in range(2):  # a second try makes up for the tail's biases, which do no MACs
+            widths = _widths(plan.layers, channels, excess=excess)
+            graph = _build(name, (1, channels, height, width), plan, widths, params)
+            if max(abs(graph.macs / macs - 1), abs(graph.params / params - 1)) <= TOLERANCE:
+                return graph
+            excess += macs - graph.macs
     raise InputError(
         f"{name}: no plain CNN on a {spell(image)} image has {macs:,} MACs and {params:,} "
         "parameters. Check both counts and the image's size, or give the model's file."
