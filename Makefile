@@ -27,6 +27,7 @@ benchmark: $(INSTALLED)
 	$(BIN)/python -m benchmarks.speed
 	$(BIN)/python -m benchmarks.xrm_speed
 	$(BIN)/python -m benchmarks.transcode_speed
+	$(BIN)/python -m benchmarks.camera_speed
 	$(BIN)/python -m benchmarks.accuracy
 
 $(INSTALLED): pyproject.toml constraints.txt

@@ -3,9 +3,13 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from cyclebed.devices import catalog
-from cyclebed.devices.neuron import artifact, compiler
+from cyclebed.devices import artifact, catalog, networks
+from cyclebed.devices.edge import network
+from cyclebed.devices.neuron import artifact as neff
+from cyclebed.devices.neuron import compiler
+from cyclebed.devices.neuron.options import dtype_name
 from cyclebed.models.shapes import Sizes
+from cyclebed.sim.errors import InputError
 from cyclebed.sim.recorder import logger
 
 
@@ -16,23 +20,34 @@ def compile(
     batch: int = 1,
     seq_len: int | None = None,
     shapes: Mapping[str, int | Sequence[int]] | None = None,
-    dtype: str = "bf16",
+    dtype: str | None = None,
     tp: int = 1,
     lnc: int | None = None,
     op_costs: Mapping[str, str | float] | None = None,
 ) -> bytes:
-    """The bytes that `nrt_load` takes. They hold the graph and these options, and can be stored.
+    """The bytes that `nrt_load` takes, or for a camera those of a file for `larodLoadModel`.
 
-    `model` is a built-in name, an ONNX file, a config.json, a Hugging Face Hub name or a SCALE-Sim
-    topology. `shapes` gives inputs their shapes, or symbolic dimensions their sizes. `op_costs`
-    gives times to operators that cannot be costed, by type or name.
+    `model` is a built-in name, an ONNX or .tflite file, a config.json, a Hugging Face Hub name or a
+    SCALE-Sim topology. `shapes` gives inputs their shapes, or symbolic dimensions their sizes.
+    `dtype` is bf16 on Neuron and int8 on a camera, unless given. `op_costs` gives times to
+    operators that cannot be costed, by type or name.
 
-    Tiling happens at load, for the machine as it then is, so what-ifs need no new artifact.
+    The bytes hold the graph and these options, and can be stored. Tiling happens at load, for the
+    machine as it then is, so what-ifs need no new artifact.
     """
-    sizes = Sizes(batch, seq_len, shapes or {})
-    graph, options = compiler.prepare(
-        model, catalog.load(on), sizes, dtype=dtype, tp=tp, lnc=lnc, op_costs=op_costs or {}
-    )
-    for warning in compiler.warnings(graph, options):
+    spec, sizes = catalog.load(on), Sizes(batch, seq_len, shapes or {})
+    costs_ps: Mapping[str, int]
+    if spec.family == "edge":
+        if tp != 1 or lnc:
+            raise InputError(f"{spec.name} has one NPU, so tp and lnc do not apply.")
+        graph = network.prepare(model, sizes, dtype and dtype_name(dtype))
+        costs_ps = networks.costs_ps(graph, op_costs or {})
+        data = artifact.encode(graph, spec.family, {"op_costs_ps": costs_ps})
+    else:
+        graph, options = compiler.prepare(
+            model, spec, sizes, dtype=dtype, tp=tp, lnc=lnc, op_costs=op_costs or {}
+        )
+        data, costs_ps = neff.encode(graph, options), options.op_costs_ps
+    for warning in networks.warnings(graph, costs_ps):
         logger.warning(warning)
-    return artifact.encode(graph, options)
+    return data

@@ -4,6 +4,8 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 
 from cyclebed.devices.cpu import host
+from cyclebed.devices.edge import schema as edge
+from cyclebed.devices.edge.machine import EdgeMachine
 from cyclebed.devices.figures import Reader, Spec, positive_time, price
 from cyclebed.devices.fpga import schema as fpga
 from cyclebed.devices.fpga.machine import FpgaMachine
@@ -28,6 +30,7 @@ class Family:
 FAMILIES = {
     "neuron": Family(neuron.FIGURES, neuron.check, NeuronMachine, neuron.in_words),
     "fpga": Family(fpga.FIGURES, fpga.check, FpgaMachine, fpga.in_words, fpga.VIDEO_FIGURES),
+    "edge": Family(edge.FIGURES, edge.check, EdgeMachine, edge.in_words),
     "cpu": Family(
         host.FIGURES | {"price": price, "runtime.call": positive_time},
         lambda spec: None,

@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import Any
 
 from cyclebed.sim import units
-from cyclebed.sim.errors import InputError
+from cyclebed.sim.errors import InputError, suggest
 
 ORIGINS = ("published", "fitted", "assumed", "user")
 
@@ -48,6 +48,21 @@ def flag(written: object) -> bool:
     return written
 
 
+def choice(*choices: str) -> Reader:
+    def read(written: object) -> object:
+        if written not in choices:
+            raise InputError(f"there is no choice {written!r}.{suggest(str(written), choices)}")
+        return written
+
+    return read
+
+
+def names(written: object) -> tuple[str, ...]:
+    if not isinstance(written, list) or not all(isinstance(name, str) for name in written):
+        raise InputError(f'{written!r} must be a list of names, like ["a", "b"].')
+    return tuple(written)
+
+
 def curve(written: object) -> list[tuple[float, float]]:
     """Shares by size, such as [["64 B", 0.03], ["4 KiB", 0.97]]."""
     pairs = written if isinstance(written, list) else []
@@ -65,6 +80,7 @@ cycles: Reader = units.CYCLES.parse
 price: Reader = units.PRICE.parse
 positive_time = positive(units.TIME)
 size = positive(units.SIZE)
+size_or_none: Reader = units.SIZE.parse
 bandwidth = positive(units.BANDWIDTH)
 frequency = positive(units.FREQUENCY)
 factor = positive(units.NUMBER)

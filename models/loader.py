@@ -48,6 +48,11 @@ def load(model: str | Path, sizes: Sizes) -> Graph:
     return replace(huggingface.read_config(_download_config(source), sizes), name=source)
 
 
+def is_tflite(model: str | Path) -> bool:
+    source = locate(model, Path())
+    return isinstance(source, Path) and source.is_file() and _starts_like_tflite(source)
+
+
 def _read(path: Path, sizes: Sizes) -> Graph:
     if path.is_dir():
         path /= "config.json"

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from cyclebed.reports import words
+from cyclebed.reports import parallel, words
 from cyclebed.reports.resources import busiest, by_kind
 from cyclebed.sim.units import significant
 
@@ -13,7 +13,11 @@ _WORTH_SAYING = 0.1
 
 
 def findings(document: Mapping[str, Any]) -> list[dict[str, str]]:
-    found = [*_of_workloads(document), *_of_machines(document["resources"])]
+    found = [
+        *_of_workloads(document),
+        *parallel.findings(document),
+        *_of_machines(document["resources"]),
+    ]
     return [{"kind": kind, "subject": subject, "text": text} for kind, subject, text in found]
 
 
@@ -40,11 +44,23 @@ def _of_workloads(document: Mapping[str, Any]) -> Iterator[tuple[str, str, str]]
                 yield "idle_cores", name, text
         if workload["rejected"] and "ladders" in workload:
             fragmented = workload["rejected_by_fragmentation"]
-            text = f"{name} rejected {workload['rejected']:,} streams: {words.shortages(workload)}."
+            text = f"{name} rejected {words.plural(workload['rejected'], 'stream')}: "
+            text += f"{words.shortages(workload)}."
             text += f" For {fragmented:,} of them, the devices together had room." * bool(
                 fragmented
             )
             yield "rejections", name, text
+        if workload.get("dropped_frames"):
+            stage_ms = {key: ms for key, ms in workload["breakdown_ms"].items() if key != "queue"}
+            text = f"{name} dropped {words.plural(workload['dropped_frames'], 'frame')}."
+            if stage_ms:
+                longest = max(stage_ms, key=stage_ms.__getitem__)
+                text += (
+                    f" One comes every {words.time_ms(1000 / workload['fps'])} and takes "
+                    f"{words.time_ms(sum(stage_ms.values()))} on average, of which "
+                    f"{words.time_ms(stage_ms[longest])} is {words.stage(longest)}."
+                )
+            yield "dropped_frames", name, text
         bound = workload["slo"].get("rejected", {}).get("bound_share")
         if bound and workload["offered"] * bound < _ENOUGH_IN_A_TAIL:
             text = (

@@ -12,7 +12,11 @@ from cyclebed.sim.recorder import Recorder
 if TYPE_CHECKING:
     import pandas as pd
 
-_OUTSIDE_THE_CORE = {"launch": "the launch", "host_copies": "copying to and from the host"}
+_OUTSIDE_THE_CORE = {
+    "launch": "the launch",
+    "host_copies": "copying to and from the host",
+    "layer_starts": "the starting of layers",
+}
 
 
 class Profile(Result):

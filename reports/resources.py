@@ -17,6 +17,13 @@ LABELS = {
     "scalar": "Scalar engine",
     "gpsimd": "GpSimd engine",
     "dma": "DMA engines",
+    "backend": "{}",
+    "npu": "NPU",
+    "mac": "NPU MAC array",
+    "npu_vector": "NPU vector unit",
+    "npu_link": "NPU memory link",
+    "gpu": "GPU",
+    "ace": "ACE",
     "cu": "{} CU",
     "soft_kernel": "{}",
     "hbm": "HBM bandwidth",
@@ -115,7 +122,9 @@ def by_kind(resources: Mapping[str, Mapping[str, Any]]) -> dict[str, list[KindUs
     )
     for name in in_use(resources):
         entry = resources[name]
-        label = LABELS.get(entry["kind"], entry["kind"]).format(entry.get("kernel"))
+        label = LABELS.get(entry["kind"], entry["kind"]).format(
+            entry.get("kernel") or name.rpartition("/")[2]
+        )
         groups[name.partition("/")[0]][entry["kind"], label].append(entry)
     return {
         group: [_use(*key, kinds[key]) for key in sorted(kinds, key=lambda key: rank(key[0]))]
@@ -135,7 +144,7 @@ def rank(kind: str) -> int:
 
 def busiest(kinds: list[KindUse]) -> KindUse | None:
     """The part that works hardest. A core is left out, as the sum of its parts."""
-    skipped = ("core", "dma") if hbm_holds_up_dma(kinds) else ("core",)
+    skipped = ("core", "npu", "dma") if hbm_holds_up_dma(kinds) else ("core", "npu")
     parts = [use for use in kinds if use.kind not in skipped and use.most]
     # A CU also counts as busy while it waits for a bank.
     if banks := [use for use in parts if use.kind in ("hbm", "ddr") and use.most > _SATURATED]:

@@ -50,7 +50,7 @@ def operators(rows: Sequence[Mapping[str, Any]]) -> Columns:
         for name in ("name", "kind", "bound")
     }
     columns |= {
-        name: np.array([row[name] for row in rows]) for name in ("time_ms", "macs", "hbm_bytes")
+        name: np.array([row[name] for row in rows]) for name in ("time_ms", "macs", "traffic_bytes")
     }
     for unit in rows[0]["busy_ms"] if rows else ():
         columns[f"{unit}_ms"] = np.array([row["busy_ms"][unit] for row in rows])

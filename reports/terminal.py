@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from cyclebed.reports import words
+from cyclebed.reports import parallel, words
 from cyclebed.reports.resources import by_kind
 from cyclebed.sim.units import format_count, format_size, significant
 
@@ -34,6 +34,7 @@ def print_run(out: Console, summary: Mapping[str, Any]) -> None:
         colour = "green" if workload["slo_met"] else "red"
         out.print(Text.assemble((name, "bold"), "  ", (words.verdict(workload), colour)))
         (_print_streams if "ladders" in workload else _print_requests)(out, workload)
+    parallel.print_parallel(out, summary)
     _utilization(out, summary)
     _closing(out, summary)
 
@@ -62,12 +63,12 @@ def print_profile(out: Console, summary: Mapping[str, Any]) -> None:
             "kind",
             "time",
             "MACs",
-            "HBM",
+            "traffic",
             "busiest",
-            right=("time", "MACs", "HBM"),
+            right=("time", "MACs", "traffic"),
         )
         for row in words.slowest(summary["operators"], _TOP_OPERATORS):
-            sizes = format_count(row["macs"]), format_size(row["hbm_bytes"])
+            sizes = format_count(row["macs"]), format_size(row["traffic_bytes"])
             rows.add_row(
                 row["name"], row["kind"], words.time_ms(row["time_ms"]), *sizes, row["bound"]
             )
@@ -77,8 +78,8 @@ def print_profile(out: Console, summary: Mapping[str, Any]) -> None:
 
 def _print_requests(out: Console, workload: Mapping[str, Any]) -> None:
     rows = table("", "")
-    rows.add_row("  requests", words.counts(workload))
-    rows.add_row("  throughput", f"{significant(workload['throughput_per_s'])}/s")
+    rows.add_row("  frames" if "fps" in workload else "  requests", words.counts(workload))
+    rows.add_row("  throughput", words.throughput(workload))
     if workload["completed"]:
         rows.add_row("  latency", words.statistics(workload["latency_ms"]))
         rows.add_row("  spent in", _stages(workload["breakdown_ms"]))
@@ -96,6 +97,8 @@ def _print_streams(out: Console, workload: Mapping[str, Any]) -> None:
             "  frames", f"{workload['frames']:,}, of which {workload['late_frames']:,} late"
         )
         rows.add_row("  frame latency", words.statistics(workload["frame_latency_ms"]))
+    if workload["waits"]:
+        rows.add_row("  wait", words.statistics(workload["wait_ms"]))
     if workload["stranded_share"] is not None:
         rows.add_row("  stranded", f"{words.percent(workload['stranded_share'])} of capacity")
     out.print(rows)

@@ -31,7 +31,7 @@ def calls(recording: Recording) -> Figure | None:
     shown = _within(recording.spans, start_ps, end_ps)
     present = dict.fromkeys(span.track for span in shown)
     hardware = [name for name in recording.resources if name in present]
-    tracks = list(dict.fromkeys([*hardware, *present]))[:_MOST_TRACKS]  # threads come last
+    tracks = list(dict.fromkeys([*hardware, *sorted(present)]))[:_MOST_TRACKS]  # threads come last
     shown = [span for span in shown if span.track in tracks]
     if len(shown) > _MOST_BARS:  # spans are in the order of their ends
         end_ps = shown[_MOST_BARS].end_ps
@@ -102,7 +102,11 @@ class Inside:
 
 
 def _executions(recording: Recording) -> list[Span]:
-    cores = {name for name, entry in recording.resources.items() if entry["kind"] in ("core", "cu")}
+    cores = {
+        name
+        for name, entry in recording.resources.items()
+        if entry["kind"] in ("core", "cu", "npu")
+    }
     return [span for span in recording.spans if span.track in cores]
 
 

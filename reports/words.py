@@ -7,7 +7,7 @@ from typing import Any
 from cyclebed.reports.resources import KindUse
 from cyclebed.sim.units import MS, format_time, significant
 
-_SUMMED = ("time_ms", "macs", "hbm_bytes")
+_SUMMED = ("time_ms", "macs", "traffic_bytes")
 
 
 def time_ms(value_ms: float | None) -> str:
@@ -32,11 +32,10 @@ def cost(summary: Mapping[str, Any]) -> str:
 def setting(summary: Mapping[str, Any]) -> str:
     """The machines and the length of a run, or the options of a profile."""
     if "operators" in summary:
-        (call,) = summary["scenario"]["workloads"].values()
         shapes = (
             f"{name} {'x'.join(map(str, shape))}" for name, shape in summary["inputs"].items()
         )
-        return f"One call on one core, in {call['dtype']}: {', '.join(shapes)}"
+        return f"One call on {summary['runs_on']}: {', '.join(shapes)}"
     machines = ", ".join(
         f"{each['count']} x {each['type']}" for each in summary["machines"].values()
     )
@@ -84,9 +83,20 @@ def statistics(values_ms: Mapping[str, float | None]) -> str:
     return ", ".join(f"{name} {time_ms(ms)}" for name, ms in values_ms.items())
 
 
+def throughput(workload: Mapping[str, Any]) -> str:
+    if "fps" in workload:
+        return f"{significant(workload['achieved_fps'])} of {significant(workload['fps'])} fps"
+    return f"{significant(workload['throughput_per_s'])}/s"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def counts(workload: Mapping[str, Any]) -> str:
+    names = {"rejected": "dropped" if "fps" in workload else "rejected"}
     others = [
-        f"{workload[key]:,} {stage(key)}"
+        f"{workload[key]:,} {names.get(key) or stage(key)}"
         for key in ("rejected", "failed", "in_flight")
         if workload[key]
     ]
@@ -102,7 +112,8 @@ def slowest(operators: Sequence[Mapping[str, Any]], most: int) -> list[dict[str,
     rows = [
         {
             **first,
-            "name": first["name"] + (f" and {len(others)} like it" if others else ""),
+            "name": first["name"].partition(";")[0]
+            + (f" and {len(others)} like it" if others else ""),
             **{key: sum(row[key] for row in (first, *others)) for key in _SUMMED},
         }
         for first, *others in twins.values()

@@ -33,10 +33,20 @@ class Refusal(Exception):
 
 
 class Api:
-    """The functions of one runtime. `call_ps` gives what any call costs on a process's machine."""
+    """The functions of one runtime. `call_ps` gives what any call costs on a process's machine.
 
-    def __init__(self, call_ps: Callable[[HostProcess], int]) -> None:
+    With `tell`, a refusal is also handed to it with the call's last parameter, if that is `error`.
+    """
+
+    def __init__(
+        self,
+        call_ps: Callable[[HostProcess], int],
+        tell: Callable[[Refusal, Any], None] | None = None,
+    ) -> None:
         self.signatures: dict[str, inspect.Signature] = {}
+        self.overloads: dict[str, list[inspect.Signature]] = {}
+        """Every form of the functions that have several. `signatures` has the first."""
+        self._tell = tell
         self._call_ps = call_ps
         self._declared: dict[str, tuple[Any, Any, object]] = {}
 
@@ -53,9 +63,30 @@ class Api:
 
         return declare
 
-    def alias(self, name: str, function: Callable[P, R]) -> Callable[P, R]:
-        """Declare an older name for a function. Its calls are counted under that name."""
-        return self._declare(name, *self._declared[function.__name__])
+    def alias(self, name: str, function: Callable[P, R], **renamed: str) -> Callable[P, R]:
+        """Declare an older name for a function and its parameters. Calls count under that name."""
+        return self._declare(name, *self._declared[function.__name__], **renamed)
+
+    def overload(self, name: str, *forms: Callable[..., R]) -> Callable[..., R]:
+        """Make declared functions the forms of one. A call goes to the first that it fits."""
+        calls = [self._declare(name, *self._declared.pop(form.__name__)) for form in forms]
+        signatures = self.overloads[name] = [self.signatures.pop(form.__name__) for form in forms]
+        self.signatures[name] = signatures[0]
+
+        def call(*args: Any, **kwargs: Any) -> Any:
+            faults = []
+            for form, signature in zip(calls, signatures, strict=True):
+                try:
+                    checked = _checked(name, signature, _types(signature), args, kwargs)
+                except TypeError as error:
+                    faults.append(f"\n  {error}")
+                else:
+                    return form(*checked)
+            raise TypeError(f"The arguments fit no form of {name}:{''.join(faults)}")
+
+        call.__name__ = call.__qualname__ = name
+        call.__doc__, call.__module__ = forms[0].__doc__, forms[0].__module__
+        return call
 
     def _declare(
         self,
@@ -63,15 +94,22 @@ class Api:
         body: Callable[..., Any],
         context: Callable[[HostProcess], object],
         on_failure: object,
+        /,
+        **renamed: str,
     ) -> Callable[..., Any]:
         whole, call_ps = inspect.signature(body), self._call_ps
-        signature = whole.replace(parameters=list(whole.parameters.values())[1:])
+        parameters = [
+            p.replace(name=renamed.get(p.name, p.name)) for p in whole.parameters.values()
+        ]
+        signature = whole.replace(parameters=parameters[1:])
         self.signatures[name], self._declared[name] = signature, (body, context, on_failure)
-        parameters = signature.parameters.values()
-        types = [_accepted(p.annotation) for p in parameters if p.kind is not p.VAR_POSITIONAL]
+        types = _types(signature)
+        tell = self._tell if "error" in list(signature.parameters)[-1:] else None
 
         # Polling loops make millions of calls, so the usual case is written out flat.
         def call(*args: Any, **kwargs: Any) -> Any:
+            if tell and len(args) == len(types) - 1 and not kwargs:
+                args = (*args, None)
             if kwargs or len(args) != len(types) or not all(map(isinstance, args, types)):
                 args = _checked(name, signature, types, args, kwargs)
             thread = current_thread()
@@ -85,6 +123,8 @@ class Api:
                 result = body(context(process), *args)
             except Refusal as refusal:
                 recorder.call_failed(name, refusal.status.name, refusal.reason, thread.name)
+                if tell:
+                    tell(refusal, args[-1])
                 result = refusal.status if on_failure is _STATUS else on_failure
             finally:
                 thread.in_call = ""
@@ -100,6 +140,11 @@ class Api:
         call.__doc__, call.__module__ = body.__doc__, body.__module__
         call.__signature__ = signature  # type: ignore[attr-defined]
         return call
+
+
+def _types(signature: inspect.Signature) -> list[tuple[type, ...]]:
+    parameters = signature.parameters.values()
+    return [_accepted(p.annotation) for p in parameters if p.kind is not p.VAR_POSITIONAL]
 
 
 def _accepted(annotation: Any) -> tuple[type, ...]:

@@ -14,5 +14,8 @@ class Ref(Generic[T]):
         # Typed as filled, since code reads it only after a call has succeeded.
         self.value = cast(T, value)
 
+    def clear(self) -> None:
+        self.value = cast(T, None)
+
     def __repr__(self) -> str:
         return f"Ref({self.value!r})"

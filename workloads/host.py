@@ -9,6 +9,9 @@ from typing import Any
 import numpy as np
 import simpy
 
+from cyclebed.devices.edge.machine import EdgeMachine
+from cyclebed.runtimes.larod.handles import larodModel
+from cyclebed.runtimes.larod.service import Service
 from cyclebed.runtimes.nrt.handles import Model
 from cyclebed.runtimes.xrm.plugins import load_plugin
 from cyclebed.runtimes.xrt.kernels import kernel_models
@@ -177,14 +180,23 @@ class Bed:
             self._generators[name] = self._simulation.streams.generator(stream)
         return self._generators[name]
 
-    def set_outputs(self, model: Model, function: Callable[[dict[str, Any]], Any] | None) -> None:
+    def set_outputs(
+        self, model: Model | larodModel, function: Callable[[dict[str, Any]], Any] | None
+    ) -> None:
         """Have a loaded model write `function(inputs)` in place of zeros.
 
         `inputs` maps names to NumPy arrays. Return the same for outputs, or just the first one.
         """
-        if not isinstance(model, Model):
+        if not isinstance(model, Model | larodModel):
             raise TypeError(f"set_outputs takes a loaded model, not {type(model).__name__}.")
-        model.compute_outputs = function
+        (model.model if isinstance(model, larodModel) else model).compute_outputs = function
+
+    def refuse_power(self, duration: str | float, unit: str | None = None) -> None:
+        """For a time, have larod refuse loads and jobs on a unit ("dlpu", "cpu"...), or on all."""
+        machine = current_thread().process.machine
+        if not isinstance(machine, EdgeMachine):
+            raise InputError(f"{machine.spec.name} has no larod, and so no power controller.")
+        machine.state(Service).refuse_power(machine.clock.now + units.ticks(duration), unit)
 
     def set_kernel(self, name: str, function: Callable[..., Any] | None) -> None:
         """Have each run of an FPGA kernel call `function(*arguments)`, which returns its cycles."""

@@ -1,56 +1,44 @@
-"""The `inference` workload: a model served on NeuronCores."""
+"""The `inference` workload: a model served on NeuronCores, or on the NPU of an edge machine."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import repeat
-from pathlib import Path
-from typing import Annotated, Literal, cast
+from typing import Literal, cast
 
-from pydantic import Discriminator, Field, Tag, ValidationInfo, field_validator
+from pydantic import Field, field_validator
 
+from cyclebed.devices.edge.machine import EdgeMachine
+from cyclebed.devices.edge.network import Network
 from cyclebed.devices.neuron import compiler
 from cyclebed.devices.neuron.executable import Executable
 from cyclebed.devices.neuron.machine import NeuronMachine
 from cyclebed.devices.neuron.options import dtype_name
-from cyclebed.models import loader
 from cyclebed.models.shapes import Sizes
+from cyclebed.runtimes.larod.service import Model, Service
 from cyclebed.runtimes.nrt import environment
 from cyclebed.runtimes.nrt.runtime import Runtime
+from cyclebed.sim.errors import InputError
 from cyclebed.sim.simulation import Simulation
 from cyclebed.sim.units import ticks
+from cyclebed.workloads import edge
 from cyclebed.workloads.arrivals import ArrivalsTable
 from cyclebed.workloads.dispatcher import Dispatcher, Worker
 from cyclebed.workloads.group import Group, as_input_error
-from cyclebed.workloads.settings import (
-    Count,
-    Numbers,
-    PositiveTime,
-    Table,
-    Time,
-    WorkloadTable,
-    folder,
-    numbers,
-)
+from cyclebed.workloads.model_tables import AnyModel, TimedModel, source
+from cyclebed.workloads.settings import Count, Numbers, Time, WorkloadTable, numbers
 from cyclebed.workloads.workers import NetworkWorker, TimedWorker
-
-
-class TimedModel(Table):
-    service_time: PositiveTime
-    distribution: Literal["constant", "exponential"] = "constant"
 
 
 class InferenceTable(WorkloadTable):
     kind: Literal["inference"]
-    model: Annotated[
-        Annotated[str, Tag("<name>")] | Annotated[TimedModel, Tag("<table>")],
-        Discriminator(lambda value: "<table>" if isinstance(value, dict | Table) else "<name>"),
-    ]
+    model: AnyModel
     arrivals: ArrivalsTable
     batch: Count = 1
     max_wait: Time = "0 s"
     seq_len: Count | None = None
     shapes: dict[str, Count | list[Count]] = Field(default_factory=dict)
-    dtype: str = "bf16"
+    dtype: str | None = None
+    device: str | None = None
     tp: Count = 1
     lnc: Count | None = None
     op_costs: dict[str, Time] = Field(default_factory=dict)
@@ -58,32 +46,31 @@ class InferenceTable(WorkloadTable):
     workers_per_core: Count = 1
     routing: Literal["shared-queue"] = "shared-queue"
 
-    @field_validator("model", mode="before")
-    @classmethod
-    def _locate(cls, model: object, info: ValidationInfo) -> object:
-        return str(loader.locate(model, folder(info))) if isinstance(model, str | Path) else model
-
     @field_validator("dtype")
     @classmethod
-    def _known_dtype(cls, dtype: str) -> str:
-        return dtype_name(dtype)
+    def _known_dtype(cls, dtype: str | None) -> str | None:
+        return dtype and dtype_name(dtype)
 
     @property
     def ends_by_itself(self) -> bool:
         return self.arrivals.count is not None
 
-    def compile(self, group: Group, *, merge: bool = True) -> Executable:
-        assert isinstance(self.model, str)
+    def compile(self, group: Group, *, merge: bool = True) -> Executable | Network:
+        assert not isinstance(self.model, TimedModel)
+        model, spec = source(self.model), group.spec
+        sizes = Sizes(self.batch, self.seq_len, self.shapes)
+        if spec.family == "edge":
+            if self.tp != 1 or self.lnc or self.cores not in (None, "0"):
+                raise InputError(f"{spec.name} has one NPU, so tp, lnc and cores do not apply.")
+            return edge.map_network(
+                model, spec, sizes, device=self.device, dtype=self.dtype, op_costs=self.op_costs
+            )
+        if self.device:
+            raise InputError(f"device names one of larod's, which {spec.name} does not have.")
         graph, options = compiler.prepare(
-            self.model,
-            group.spec,
-            Sizes(self.batch, self.seq_len, self.shapes),
-            dtype=self.dtype,
-            tp=self.tp,
-            lnc=self.lnc,
-            op_costs=self.op_costs,
+            model, spec, sizes, dtype=self.dtype, tp=self.tp, lnc=self.lnc, op_costs=self.op_costs
         )
-        return Executable(graph, options, group.spec, merge=merge)
+        return Executable(graph, options, spec, merge=merge)
 
 
 def start_inference(
@@ -91,12 +78,16 @@ def start_inference(
     table: InferenceTable,
     group: Group,
     simulation: Simulation,
-    executable: Executable | None = None,
+    compiled: Executable | Network | None = None,
 ) -> None:
-    """Load a copy of the model on each core. `executable` is the model, if compiled already."""
-    compiler.check_neuron(group.spec)
+    """Load a copy of the model on each core. `compiled` is the model, if compiled already."""
     model, workers = table.model, range(table.workers_per_core)
-    stages = TimedWorker.STAGES if isinstance(model, TimedModel) else NetworkWorker.STAGES
+    if isinstance(model, TimedModel):
+        compiler.check_neuron(group.spec)
+        stages = TimedWorker.STAGES
+    else:
+        compiled = compiled or table.compile(group)
+        stages = edge.LarodWorker.STAGES if isinstance(compiled, Network) else NetworkWorker.STAGES
     log = simulation.recorder.request_log(name, stages)
     log.slo_ps = table.slo_ps
     dispatcher = Dispatcher(
@@ -110,10 +101,19 @@ def start_inference(
                 times_ps = simulation.streams.exponential(f"{name}/service", next(times_ps))
             for runtime in _runtimes(name, table, group):
                 crews.append([TimedWorker(runtime, dispatcher.served, times_ps) for _ in workers])
-        else:
-            executable = executable or table.compile(group)
+        elif isinstance(compiled, Network):
+            for machine in cast(list[EdgeMachine], group.machines):
+                session = (service := machine.state(Service)).connect()
+                held = Model(compiled.graph.name, compiled, session, content=name)
+                held.size_bytes = compiled.weight_bytes
+                ready = [
+                    edge.LarodWorker(service, dispatcher.served, session, held) for _ in workers
+                ]
+                hire = partial(dispatcher.hire, [ready])
+                edge.load(service, held, hire, cold_start=simulation.cold_start)
+        elif compiled:
             for runtime in _runtimes(name, table, group):
-                loaded = runtime.load(executable, runtime.vncs[0])
+                loaded = runtime.load(compiled, runtime.vncs[0])
                 crew = [NetworkWorker(runtime, dispatcher.served, loaded) for _ in workers]
                 if simulation.cold_start:
                     loaded.upload(partial(dispatcher.hire, [crew]))

@@ -12,7 +12,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from cyclebed.sim.errors import InputError
+from cyclebed.sim.errors import Deadlock, InputError
 from cyclebed.sim.files import read_text
 from cyclebed.sim.simulation import Simulation
 from cyclebed.sim.threads import HostProcess
@@ -66,7 +66,8 @@ def explain(error: BaseException, files: list[str]) -> InputError:
     frames = traceback.extract_tb(error.__traceback__)
     theirs = [frame for frame in frames if Path(frame.filename).parent in homes]
     where = f"{theirs[-1].filename}, line {theirs[-1].lineno}" if theirs else ", ".join(files)
-    return InputError(f"{where}: {type(error).__name__}: {error}")
+    kind = "" if isinstance(error, Deadlock) else f"{type(error).__name__}: "
+    return InputError(f"{where}: {kind}{error}")
 
 
 def _load_main(path: Path, params: dict[str, Any]) -> Callable[..., object]:

@@ -29,6 +29,14 @@ def settings(given: list[str] | None) -> dict[str, object]:
     return {key: _value(text) for key, text in pairs("--set", given).items()}
 
 
+def model(given: str) -> str | dict[str, object]:
+    """A name or a file, or the counts of a coarse model: macs=1.5e9,params=6.6e6."""
+    is_table = re.match(r"(macs|params)\s*=", given)
+    return (
+        {k: _value(v) for k, v in pairs("MODEL", given.split(",")).items()} if is_table else given
+    )
+
+
 def shapes(given: list[str] | None) -> dict[str, int | list[int]]:
     found: dict[str, int | list[int]] = {}
     for name, text in pairs("--shape", given).items():

@@ -45,7 +45,8 @@ def profile(
     model: Annotated[
         str,
         typer.Argument(
-            help="A built-in name, an .onnx file, a config.json, a Hub name or a SCALE-Sim .csv."
+            help="A built-in name, an .onnx or .tflite file, a config.json, a Hub name, a "
+            "SCALE-Sim .csv, or macs=N,params=N."
         ),
     ],
     on: Annotated[str, typer.Option(metavar="MACHINE", help="A machine's name or file.")],
@@ -58,11 +59,15 @@ def profile(
         ),
     ] = None,
     dtype: Annotated[
-        str, typer.Option(metavar="T", help="bf16, fp16, tf32, fp32, fp8 or int8.")
-    ] = "bf16",
+        str | None,
+        typer.Option(metavar="T", help="bf16 (on a camera, int8), fp16, tf32, fp32, fp8 or int8."),
+    ] = None,
     tp: Annotated[int, typer.Option(metavar="N", help="Logical cores that share the model.")] = 1,
     lnc: Annotated[
         int | None, typer.Option(metavar="N", help="Physical cores in a logical one.")
+    ] = None,
+    device: Annotated[
+        str | None, typer.Option(metavar="NAME", help="On a camera, one of larod's: cpu-tflite.")
     ] = None,
     op_cost: Annotated[
         list[str] | None,
@@ -82,7 +87,7 @@ def profile(
     """Show where one call of a model spends its time, and whether it fits."""
     with _simulating(out, json):
         result = cyclebed.profile(
-            model,
+            arguments.model(model),
             on=on,
             batch=batch,
             seq_len=seq_len,
@@ -90,6 +95,7 @@ def profile(
             dtype=dtype,
             tp=tp,
             lnc=lnc,
+            device=device,
             op_costs=arguments.pairs("--op-cost", op_cost),
             set=arguments.settings(set_),
             merge=not no_merge,

@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, mo
 from cyclebed.devices import catalog
 from cyclebed.sim.errors import InputError, suggest
 from cyclebed.sim.units import ticks
+from cyclebed.workloads.camera import CameraTable
 from cyclebed.workloads.inference import InferenceTable
 from cyclebed.workloads.kernel import KernelTable
 from cyclebed.workloads.script import ScriptTable
@@ -49,7 +50,7 @@ class Scenario(Table):
         dict[
             str,
             Annotated[
-                InferenceTable | TranscodeTable | KernelTable | ScriptTable,
+                InferenceTable | CameraTable | TranscodeTable | KernelTable | ScriptTable,
                 Field(discriminator="kind"),
             ],
         ],

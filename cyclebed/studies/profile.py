@@ -5,10 +5,12 @@ from pathlib import Path
 from typing import Any, cast
 
 from cyclebed import scenario as scenarios
-from cyclebed.devices.neuron import compiler
+from cyclebed.devices import catalog, networks
+from cyclebed.devices.edge.network import Network
 from cyclebed.devices.neuron.executable import Executable
 from cyclebed.devices.neuron.machine import NeuronMachine
 from cyclebed.devices.neuron.operators import critical_path, operator_table
+from cyclebed.models.graph import Graph
 from cyclebed.outcome import about
 from cyclebed.reports.profile import Profile
 from cyclebed.runtimes.nrt import environment
@@ -19,46 +21,51 @@ from cyclebed.sim.units import format_size
 from cyclebed.studies.run import build_group
 from cyclebed.workloads.group import Group
 from cyclebed.workloads.inference import InferenceTable, start_inference
+from cyclebed.workloads.model_tables import TimedModel
 
 _MACHINE, _CALL = "machine", "call"
 
 
 def profile(
-    model: str | Path,
+    model: str | Path | Mapping[str, Any],
     *,
     on: str | Path,
     batch: int = 1,
     seq_len: int | None = None,
     shapes: Mapping[str, int | Sequence[int]] | None = None,
-    dtype: str = "bf16",
+    dtype: str | None = None,
     tp: int = 1,
     lnc: int | None = None,
+    device: str | None = None,
     op_costs: Mapping[str, str] | None = None,
     set: Mapping[str, object] | None = None,
     merge: bool = True,
 ) -> Profile:
     """Time one call of a model, copies included, on one core of an otherwise idle machine.
 
-    The options are those of `compile`. `set` overrides the machine's figures, and `merge=False`
+    The options are those of `compile`. A model may also be {"macs": ..., "params": ...}. `device`
+    picks one of larod's on a camera. `set` overrides the machine's figures, and `merge=False`
     simulates every tile and layer by itself.
     """
     workload = {
         "kind": "inference",
-        "model": model,
+        "model": dict(model) if isinstance(model, Mapping) else model,
         "batch": batch,
         "seq_len": seq_len,
         "shapes": {k: v if isinstance(v, int) else list(v) for k, v in (shapes or {}).items()},
         "dtype": dtype,
         "tp": tp,
         "lnc": lnc,
+        "device": device,
         "op_costs": dict(op_costs or {}),
         "cores": 0,
         "arrivals": {"kind": "closed", "clients": 1, "count": 1},
     }
     try:
-        # Alone on its core, an execution at `request` detail is the tile-level run itself.
+        # Alone on its NeuronCore, an execution at `request` detail is the tile-level run itself.
         settings = scenarios.load(
             {
+                "detail": "tile" if catalog.load(on).family == "edge" else "request",
                 "machines": {_MACHINE: {"type": on, "set": dict(set or {})}},
                 "workloads": {_CALL: workload},
             }
@@ -68,44 +75,79 @@ def profile(
     simulation = Simulation(settings.seed)
     group = build_group(_MACHINE, settings, simulation)
     table = cast(InferenceTable, settings.workloads[_CALL])
-    executable = table.compile(group, merge=merge)
-    facts = _facts(executable, group, simulation)
+    if isinstance(table.model, TimedModel):
+        raise InputError("A model that is only a service_time has nothing to profile.")
+    compiled = table.compile(group, merge=merge)
+    graph = compiled.graph
+    facts = (
+        _on_edge(compiled, group) if isinstance(compiled, Network) else _on_neuron(compiled, group)
+    ) | {
+        "macs": graph.macs,
+        "params": graph.params,
+        "inputs": {tensor.name: list(tensor.shape) for tensor in graph.inputs},
+    }
     if facts["fits"]:
-        start_inference(_CALL, table, group, simulation, executable)
+        start_inference(_CALL, table, group, simulation, compiled)
         simulation.scheduler.run()
-    scenario = settings.resolved() | {"name": f"{executable.graph.name} on {group.spec.name}"}
+    scenario = settings.resolved() | {"name": f"{graph.name} on {group.spec.name}"}
     return Profile(simulation.recorder, about(simulation, [group], scenario) | facts)
 
 
-def _facts(executable: Executable, group: Group, simulation: Simulation) -> dict[str, Any]:
-    graph, lnc = executable.graph, executable.options.lnc
-    for warning in compiler.warnings(graph, executable.options):
-        simulation.recorder.warn(warning)
-    core = cast(NeuronMachine, group.machines[0]).logical_cores(lnc)[0]
-    env = environment.Environment({environment.LOGICAL_NC_CONFIG: str(lnc)}, group.spec)
-    memory = CoreMemory(core, env.scratchpad_page_bytes, None)
-
-    needs = {"tensors": sum(tensor.size_bytes for tensor in (*graph.inputs, *graph.outputs))}
+def _on_neuron(executable: Executable, group: Group) -> dict[str, Any]:
+    graph, options = executable.graph, executable.options
+    machine = cast(NeuronMachine, group.machines[0])
+    for warning in networks.warnings(graph, options.op_costs_ps):
+        machine.recorder.warn(warning)
+    env = environment.Environment({environment.LOGICAL_NC_CONFIG: str(options.lnc)}, group.spec)
+    memory = CoreMemory(machine.logical_cores(options.lnc)[0], env.scratchpad_page_bytes, None)
     # What is far too large is not even mapped, and its need is then a lower bound.
-    mapped = executable.constant_bytes + needs["tensors"] <= memory.limit_bytes
-    needs = (
-        memory.needs(executable) if mapped else {"constants": executable.constant_bytes}
-    ) | needs
-    fits = sum(needs.values()) <= memory.limit_bytes
-    if not fits:
-        simulation.recorder.warn(
-            f"{graph.name} does not fit: it needs {'' if mapped else 'at least '}"
-            f"{format_size(sum(needs.values()))} of HBM, and a core of {group.spec.name} has "
-            f"{format_size(memory.limit_bytes)}. Try a smaller batch or dtype, or another machine."
+    mapped = executable.constant_bytes + _tensor_bytes(graph) <= memory.limit_bytes
+    needs = memory.needs(executable) if mapped else {"constants": executable.constant_bytes}
+    facts = _memory(graph, needs, memory.limit_bytes, "HBM", "a core of ", group, is_whole=mapped)
+    return facts | {
+        "runs_on": f"one core, in {options.dtype}",
+        "critical_path_ms": critical_path(executable) if facts["fits"] else {},
+        "operators": operator_table(executable) if facts["fits"] else [],
+    }
+
+
+def _on_edge(network: Network, group: Group) -> dict[str, Any]:
+    for warning in network.warnings:
+        group.machines[0].recorder.warn(warning)
+    limit_bytes = group.spec.whole("memory.capacity")
+    facts = _memory(network.graph, network.memory_bytes, limit_bytes, "DRAM", "", group)
+    return facts | {
+        "runs_on": network.backend.name,
+        "critical_path_ms": network.critical_path() if facts["fits"] else {},
+        "operators": network.operator_table() if facts["fits"] else [],
+    }
+
+
+def _tensor_bytes(graph: Graph) -> int:
+    return sum(tensor.size_bytes for tensor in (*graph.inputs, *graph.outputs))
+
+
+def _memory(
+    graph: Graph,
+    needs: Mapping[str, int],
+    limit_bytes: int,
+    kind: str,
+    part: str,
+    group: Group,
+    *,
+    is_whole: bool = True,
+) -> dict[str, Any]:
+    needs = {**needs, "tensors": _tensor_bytes(graph)}
+    size_bytes = sum(needs.values())
+    if size_bytes > limit_bytes:
+        group.machines[0].recorder.warn(
+            f"{graph.name} does not fit: it needs {'' if is_whole else 'at least '}"
+            f"{format_size(size_bytes)} of {kind}, and {part}{group.spec.name} has "
+            f"{format_size(limit_bytes)}. Try a smaller batch or dtype, or another machine."
         )
     return {
-        "macs": graph.macs,
-        "params": graph.params,
-        "memory_bytes": sum(needs.values()),
-        "memory_limit_bytes": memory.limit_bytes,
+        "memory_bytes": size_bytes,
+        "memory_limit_bytes": limit_bytes,
         "memory_breakdown_bytes": needs,
-        "fits": fits,
-        "inputs": {tensor.name: list(tensor.shape) for tensor in graph.inputs},
-        "critical_path_ms": critical_path(executable) if fits else {},
-        "operators": operator_table(executable) if fits else [],
+        "fits": size_bytes <= limit_bytes,
     }

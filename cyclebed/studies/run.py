@@ -14,6 +14,7 @@ from cyclebed.sim.errors import Deadlock, InputError
 from cyclebed.sim.simulation import Simulation
 from cyclebed.sim.units import PRICE, ticks
 from cyclebed.workloads import script
+from cyclebed.workloads.camera import Camera
 from cyclebed.workloads.group import Group
 from cyclebed.workloads.inference import start_inference
 from cyclebed.workloads.kernel import start_kernel
@@ -21,6 +22,7 @@ from cyclebed.workloads.video.transcode import Transcode
 
 _STARTERS: dict[str, Callable[[str, Any, Group, Simulation], object]] = {
     "inference": start_inference,
+    "camera": Camera,
     "transcode": Transcode,
     "kernel": start_kernel,
     "script": script.start_script,

@@ -5,25 +5,14 @@ from functools import cached_property
 from cyclebed.devices import figures
 from cyclebed.devices.capacity import Capacity
 from cyclebed.devices.figures import Spec
-from cyclebed.sim.errors import InputError, suggest
 from cyclebed.sim.link import Link
 from cyclebed.sim.recorder import Recorder
 from cyclebed.sim.server import Server
 from cyclebed.sim.threads import HostThread, Waiter
 from cyclebed.sim.units import SECOND
 
-ARCHITECTURES = ("x86-64", "aarch64", "armv7")
-
-
-def _architecture(written: object) -> str:
-    if written not in ARCHITECTURES:
-        hint = suggest(str(written), ARCHITECTURES)
-        raise InputError(f"there is no architecture {written!r}.{hint}")
-    return str(written)
-
-
 FIGURES: dict[str, figures.Reader] = {
-    "cpu.architecture": _architecture,
+    "cpu.architecture": figures.choice("x86-64", "aarch64", "armv7"),
     "cpu.cores": figures.count,
     "cpu.clock": figures.frequency,
     "cpu.flops_per_cycle": figures.factor,

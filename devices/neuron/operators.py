@@ -30,7 +30,7 @@ def operator_table(executable: Executable) -> list[dict[str, Any]]:
             "fused": [operator.name for operator in stage.operators[1:]],
             "shape": list(stage.output.shape),
             "macs": sum(operator.macs for operator in stage.operators),
-            "hbm_bytes": int(hbm_bytes[index]),
+            "traffic_bytes": int(hbm_bytes[index]),
             "time_ms": float(times_ps[index] / MS),
             "busy_ms": dict(zip(UNITS, (busy_ps[index] / MS).tolist(), strict=True)),
             "bound": UNITS[int(busy_ps[index].argmax())],

@@ -1,5 +1,6 @@
 """API functions that load, describe and run models."""
 
+from cyclebed.devices.artifact import UnknownFormat
 from cyclebed.devices.capacity import OutOfMemory
 from cyclebed.devices.neuron import artifact
 from cyclebed.devices.neuron.executable import Executable
@@ -48,7 +49,7 @@ def nrt_load(
         loaded = runtime.load(machine.executables[data], target)
     except OutOfMemory as error:
         raise Refusal(NRT_STATUS.NRT_RESOURCE, str(error)) from None
-    except artifact.UnknownFormat as error:
+    except UnknownFormat as error:
         raise Refusal(NRT_STATUS.NRT_UNSUPPORTED_NEFF_VERSION, str(error)) from None
     except InputError as error:
         raise invalid(str(error)) from None

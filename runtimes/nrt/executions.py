@@ -5,14 +5,15 @@ from typing import Any
 
 from cyclebed.devices.neuron.execution import Execution
 from cyclebed.models import graph
+from cyclebed.runtimes import values
 from cyclebed.runtimes.api import Refusal
-from cyclebed.runtimes.nrt import values
 from cyclebed.runtimes.nrt.constants import NRT_STATUS
 from cyclebed.runtimes.nrt.handles import Model, Region, TensorSet
 from cyclebed.runtimes.nrt.queues import Finish, Request
 from cyclebed.runtimes.nrt.runtime import Runtime
 from cyclebed.runtimes.nrt.status import invalid
 from cyclebed.sim.clock import Clock
+from cyclebed.sim.storage import as_bytes
 from cyclebed.sim.units import format_time
 
 # A timer for every execution would crowd the clock. Neighbours on a stack cannot slow one down
@@ -103,7 +104,8 @@ class Execute(Request):
                 "still under way. Nothing orders work across queues: wait for the write first."
             )
         if self._model.compute_outputs:
-            self._arrays = values.read(self._model.executable.graph.inputs, self._inputs)
+            contents = (each.storage.read(each.start, each.size) for each in self._inputs)
+            self._arrays = values.read(self._model.executable.graph.inputs, contents)
         if far_bytes := self._far_bytes(self._inputs):
             self._model.vnc.core.write(far_bytes, self._copied_in)
         else:
@@ -155,7 +157,8 @@ class Execute(Request):
     def _deliver(self, results: list[Any]) -> None:
         failure = None
         if results:
-            values.write(results, self._outputs)
+            for array, region in zip(results, self._outputs, strict=True):
+                region.storage.write(region.start, as_bytes(array.reshape(-1)))
             if values.has_nan(results):
                 status = NRT_STATUS.NRT_EXEC_COMPLETED_WITH_NUM_ERR
                 failure = Refusal(status, f"An output of {self._model.what} holds a NaN.")

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable
 from typing import TypeVar
 
-from cyclebed.devices.neuron import compiler
+from cyclebed.devices import networks
 from cyclebed.devices.neuron.executable import Executable
 from cyclebed.devices.neuron.logical_core import LogicalCore
 from cyclebed.devices.neuron.machine import NeuronMachine
@@ -62,7 +62,7 @@ class Runtime:
                 f"{environment.LOGICAL_NC_CONFIG}."
             )
         model = self.keep(Model(executable, vnc, self.env.exec_timeout_ps))
-        for warning in compiler.warnings(executable.graph, executable.options):
+        for warning in networks.warnings(executable.graph, executable.options.op_costs_ps):
             self.machine.recorder.warn(warning)
         return model
 

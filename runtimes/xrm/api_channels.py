@@ -1,11 +1,10 @@
 """Allocating single CUs and lists, and releasing."""
 
 from cyclebed.runtimes.xrm import filling, reading, search
-from cyclebed.runtimes.xrm.arrays import counted
 from cyclebed.runtimes.xrm.constants import Status
 from cyclebed.runtimes.xrm.library import API, Library, library
 from cyclebed.runtimes.xrm.records import Client
-from cyclebed.runtimes.xrm.status import failed, given, named
+from cyclebed.runtimes.xrm.status import counted, failed, given, named
 from cyclebed.runtimes.xrm.structs_in import (
     xrmCuListProperty,
     xrmCuListPropertyV2,

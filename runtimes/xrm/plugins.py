@@ -13,9 +13,9 @@ from cyclebed.devices.figures import Spec
 from cyclebed.devices.fpga.machine import FpgaMachine
 from cyclebed.devices.machine import Machine
 from cyclebed.runtimes.api import Refusal
+from cyclebed.runtimes.arrays import WithArrays, array
 from cyclebed.runtimes.xrm import constants as c
 from cyclebed.runtimes.xrm import u30
-from cyclebed.runtimes.xrm.arrays import WithArrays, array
 from cyclebed.runtimes.xrm.status import invalid
 from cyclebed.sim.errors import InputError, suggest
 

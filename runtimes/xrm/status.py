@@ -3,6 +3,7 @@
 from typing import TypeVar
 
 from cyclebed.runtimes.api import Refusal
+from cyclebed.runtimes.arrays import c_length
 from cyclebed.runtimes.xrm.constants import Status
 
 T = TypeVar("T")
@@ -38,3 +39,8 @@ def within(number: int, least: int, most: int, name: str) -> int:
     if not least <= number <= most:
         raise invalid(f"{name} is {number}, but must be from {least} to {most}.")
     return number
+
+
+def counted(items: list[T], count: int, name: str, *, least: int = 1) -> list[T]:
+    """The items in use, going by the struct's field `name`, whose value is `count`."""
+    return items[: within(count, least, c_length(items), name)]

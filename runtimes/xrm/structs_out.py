@@ -4,8 +4,8 @@
 
 from dataclasses import dataclass, field
 
+from cyclebed.runtimes.arrays import WithArrays, array
 from cyclebed.runtimes.xrm import constants as c
-from cyclebed.runtimes.xrm.arrays import WithArrays, array
 
 _NO_EXT_DATA = bytes(64)
 

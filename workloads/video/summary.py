@@ -48,6 +48,7 @@ def summarise(
         "stranded_share": sum(w * s for w, s in shares) / sum(w for w, _ in shares)
         if shares
         else None,
+        "waits": table.wait,
         "ladders": ladders,
         "slo": {name: _judge(name, bound, whole, times_ps) for name, bound in table.slo.items()},
     }

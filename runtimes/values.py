@@ -1,15 +1,15 @@
 """Tensors as NumPy arrays, for a user's function that supplies a model's outputs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cyclebed.models.graph import Tensor
-from cyclebed.runtimes.nrt.handles import Region
 from cyclebed.sim.errors import InputError
-from cyclebed.sim.storage import as_bytes
+
+Array = NDArray[Any]
 
 # NumPy has no bf16 or fp8, so those are given and taken as their bits.
 _FLOATS = {
@@ -21,16 +21,14 @@ _FLOATS = {
 }
 
 
-def read(tensors: Sequence[Tensor], regions: Sequence[Region]) -> dict[str, NDArray[Any]]:
+def read(tensors: Sequence[Tensor], contents: Iterable[bytes | memoryview]) -> dict[str, Array]:
     return {
-        tensor.name: np.frombuffer(region.storage.read(region.start, region.size), _dtype(tensor))
-        .reshape(tensor.shape)
-        .copy()
-        for tensor, region in zip(tensors, regions, strict=True)
+        tensor.name: np.frombuffer(data, _dtype(tensor)).reshape(tensor.shape).copy()
+        for tensor, data in zip(tensors, contents, strict=True)
     }
 
 
-def conform(tensors: Sequence[Tensor], given: object) -> list[NDArray[Any]]:
+def conform(tensors: Sequence[Tensor], given: object) -> list[Array]:
     """An array for each output, from arrays by name, or one array for the first. Others are 0."""
     by_name = given if isinstance(given, Mapping) else {tensors[0].name: given}
     names = [tensor.name for tensor in tensors]
@@ -39,12 +37,7 @@ def conform(tensors: Sequence[Tensor], given: object) -> list[NDArray[Any]]:
     return [_array(tensor, by_name.get(tensor.name, 0)) for tensor in tensors]
 
 
-def write(arrays: Sequence[NDArray[Any]], regions: Sequence[Region]) -> None:
-    for array, region in zip(arrays, regions, strict=True):
-        region.storage.write(region.start, as_bytes(array.reshape(-1)))
-
-
-def has_nan(arrays: Sequence[NDArray[Any]]) -> bool:
+def has_nan(arrays: Sequence[Array]) -> bool:
     return any(array.dtype.kind == "f" and np.isnan(array).any() for array in arrays)
 
 
@@ -52,7 +45,7 @@ def _dtype(tensor: Tensor) -> np.dtype[Any]:
     return np.dtype(_FLOATS.get(tensor.dtype, tensor.dtype))
 
 
-def _array(tensor: Tensor, value: Any) -> NDArray[Any]:
+def _array(tensor: Tensor, value: Any) -> Array:
     try:
         if isinstance(value, bytes | bytearray | memoryview):
             value = np.frombuffer(value, _dtype(tensor))

@@ -4,8 +4,6 @@ from collections.abc import Callable, Iterable
 from dataclasses import field
 from typing import Any, ClassVar, TypeVar
 
-from cyclebed.runtimes.xrm.status import within
-
 T = TypeVar("T")
 
 
@@ -52,8 +50,3 @@ class WithArrays:
 def c_length(items: list[T]) -> int:
     assert isinstance(items, Array)
     return items.length
-
-
-def counted(items: list[T], count: int, name: str, *, least: int = 1) -> list[T]:
-    """The items in use, going by the struct's field `name`, whose value is `count`."""
-    return items[: within(count, least, c_length(items), name)]

@@ -1,0 +1,69 @@
+"""What `cyclebed.compile` returns: a graph and its options, not yet mapped onto hardware.
+
+Layout: 8 bytes of magic, the format version and the payload's CRC-32 as little-endian 32-bit
+numbers, then the payload, which is JSON compressed with zlib.
+"""
+
+import json
+import struct
+import zlib
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+from cyclebed.models import serial
+from cyclebed.models.graph import Graph
+from cyclebed.sim.errors import InputError
+
+FORMAT = 1
+
+T = TypeVar("T")
+
+_MAGIC = b"CYCLEBED"
+_HEADER = struct.Struct("<8sII")
+_MAX_JSON_BYTES = 256 << 20
+_DAMAGE = (ValueError, LookupError, TypeError, AttributeError, RecursionError, zlib.error)
+
+
+class UnknownFormat(InputError):
+    """The artifact is ours, but of a version that this release does not know."""
+
+
+def encode(graph: Graph, family: str, options: Mapping[str, object]) -> bytes:
+    document = {"family": family, "options": options, "graph": serial.to_data(graph)}
+    payload = zlib.compress(json.dumps(document, separators=(",", ":")).encode())
+    return _HEADER.pack(_MAGIC, FORMAT, zlib.crc32(payload)) + payload
+
+
+def is_artifact(data: bytes) -> bool:
+    return data.startswith(_MAGIC) and len(data) >= _HEADER.size
+
+
+def decode(
+    data: bytes, family: str, read_options: Callable[[dict[str, Any]], T]
+) -> tuple[Graph, T]:
+    """The graph and options in bytes that `is_artifact`, for a machine of that family."""
+    _, version, checksum = _HEADER.unpack_from(data)
+    if version != FORMAT:
+        raise UnknownFormat(
+            f"The compiled model has format {version}, and this cyclebed reads format {FORMAT}. "
+            "Upgrade, or compile it again."
+        )
+    payload = data[_HEADER.size :]
+    try:
+        if zlib.crc32(payload) != checksum:
+            raise ValueError("its checksum is wrong")
+        document = json.loads(zlib.decompressobj().decompress(payload, _MAX_JSON_BYTES))
+        if (found := document.get("family", "neuron")) == family:
+            return serial.from_data(document["graph"]), read_options(document["options"])
+    except _DAMAGE as error:
+        raise InputError(
+            f"The compiled model is damaged or cut short ({error}). Check the size that was "
+            "passed, or compile it again."
+        ) from None
+    raise InputError(
+        f"The model was compiled for a machine of the {found} family. Compile it for this one."
+    )
+
+
+def op_costs_ps(options: Mapping[str, Any]) -> dict[str, int]:
+    return {str(name): int(cost) for name, cost in options["op_costs_ps"].items()}

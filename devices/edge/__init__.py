@@ -1,0 +1,1 @@
+"""Cameras and edge boards: an NPU, image processors and CPU cores around one DRAM."""

@@ -1,0 +1,82 @@
+"""A camera or an edge board. It runs steps; who may run one when is the service's affair."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+from cyclebed.devices.edge.backends import backends_of
+from cyclebed.devices.edge.steps import Step
+from cyclebed.devices.figures import Spec
+from cyclebed.devices.machine import Detail, Machine
+from cyclebed.sim.clock import Action
+from cyclebed.sim.meter import Meter
+from cyclebed.sim.recorder import Recorder
+from cyclebed.sim.units import SECOND
+
+
+class EdgeMachine(Machine):
+    def __init__(self, name: str, spec: Spec, recorder: Recorder, detail: Detail) -> None:
+        super().__init__(name, spec, recorder, detail)
+        self.backends = backends_of(spec)
+        self.npu_holds: object = None
+        """The network whose weights are on the NPU."""
+        self._peak_rates: dict[object, float] = {}
+        self._dram_contended = detail == "tile"
+
+    def expect(self, runner: object, steps: Sequence[Step]) -> None:
+        """Hear what `runner` may run. DRAM that cannot be saturated need only be metered."""
+        rates = (step.traffic_bytes * SECOND / step.time_ps for step in steps if step.time_ps)
+        self._peak_rates[runner] = max([self._peak_rates.get(runner, 0), *rates])
+        self._dram_contended |= sum(self._peak_rates.values()) > self.cpu.bus.bytes_per_s
+
+    def run(self, step: Step, done: Action) -> None:
+        """Start a step. All units but the CPU's cores must be free."""
+        unit, name, time_ps, traffic_bytes, _, _ = step
+        clock = self.clock
+        end_ps = self.cpu.cores.reserve(time_ps) if unit == "cpu" else clock.now + time_ps
+        start_ps = end_ps - time_ps
+        if traffic_bytes and self._dram_contended:
+            clock.at(start_ps, lambda: self._run_beside_others(step, done))
+            return
+        self.cpu.bus.meter.add(start_ps, end_ps, traffic_bytes)
+        if unit != "cpu":
+            self._record(step, start_ps, end_ps)
+        elif self.recorder.tracing:
+            self.recorder.span(self.cpu.cores.name, name, start_ps, end_ps)
+        clock.at(end_ps, done)
+
+    def _run_beside_others(self, step: Step, done: Action) -> None:
+        start_ps = self.clock.now
+
+        def passed() -> None:
+            if step.unit == "cpu":
+                self.cpu.cores.reserve(max(self.clock.now - start_ps - step.time_ps, 0))
+                self.recorder.span(self.cpu.cores.name, step.name, start_ps, self.clock.now)
+            else:
+                self._record(step, start_ps, self.clock.now)
+            done()
+
+        self.cpu.bus.transfer(
+            step.traffic_bytes, passed, step.traffic_bytes * SECOND / step.time_ps
+        )
+
+    def _record(self, step: Step, start_ps: int, end_ps: int) -> None:
+        name = f"{self.name}/{step.unit}"
+        self.recorder.span(name, step.name, start_ps, end_ps)
+        if step.unit != "npu":
+            self.recorder.meter(name, step.unit).add(start_ps, end_ps, end_ps - start_ps)
+            return
+        whole, array, vector, link = self._npu_meters
+        whole.add(start_ps, end_ps, end_ps - start_ps)
+        array.add(start_ps, end_ps, step.mac_ps)
+        vector.add(start_ps, end_ps, step.vector_ps)
+        link.add(start_ps, end_ps, step.traffic_bytes)
+
+    @cached_property
+    def _npu_meters(self) -> tuple[Meter, Meter, Meter, Meter]:
+        meter, name = self.recorder.meter, f"{self.name}/npu"
+        return (
+            meter(name, "npu"),
+            meter(f"{name}/mac", "mac"),
+            meter(f"{name}/vector", "npu_vector"),
+            meter(f"{name}/link", "npu_link", self.spec["npu.bandwidth"] / SECOND),
+        )

@@ -1,0 +1,197 @@
+"""API functions for connections and devices, and for the chips of versions 1 and 2."""
+
+from cyclebed.devices.edge.machine import EdgeMachine
+from cyclebed.runtimes.api import Refusal
+from cyclebed.runtimes.larod import constants as c
+from cyclebed.runtimes.larod.connection import API, caller, connected, larodConnection
+from cyclebed.runtimes.larod.errors import Error, given
+from cyclebed.runtimes.larod.handles import larodDevice, live, of_kind
+from cyclebed.runtimes.larod.service import Service
+from cyclebed.sim.errors import suggest
+from cyclebed.sim.ref import Ref
+from cyclebed.sim.threads import HostProcess, current_thread
+
+_CHIPS = {
+    "cpu-tflite": c.LAROD_CHIP_TFLITE_CPU,
+    "google-edge-tpu-tflite": c.LAROD_CHIP_TPU,
+    "ambarella-cvflow": c.LAROD_CHIP_CVFLOW_NN,
+    "axis-a7-gpu-tflite": c.LAROD_CHIP_TFLITE_GLGPU,
+    "ambarella-cvflow-proc": c.LAROD_CHIP_CVFLOW_PROC,
+    "axis-ace-proc": c.LAROD_CHIP_ACE,
+    "cpu-proc": c.LAROD_CHIP_LIBYUV,
+    "axis-a8-dlpu-tflite": c.LAROD_CHIP_TFLITE_ARTPEC8DLPU,
+    "axis-a8-gpu-proc": c.LAROD_CHIP_OPENCL,
+}
+
+
+def chip_of(device: larodDevice | None) -> c.larodChip:
+    name = device.backend.name if device else "no device"
+    if name not in _CHIPS:
+        raise Refusal(c.LAROD_ERROR_INVALID_CHIP_ID, f"No larodChip stands for {name}.")
+    return _CHIPS[name]
+
+
+def device_of(conn: larodConnection, chip: int) -> larodDevice:
+    devices = _chips(conn)
+    if chip not in devices:
+        names = ", ".join(each.name for each in devices)
+        raise Refusal(c.LAROD_ERROR_INVALID_CHIP_ID, f"There is no chip {chip} here, only {names}.")
+    return devices[c.larodChip(chip)]
+
+
+def fill(ref: Ref[int] | None, count: int) -> None:
+    """Give a count to a caller who may not want it."""
+    if ref is not None:
+        ref.value = count
+
+
+def _chips(conn: larodConnection) -> dict[c.larodChip, larodDevice]:
+    return {_CHIPS[name]: device for name, device in conn.devices.items() if name in _CHIPS}
+
+
+@API.function(caller, on_failure=None)
+def larodClearError(process: HostProcess, error: Error) -> None:
+    if error is not None:
+        error.clear()
+
+
+@API.function(caller, on_failure=False)
+def larodConnect(
+    process: HostProcess, conn: Ref[larodConnection] | None, error: Error = None
+) -> bool:
+    """Open a session. It is closed when its process ends, at the latest."""
+    conn, machine, thread = given(conn, "conn"), process.machine, current_thread()
+    if not isinstance(machine, EdgeMachine):
+        reason = f"The machine {machine.spec.name} has no larod. Take a camera, as axis-q1656."
+        raise Refusal(c.LAROD_ERROR_CONNECTION, reason)
+    machine.cpu.work(thread, machine.spec.whole("larod.connect"))
+    conn.value = larodConnection(machine.state(Service), thread)
+    return True
+
+
+@API.function(caller, on_failure=False)
+def larodDisconnect(
+    process: HostProcess, conn: Ref[larodConnection] | None, error: Error = None
+) -> bool:
+    """Close a session, with its private models and buffers. No more callbacks come."""
+    if conn is not None and conn.value is not None:
+        connection = connected(process, of_kind(conn.value, larodConnection))
+        connection.ask()
+        connection.close()
+        conn.clear()
+    return True
+
+
+@API.function(caller, on_failure=False)
+def larodGetNumSessions(
+    process: HostProcess,
+    conn: larodConnection | None,
+    numSessions: Ref[int] | None,
+    error: Error = None,
+) -> bool:
+    given(numSessions, "numSessions").value = len(connected(process, conn).ask().sessions)
+    return True
+
+
+@API.function(caller, on_failure=None)
+def larodListDevices(
+    process: HostProcess,
+    conn: larodConnection | None,
+    numDevices: Ref[int] | None,
+    error: Error = None,
+) -> list[larodDevice] | None:
+    devices = list(connected(process, conn).devices.values())
+    fill(numDevices, len(devices))
+    return devices
+
+
+@API.function(caller, on_failure=None)
+def larodGetDevice(
+    process: HostProcess,
+    conn: larodConnection | None,
+    name: str | None,
+    instance: int,
+    error: Error = None,
+) -> larodDevice | None:
+    """The device of that name. Each has only instance 0."""
+    devices, name = connected(process, conn).devices, given(name, "name")
+    if name not in devices:
+        reason = f"{process.machine.spec.name} has no device {name!r}.{suggest(name, devices)}"
+        raise Refusal(c.LAROD_ERROR_INVALID_CHIP_ID, reason)
+    if instance:
+        raise Refusal(c.LAROD_ERROR_INVALID_CHIP_ID, f"{name} has no instance {instance}, only 0.")
+    return devices[name]
+
+
+@API.function(caller, on_failure=None)
+def larodGetDeviceName(
+    process: HostProcess, dev: larodDevice | None, error: Error = None
+) -> str | None:
+    return live(dev, "dev").backend.name
+
+
+@API.function(caller, on_failure=False)
+def larodGetDeviceInstance(
+    process: HostProcess, dev: larodDevice | None, instance: Ref[int] | None, error: Error = None
+) -> bool:
+    live(dev, "dev")
+    given(instance, "instance").value = 0
+    return True
+
+
+@API.function(caller, on_failure=False)
+def larodListChips(
+    process: HostProcess,
+    conn: larodConnection | None,
+    chips: Ref[list[c.larodChip]] | None,
+    numChips: Ref[int] | None,
+    error: Error = None,
+) -> bool:
+    """Versions 1 and 2. Devices that are newer than larodChip are left out."""
+    found = given(chips, "chips").value = list(_chips(connected(process, conn)))
+    fill(numChips, len(found))
+    return True
+
+
+@API.function(caller, on_failure=False)
+def larodSetChip(
+    process: HostProcess, conn: larodConnection | None, chip: int, error: Error = None
+) -> bool:
+    """Version 1: choose where larodLoadModel loads."""
+    conn = connected(process, conn)
+    conn.current = device_of(conn, chip)
+    return True
+
+
+@API.function(caller, on_failure=False)
+def larodSetChipId(
+    process: HostProcess, conn: larodConnection | None, chipId: int, error: Error = None
+) -> bool:
+    """Version 1. A chip's id is its place in what larodListChips gives."""
+    conn = connected(process, conn)
+    devices = list(_chips(conn).values())
+    if not 0 <= chipId < len(devices):
+        reason = f"There is no chip id {chipId}: they run from 0 to {len(devices) - 1}."
+        raise Refusal(c.LAROD_ERROR_INVALID_CHIP_ID, reason)
+    conn.current = devices[chipId]
+    return True
+
+
+@API.function(caller, on_failure=False)
+def larodGetChipId(
+    process: HostProcess, conn: larodConnection | None, chipId: Ref[int] | None, error: Error = None
+) -> bool:
+    conn = connected(process, conn)
+    given(chipId, "chipId").value = list(_chips(conn)).index(chip_of(conn.current))
+    return True
+
+
+@API.function(caller, on_failure=False)
+def larodGetChipType(
+    process: HostProcess,
+    conn: larodConnection | None,
+    chipType: Ref[c.larodChip] | None,
+    error: Error = None,
+) -> bool:
+    given(chipType, "chipType").value = chip_of(connected(process, conn).current)
+    return True

@@ -1,0 +1,96 @@
+"""The queue in front of a piece of hardware, which runs one job at a time to its end."""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from heapq import heappop, heappush
+from itertools import count
+
+from cyclebed.devices.edge.machine import EdgeMachine
+from cyclebed.devices.edge.steps import Step
+from cyclebed.runtimes.api import Refusal
+from cyclebed.sim.meter import Meter
+
+DEFAULT_PRIORITY = 50
+
+Done = Callable[[Refusal | None], object]
+
+
+class Task:
+    """A job or a load. One can be submitted again once it is done."""
+
+    meter: Meter | None = None
+    """Of its back end."""
+    queued_ps = started_ps = 0
+
+    def __init__(self, session: object, done: Done, priority: int = DEFAULT_PRIORITY) -> None:
+        self.session = session
+        self.done = done
+        self.priority = priority
+
+    def start(self) -> Sequence[Step]:
+        """What there is to do, now that its turn has come. It may refuse."""
+        raise NotImplementedError
+
+
+class Lane:
+    """Sessions take turns by the policy. A session spends its turn on its most urgent task."""
+
+    def __init__(self, machine: EdgeMachine) -> None:
+        self._machine = machine
+        self._clock = machine.clock
+        self._round_robin = machine.spec.figures["larod.policy"].value == "round-robin"
+        self._turns: deque[object] = deque()
+        self._waiting: dict[object, list[tuple[int, int, Task]]] = {}
+        self._order = count()
+        self._running: Task | None = None
+        self._steps: Iterator[Step] = iter(())
+        self._metered_ps = 0
+        machine.recorder.before_reading(self._settle)
+
+    def add(self, task: Task) -> None:
+        task.queued_ps = self._clock.now
+        if self._running is None and not self._turns:
+            self._start(task)
+            return
+        waiting = self._waiting.setdefault(task.session, [])
+        if not (waiting and self._round_robin):
+            self._turns.append(task.session)
+        heappush(waiting, (-task.priority, next(self._order), task))
+
+    def _start(self, task: Task) -> None:
+        task.started_ps = self._metered_ps = self._clock.now
+        try:
+            self._steps = iter(task.start())
+        except Refusal as refusal:
+            task.done(refusal)
+        else:
+            self._running = task
+            self._step()
+
+    def _step(self) -> None:
+        for step in self._steps:
+            self._machine.run(step, self._step)
+            return
+        self._settle()
+        task, self._running = self._running, None
+        while self._turns and self._running is None:
+            self._start(self._next())
+        assert task
+        task.done(None)
+
+    def _next(self) -> Task:
+        if len(self._waiting) > 1:
+            self._machine.spec.use("larod.policy")
+        session = self._turns.popleft()
+        task = heappop(self._waiting[session])[2]
+        if not self._waiting[session]:
+            del self._waiting[session]
+        elif self._round_robin:
+            self._turns.append(session)
+        return task
+
+    def _settle(self) -> None:
+        now = self._clock.now
+        if self._running and self._running.meter and now > self._metered_ps:
+            self._running.meter.add(self._metered_ps, now, now - self._metered_ps)
+            self._metered_ps = now

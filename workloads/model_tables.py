@@ -1,0 +1,68 @@
+"""How a scenario names a model: by a name or a file, by its counts, or by a measured time."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Discriminator, Field, Tag, ValidationInfo
+
+from cyclebed.models import loader
+from cyclebed.models.coarse import coarse
+from cyclebed.models.graph import Graph
+from cyclebed.sim.errors import InputError
+from cyclebed.workloads.settings import Count, PositiveTime, Table, folder, written_as
+
+
+def sizes(written: object, example: str) -> tuple[int, ...]:
+    """The numbers in a text like `example`, which is "1920x1080" or "224x224x3"."""
+    parts = re.split(r"\s*[x×]\s*", str(written).strip().lower())  # noqa: RUF001
+    if len(parts) != example.count("x") + 1 or not all(
+        re.fullmatch(r"[1-9]\d{0,4}", part) for part in parts
+    ):
+        raise InputError(f'{written!r} is not a size like "{example}".')
+    return tuple(map(int, parts))
+
+
+class TimedModel(Table):
+    service_time: PositiveTime
+    distribution: Literal["constant", "exponential"] = "constant"
+
+
+class CoarseModel(Table):
+    macs: Count
+    params: Count
+    input: Annotated[str, written_as(lambda text: sizes(text, "224x224x3"))] = Field("224x224x3")
+
+    def graph(self) -> Graph:
+        height, width, channels = sizes(self.input, "224x224x3")
+        return coarse(self.macs, self.params, (height, width, channels))
+
+
+def _located(model: object, info: ValidationInfo) -> object:
+    return str(loader.locate(model, folder(info))) if isinstance(model, str | Path) else model
+
+
+def _form(model: object) -> str:
+    if not isinstance(model, dict | Table):
+        return "<name>"
+    return "<coarse>" if dict(model).keys() & CoarseModel.model_fields else "<timed>"
+
+
+_Named = Annotated[str, Tag("<name>")]
+_Coarse = Annotated[CoarseModel, Tag("<coarse>")]
+
+AnyModel = Annotated[
+    _Named | Annotated[TimedModel, Tag("<timed>")] | _Coarse,
+    Discriminator(_form),
+    BeforeValidator(_located),
+]
+NetworkModel = Annotated[
+    _Named | _Coarse,
+    Discriminator(lambda model: "<coarse>" if isinstance(model, dict | Table) else "<name>"),
+    BeforeValidator(_located),
+]
+
+
+def source(model: str | CoarseModel) -> str | Graph:
+    """What a compiler takes."""
+    return model.graph() if isinstance(model, CoarseModel) else model
