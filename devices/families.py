@@ -12,6 +12,7 @@ from cyclebed.devices.fpga.machine import FpgaMachine
 from cyclebed.devices.machine import Detail, Machine
 from cyclebed.devices.neuron import schema as neuron
 from cyclebed.devices.neuron.machine import NeuronMachine
+from cyclebed.devices.neuron.multicore import schema as multicore
 from cyclebed.sim.recorder import Recorder
 
 
@@ -28,7 +29,9 @@ class Family:
 
 
 FAMILIES = {
-    "neuron": Family(neuron.FIGURES, neuron.check, NeuronMachine, neuron.in_words),
+    "neuron": Family(
+        {**neuron.FIGURES, **multicore.FIGURES}, neuron.check, NeuronMachine, neuron.in_words
+    ),
     "fpga": Family(fpga.FIGURES, fpga.check, FpgaMachine, fpga.in_words, fpga.VIDEO_FIGURES),
     "edge": Family(edge.FIGURES, edge.check, EdgeMachine, edge.in_words),
     "cpu": Family(

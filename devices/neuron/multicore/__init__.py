@@ -1,0 +1,1 @@
+"""Work that spans NeuronCores: links between chips, collectives, and sharded decoders."""
