@@ -28,17 +28,18 @@ def on_npu(layer: Layer, spec: Spec, cached_bytes: int) -> Cost:
     vector_ps = 0 if op.macs or layer.in_place else _vector_cycles(op, spec) * cycle_ps
 
     def travels(tensor: Tensor, units: set[str]) -> bool:
-        # A layer needs room for its input and its output.
-        return units != {"npu"} or 2 * tensor.size_bytes > spec["npu.memory"]
+        # A layer needs room for its input and its output. One in place moves nothing for that,
+        # but what enters or leaves the NPU there still has to.
+        spills = not layer.in_place and 2 * tensor.size_bytes > spec["npu.memory"]
+        return spills or units != {"npu"}
 
     traffic_bytes = weight_bytes(layer) - cached_bytes
-    if not layer.in_place:
-        traffic_bytes += sum(
-            _touched_bytes(op, tensor)
-            for tensor, maker in layer.reads
-            if travels(tensor, {maker.unit if maker else "host"})
-        )
-        traffic_bytes += sum(x.size_bytes for x, units in layer.writes.items() if travels(x, units))
+    traffic_bytes += sum(
+        _touched_bytes(op, tensor)
+        for tensor, maker in layer.reads
+        if travels(tensor, {maker.unit if maker else "host"})
+    )
+    traffic_bytes += sum(x.size_bytes for x, units in layer.writes.items() if travels(x, units))
     traffic_ps = traffic_bytes * SECOND / min(spec["npu.bandwidth"], spec["memory.bandwidth"])
     work_ps, bound = max((mac_ps, "mac"), (vector_ps, "npu_vector"), (traffic_ps, "npu_link"))
     overhead_ps = 0 if layer.in_place else spec["npu.layer"] * cycle_ps

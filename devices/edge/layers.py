@@ -20,6 +20,8 @@ class Layer:
     """Its inputs other than weights, each with the layer that made it, or None for the job's."""
     writes: dict[Tensor, set[str]] = field(default_factory=dict)
     """Its results that others need, each with the units that do. The job's own is `host`."""
+    follows: Operator | None = None
+    """If it is on the CPU only because an earlier operator ended the NPU's part, that one."""
 
     @property
     def anchor(self) -> Operator:
@@ -54,7 +56,8 @@ def partition(graph: Graph, backend: Backend, spec: Spec) -> list[Layer]:
             continue
         makers = {maker for _, maker in reads}
         reached = max(phase[maker] for maker in makers)
-        stays = _runs_on(backend, op, unsupported) and not (one_segment and reached == 2)
+        could_stay = _runs_on(backend, op, unsupported)
+        stays = could_stay and not (one_segment and reached == 2)
         unit = backend.unit if stays else "cpu"
         layer = makers.pop() if len(makers) == 1 else None
         if layer and layer.unit == unit and _fuses(op, layer):
@@ -62,6 +65,9 @@ def partition(graph: Graph, backend: Backend, spec: Spec) -> list[Layer]:
         else:
             layers.append(layer := Layer(unit, [op], reads))
             phase[layer] = 1 if stays else 2 if reached else 0
+            if could_stay and not stays:
+                cut = next(maker for _, maker in reads if maker and phase[maker] == 2)
+                layer.follows = cut.follows or cut.anchor
             for tensor, maker in reads:
                 if maker:
                     maker.writes.setdefault(tensor, set()).add(unit)
@@ -73,6 +79,11 @@ def partition(graph: Graph, backend: Backend, spec: Spec) -> list[Layer]:
     return sorted(layers, key=phase.__getitem__) if one_segment else layers
 
 
+def is_narrow(op: Operator) -> bool:
+    """Whether all the values that it takes and gives are in 8 bits."""
+    return all(DTYPE_BYTES[x.dtype] == 1 for x in (*op.inputs, op.output) if not x.constant)
+
+
 def _runs_on(backend: Backend, op: Operator, unsupported: Collection[str]) -> bool:
     if backend.own_operator and op.function == backend.own_operator:
         return True
@@ -80,9 +91,7 @@ def _runs_on(backend: Backend, op: Operator, unsupported: Collection[str]) -> bo
         return False
     if backend.unit != "npu":
         return op.function != "nms"
-    values = (x for x in (*op.inputs, op.output) if not x.constant)
-    is_narrow = all(DTYPE_BYTES[x.dtype] == 1 for x in values)
-    return is_narrow and op.kind not in unsupported and op.function not in unsupported
+    return is_narrow(op) and op.kind not in unsupported and op.function not in unsupported
 
 
 def _fuses(op: Operator, layer: Layer) -> bool:

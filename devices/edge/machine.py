@@ -19,6 +19,8 @@ class EdgeMachine(Machine):
         self.backends = backends_of(spec)
         self.npu_holds: object = None
         """The network whose weights are on the NPU."""
+        self.cores_contended = False
+        """Whether work has had to wait for a core. It then gets its turn between others' layers."""
         self._peak_rates: dict[object, float] = {}
         self._dram_contended = detail == "tile"
 
@@ -28,11 +30,18 @@ class EdgeMachine(Machine):
         self._peak_rates[runner] = max([self._peak_rates.get(runner, 0), *rates])
         self._dram_contended |= sum(self._peak_rates.values()) > self.cpu.bus.bytes_per_s
 
+    def take_core(self, time_ps: int) -> int:
+        """Hold the next free core for that long. Returns when that ends."""
+        end_ps = self.cpu.cores.reserve(time_ps)
+        if end_ps - time_ps > self.clock.now:
+            self.cores_contended = True
+        return end_ps
+
     def run(self, step: Step, done: Action) -> None:
         """Start a step. All units but the CPU's cores must be free."""
         unit, name, time_ps, traffic_bytes, _, _ = step
         clock = self.clock
-        end_ps = self.cpu.cores.reserve(time_ps) if unit == "cpu" else clock.now + time_ps
+        end_ps = self.take_core(time_ps) if unit == "cpu" else clock.now + time_ps
         start_ps = end_ps - time_ps
         if traffic_bytes and self._dram_contended:
             clock.at(start_ps, lambda: self._run_beside_others(step, done))

@@ -7,8 +7,8 @@ from typing import Any
 from cyclebed.devices import networks
 from cyclebed.devices.edge import costs
 from cyclebed.devices.edge.backends import Backend
-from cyclebed.devices.edge.layers import Layer, partition
-from cyclebed.devices.edge.quantise import channels_last, is_float, quantised
+from cyclebed.devices.edge.layers import Layer, is_narrow, partition
+from cyclebed.devices.edge.quantise import channels_last, quantised
 from cyclebed.devices.edge.steps import Step
 from cyclebed.devices.figures import Spec
 from cyclebed.models import loader
@@ -48,6 +48,7 @@ class Network:
             if unit != "cpu" and not (self.steps and self.steps[-1].unit == unit):
                 self.steps.append(Step(unit, "start", spec.whole("npu.launch")))
             self.steps.append(cost.step)
+        self.uses_npu = any(layer.unit == "npu" for layer in self._layers)
         self.reload = Step("npu", "weights", 0)
         if self.cached_bytes:
             time_ps = round(self.cached_bytes * SECOND / spec["npu.bandwidth"])
@@ -104,11 +105,12 @@ class Network:
         return costs.on_npu(layer, spec, cached_bytes)
 
     def _check_fallback(self) -> None:
-        fallen = [layer.anchor for layer in self._layers if layer.unit != self.backend.unit]
+        fallen = [layer for layer in self._layers if layer.unit != self.backend.unit]
         is_whole = all(op.kind is not Kind.OPAQUE for op in self.graph.operators)
-        if is_whole and sum(op.macs for op in fallen) > _MOSTLY * self.graph.macs:
-            first = next((op for op in fallen if op.macs and is_float(op.output)), fallen[0])
-            cause = "is not in 8 bits" if is_float(first.output) else "is not supported"
+        if is_whole and sum(layer.anchor.macs for layer in fallen) > _MOSTLY * self.graph.macs:
+            product = next(layer for layer in fallen if layer.anchor.macs)
+            first = product.follows or product.anchor
+            cause = "is not supported" if is_narrow(first) else "is not in 8 bits"
             self.warnings.append(
                 f"{self.graph.name}: most of it runs on the CPU and not on {self.backend.name}, "
                 f"since {first.name} ({first.function or first.kind}) {cause}."

@@ -16,10 +16,12 @@ class Step(NamedTuple):
     vector_ps: float = 0
 
 
-def merged(steps: Iterable[Step], name: str) -> list[Step]:
-    """Neighbours on one unit as one step, and none that takes no time."""
-    runs = groupby((step for step in steps if step.time_ps), key=lambda step: step.unit)
-    return [
-        Step(unit, name, *map(sum, zip(*(step[2:] for step in run), strict=True)))
-        for unit, run in runs
-    ]
+def merged(steps: Iterable[Step], name: str, *, apart: str = "") -> list[Step]:
+    """Neighbours on one unit as one step, unless it is `apart`, and none that takes no time."""
+    result: list[Step] = []
+    for unit, run in groupby((step for step in steps if step.time_ps), key=lambda step: step.unit):
+        if unit == apart:
+            result += run
+        else:
+            result.append(Step(unit, name, *map(sum, zip(*(x[2:] for x in run), strict=True))))
+    return result

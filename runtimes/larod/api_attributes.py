@@ -5,6 +5,7 @@ from math import prod
 from cyclebed.models.graph import DTYPE_BYTES
 from cyclebed.runtimes.api import Refusal
 from cyclebed.runtimes.larod import constants as c
+from cyclebed.runtimes.larod.buffers import DESCRIPTORS
 from cyclebed.runtimes.larod.connection import API, caller
 from cyclebed.runtimes.larod.errors import Error, given, invalid
 from cyclebed.runtimes.larod.handles import larodTensor, larodTensorDims, larodTensorPitches, live
@@ -26,12 +27,14 @@ def _untracked(tensor: larodTensor | None) -> larodTensor:
 def _sizes(sizes: list[int], length: int) -> tuple[int, ...]:
     if not 0 <= length <= c.LAROD_TENSOR_MAX_LEN:
         raise invalid(f"len is {length}, but can be 0 to {c.LAROD_TENSOR_MAX_LEN}.")
-    return tuple(_not_negative(int(size), "A size") for size in sizes[:length])
+    return tuple(_in_range(int(size), "A size") for size in sizes[:length])
 
 
-def _not_negative(value: int, name: str) -> int:
+def _in_range(value: int, name: str) -> int:
     if value < 0:
         raise invalid(f"{name} is {value}, but cannot be negative.")
+    if value >= 2**63:
+        raise invalid(f"{name} is {value}, which is more than any file can hold.")
     return value
 
 
@@ -114,7 +117,7 @@ def larodSetTensorFd(
     process: HostProcess, tensor: larodTensor | None, fd: int, error: Error = None
 ) -> bool:
     tensor = _untracked(tensor)
-    if fd < 0:
+    if fd not in DESCRIPTORS:
         raise Refusal(c.LAROD_ERROR_FD, f"fd is {fd}, which is no descriptor.")
     tensor.fd, tensor.tracked = fd, None
     return True
@@ -129,7 +132,7 @@ def larodGetTensorFd(process: HostProcess, tensor: larodTensor | None, error: Er
 def larodSetTensorFdSize(
     process: HostProcess, tensor: larodTensor | None, size: int, error: Error = None
 ) -> bool:
-    _untracked(tensor).size_bytes = _not_negative(size, "size")
+    _untracked(tensor).size_bytes = _in_range(size, "size")
     return True
 
 
@@ -145,7 +148,7 @@ def larodGetTensorFdSize(
 def larodSetTensorFdOffset(
     process: HostProcess, tensor: larodTensor | None, offset: int, error: Error = None
 ) -> bool:
-    _untracked(tensor).offset = _not_negative(offset, "offset")
+    _untracked(tensor).offset = _in_range(offset, "offset")
     return True
 
 

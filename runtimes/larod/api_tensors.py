@@ -78,6 +78,8 @@ def _released(tensors: Ref[Tensors] | None, count: int) -> Tensors:
     if tensors is None or tensors.value is None:
         return []
     handles = listed(tensors.value, count, "tensors")
+    if len(set(handles)) < len(handles):
+        raise invalid("tensors holds one tensor twice, and it can be destroyed only once.")
     for tensor in handles:
         tensor.released = True
     tensors.clear()

@@ -6,6 +6,8 @@ from contextlib import suppress
 
 from cyclebed.devices.capacity import Capacity
 
+DESCRIPTORS = range(2**31)
+
 
 class Tracked:
     """A tensor that the service remembers. It keeps a descriptor of its own for it."""

@@ -2,8 +2,10 @@
 
 import fcntl
 import os
+import stat
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 
@@ -55,8 +57,9 @@ class _Binding:
         if 0 < tensor.size_bytes < port.size_bytes:
             raise Refusal(c.LAROD_ERROR_TENSOR_MISMATCH, self._too_short(tensor.size_bytes))
         if tensor.offset and not model.backend.dma_offsets:
-            self._props &= ~c.LAROD_FD_PROP_DMABUF
-        if not port.way(self._props):
+            # It is still a dma-buf, whose cache must be synchronised if it is mapped.
+            self.port = replace(port, ways=[way for way in port.ways if way != "dmabuf"])
+        if not self.port.way(self._props):
             raise self._bad_fd(
                 f"has the fd properties {tensor.props:#x} at offset {tensor.offset}, but "
                 f"{model.backend.name} takes only {', '.join(port.ways)}"
@@ -89,7 +92,9 @@ class _Binding:
 
     def write(self, data: bytes) -> None:
         with self._file() as fd:
-            os.pwrite(fd, data, self._tensor.offset)
+            written_bytes = os.pwrite(fd, data, self._tensor.offset)
+        if written_bytes < len(data):
+            raise self._bad_fd(f"had room for only {written_bytes} of its {len(data)} bytes")
 
     def _check_file(self) -> None:
         if self._fd < 0:
@@ -101,10 +106,11 @@ class _Binding:
         if mode == (os.O_WRONLY if self.side == "input" else os.O_RDONLY):
             use = "reading" if self.side == "input" else "writing"
             raise self._bad_fd(f"has a descriptor that is not open for {use}")
-        # Only a write can make a file longer.
+        # Only a write can make a file longer. A device, as /dev/zero, has no length to go by.
         held_bytes = max(self._status.st_size - self._tensor.offset, 0)
         grows = self.side == "output" and self.port.way(self._props) == "readwrite"
-        if held_bytes < self.port.size_bytes and not grows:
+        is_device = stat.S_ISCHR(self._status.st_mode)
+        if held_bytes < self.port.size_bytes and not (grows or is_device):
             raise Refusal(c.LAROD_ERROR_FD, self._too_short(held_bytes))
 
     def _check_not_freed(self) -> None:

@@ -73,9 +73,12 @@ class Lane:
             return
         self._settle()
         task, self._running = self._running, None
+        assert task
+        if self._round_robin and task.session in self._waiting:  # behind all who came meanwhile
+            self._turns.remove(task.session)
+            self._turns.append(task.session)
         while self._turns and self._running is None:
             self._start(self._next())
-        assert task
         task.done(None)
 
     def _next(self) -> Task:

@@ -13,6 +13,7 @@ from cyclebed.models import tflite
 from cyclebed.models.shapes import Sizes
 from cyclebed.runtimes.api import Refusal
 from cyclebed.runtimes.larod import constants as c
+from cyclebed.runtimes.larod.buffers import DESCRIPTORS
 from cyclebed.runtimes.larod.connection import larodConnection
 from cyclebed.runtimes.larod.handles import Params
 from cyclebed.runtimes.larod.service import Model
@@ -47,13 +48,13 @@ def read_model(
 def warn_of_strays(
     machine: Machine, backend: Backend, params: Params, known: Collection[str]
 ) -> None:
-    for key in params.keys() - set(known):
+    for key in sorted(params.keys() - set(known)):
         hint = suggest(key, known, list_up_to=0)
         machine.recorder.warn(f"The parameter {key!r} has no effect on {backend.name} here.{hint}")
 
 
 def _content(fd: int) -> bytes:
-    if fd < 0:
+    if fd not in DESCRIPTORS:
         raise Refusal(c.LAROD_ERROR_FD, f"fd is {fd}, but this device needs a model file.")
     try:
         return os.pread(fd, max(os.fstat(fd).st_size, 1), 0)

@@ -56,6 +56,12 @@ class Model:
         return [program.step(program.source.whole, spec)]
 
     @property
+    def stored_bytes(self) -> int:
+        """What a real camera would read. The files of cyclebed.compile leave the weights out."""
+        program = self.program
+        return max(self.size_bytes, program.weight_bytes if isinstance(program, Network) else 0)
+
+    @property
     def memory_bytes(self) -> int:
         program = self.program
         return sum(program.memory_bytes.values()) if isinstance(program, Network) else 0
@@ -127,7 +133,7 @@ class Service:
     def send(self, task: Task, lane: Lane) -> None:
         """Carry a task from its client to its lane."""
         machine = self.machine
-        machine.clock.at(machine.cpu.cores.reserve(self.round_trip_ps), partial(lane.add, task))
+        machine.clock.at(machine.take_core(self.round_trip_ps), partial(lane.add, task))
 
     def refuse_power(self, until_ps: int, unit: str | None) -> None:
         """Until then, no load or job is started on that unit, or on any."""
@@ -160,7 +166,8 @@ class Service:
             return False
         spec, key = self.machine.spec, (model.backend, model.content)
         is_new = self._compiled.pop(key, None) is None
-        self._compiled[key] = model.size_bytes
+        if model.stored_bytes <= spec["larod.cache_size"]:
+            self._compiled[key] = model.stored_bytes
         while (
             len(self._compiled) > spec["larod.cache_files"]
             or sum(self._compiled.values()) > spec["larod.cache_size"]
@@ -187,7 +194,7 @@ class Load(Task):
         if not isinstance(model.program, Network):
             return ()
         machine = service.machine
-        time_ps = machine.spec["larod.load"] + model.size_bytes * machine.cpu.copy_ps_per_byte
+        time_ps = machine.spec["larod.load"] + model.stored_bytes * machine.cpu.copy_ps_per_byte
         if service.compiles(model):
             time_ps += model.program.graph.params * machine.spec["larod.compile"]
         return [Step("cpu", f"loading {model.name}", round(time_ps))]
@@ -219,9 +226,11 @@ class Job(Task):
         self._lane = service.lane(model.backend)
         self.meter = machine.recorder.meter(f"{machine.name}/{model.backend.name}", "backend")
         name = model.name if isinstance(program, Network) else "preprocessing"
-        in_bulk = machine.detail == "request"
-        self._steps = merged(steps, name) if in_bulk else [s for s in steps if s.time_ps]
-        self._reload = program.reload if isinstance(program, Network) else None
+        self._steps = self._contended_steps = [step for step in steps if step.time_ps]
+        if machine.detail == "request":
+            self._steps = merged(steps, name)
+            self._contended_steps = merged(steps, name, apart="cpu")
+        self._reload = program.reload if isinstance(program, Network) and program.uses_npu else None
         machine.expect(self._lane, self._steps)
 
     def submit(self) -> None:
@@ -231,7 +240,9 @@ class Job(Task):
         service, model = self._service, self._model
         service.check_turn(self._session, model.backend)
         service.check_access(model, self._session)
-        if self._reload and self._reload.time_ps and service.machine.npu_holds is not model:
+        steps = self._contended_steps if service.machine.cores_contended else self._steps
+        if self._reload and service.machine.npu_holds is not model:
             service.machine.npu_holds = model
-            return [self._reload, *self._steps]
-        return self._steps
+            if self._reload.time_ps:
+                return [self._reload, *steps]
+        return steps

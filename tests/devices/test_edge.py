@@ -35,6 +35,15 @@ def test_a_layer_takes_the_cycles_of_its_tiles_or_the_time_of_its_bytes():
     assert time_ps(32, 16, **{"npu.bandwidth": "1 GB/s"}) == moved_bytes * 1000
 
 
+def test_what_enters_or_leaves_the_npu_at_a_join_still_travels():
+    net = GraphBuilder("joined")
+    x = net.concat([net.input(name, (1, 8, 10, 10)) for name in "ab"], 1)
+    graph = net.build(y=net.concat([net.conv(x, 16, 1), net.conv(x, 32, 1)], 1))
+    spec = catalog.load("coral-usb")
+    network = Network(prepare(graph, Sizes(), None), choose(spec, None), spec, {})
+    assert sum(step.traffic_bytes for step in network.steps) == (16 + 48) * 10 * 10
+
+
 @pytest.mark.parametrize("machine", EDGE)
 @pytest.mark.parametrize("model", ["mobilenet_v2", "resnet50"])
 def test_no_run_beats_the_roofline_and_its_parts_add_up(machine, model):
@@ -64,6 +73,30 @@ def test_a_float_network_falls_to_the_cpu_and_says_so():
     floats = cyclebed.profile("mobilenet_v2", on="axis-q1656", dtype="fp32").summary
     assert floats["bottleneck"] == "cpu"
     assert "not in 8 bits" in floats["warnings"][0]
+
+
+def test_the_operator_that_ends_an_edge_tpus_part_is_the_one_blamed():
+    (warning,) = cyclebed.profile("gpt2", on="coral-usb").summary["warnings"]
+    assert warning.endswith("norm (layer) is not supported.")
+
+
+@pytest.mark.parametrize("cores", [1, 2, 4])
+def test_the_levels_of_detail_agree_however_few_the_cores(cores):
+    application = {"kind": "camera", "fps": 30, "resolution": "1280x720", "model": "mobilenet_v2"}
+    scenario = {
+        "duration": "4 s",
+        "warmup": "1 s",
+        "machines": {"door": {"type": "axis-q1656", "set": {"cpu.cores": cores}}},
+        "workloads": {"npu": application, "cpu": application | {"device": "cpu-tflite"}},
+    }
+    coarse, fine = (
+        cyclebed.run(scenario | {"detail": detail}).summary["workloads"]
+        for detail in ("request", "tile")
+    )
+    for name, workload in fine.items():
+        assert coarse[name]["achieved_fps"] == pytest.approx(workload["achieved_fps"], rel=0.03)
+        mean_ms = workload["latency_ms"]["mean"]
+        assert coarse[name]["latency_ms"]["mean"] == pytest.approx(mean_ms, rel=0.03)
 
 
 def test_a_coarse_model_is_flagged():

@@ -2,14 +2,18 @@
 
 import mmap
 import os
+import resource
+from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import cyclebed
 from cyclebed import InputError, Ref
 from cyclebed.runtimes import larod
+from tests.models.tflite_files import File
 from tests.runtimes.camera import (
     DLPU,
     PRIVATE,
@@ -21,6 +25,8 @@ from tests.runtimes.camera import (
     params,
     read,
 )  # fmt: skip
+
+TPU = "google-edge-tpu-tflite"
 
 # The colour bars of ITU-R BT.601, in the limited range.
 YUV = {
@@ -210,12 +216,13 @@ def test_a_freed_buffer_is_never_written_through_its_old_number():
         assert os.pread(precious, 1000, 0) == b"x" * 1000
 
 
-def finishing_order(cam, submissions):
-    """Submit (tag, connection, priority) while a long job holds the hardware."""
+def finishing_order(cam, submissions, holder=None):
+    """Submit (tag, connection, priority) while a long job of `holder` has the hardware."""
     done, conns = cam.bed.queue(), {conn for _, conn, _ in submissions}
-    blocker = cam.request(cam.load("yolov5n"))
+    holder = holder or connect()
+    blocker = cam.request(cam.load("yolov5n", conn=holder), conn=holder)
     requests = {conn: cam.request(cam.load(conn=conn), conn=conn) for conn in conns}
-    larod.larodRunJobAsync(cam.conn, blocker, lambda *_: None, None)
+    larod.larodRunJobAsync(holder, blocker, lambda *_: None, None)
     for tag, conn, priority in submissions:
         larod.larodSetJobRequestPriority(requests[conn], priority)
         assert larod.larodRunJobAsync(conn, requests[conn], lambda tag, _: done.put(tag), tag)
@@ -225,7 +232,7 @@ def finishing_order(cam, submissions):
 def test_an_urgent_job_is_the_next_of_its_session():
     with camera() as cam:
         jobs = [(tag, cam.conn, 100 if tag == "H" else 0) for tag in "abcHde"]
-        assert finishing_order(cam, jobs) == "Habcde"
+        assert finishing_order(cam, jobs, cam.conn) == "Habcde"
 
 
 @pytest.mark.parametrize(("policy", "order"), [("fifo", "abXcY"), ("round-robin", "aXbYc")])
@@ -235,6 +242,78 @@ def test_a_priority_does_not_reorder_another_sessions_jobs(policy, order, priori
         other = connect()
         jobs = [(t, other, priority) if t.isupper() else (t, cam.conn, 50) for t in "abXcY"]
         assert finishing_order(cam, jobs) == order
+
+
+def test_in_round_robin_no_session_runs_twice_while_another_waits():
+    with camera(set={"larod.policy": "round-robin"}) as cam:
+        other = connect()
+        jobs = [(t, other if t.isupper() else cam.conn, 50) for t in "abXcY"]
+        assert finishing_order(cam, jobs, holder=cam.conn) == "XaYbc"
+
+
+def test_a_dma_buf_that_must_be_mapped_for_its_offset_is_synchronised():
+    with camera("axis-q1615", set={"larod.sync_bandwidth": "1 GB/s"}) as cam:
+        model, seconds = cam.load(device=TPU), []
+        for props in (larod.LAROD_FD_PROP_MAP, larod.LAROD_FD_TYPE_DMA):
+            (image,), outputs = cam.own(model)
+            larod.larodSetTensorFd(image, cam.file(bytes(200_000)))
+            larod.larodSetTensorFdOffset(image, 4096)
+            larod.larodSetTensorFdProps(image, props)
+            seconds.append(cam.job_seconds(cam.request(model, ([image], outputs))))
+        assert seconds[1] - seconds[0] == pytest.approx(224 * 224 * 3 / 1e9)
+
+
+def test_a_network_whose_weights_are_hidden_still_displaces_others_from_an_edge_tpu():
+    net = File()
+    x = net.input((1, 8), "uint8")
+    hidden = net.bytes(net.op("edgetpu-custom-op", x, shape=(1, 8), dtype="uint8"))
+    floats = cyclebed.compile("mobilenet_v2", on="axis-q1615", dtype="fp32")
+    with camera("axis-q1615") as cam:
+        on_tpu, on_cpu = (
+            larod.larodLoadModel(cam.conn, cam.file(data), cam.device(TPU), PRIVATE, "m", None)
+            for data in (hidden, floats)
+        )
+        request = cam.request(cam.load(device=TPU))
+        warm_s = [cam.job_seconds(request) for _ in range(2)][-1]
+        cam.job_seconds(cam.request(on_cpu))
+        assert cam.job_seconds(request) == pytest.approx(warm_s)
+        cam.job_seconds(cam.request(on_tpu))
+        assert cam.job_seconds(request) - warm_s == pytest.approx(3.5e6 / 0.4e9, rel=0.03)
+
+
+def test_a_device_is_read_for_as_long_as_it_gives_bytes():
+    zero, null = Path("/dev/zero"), Path(os.devnull)
+    with camera() as cam, zero.open("rb") as zeros, null.open("rb") as nothing:
+        model = cam.load()
+        inputs, _ = tensors = cam.own(model)
+        larod.larodSetTensorFd(inputs[0], zeros.fileno())
+        assert larod.larodRunJob(cam.conn, cam.request(model, tensors))
+        larod.larodSetTensorFd(inputs[0], nothing.fileno())
+        fails(larod.larodRunJob, cam.conn, cam.request(model, tensors), code=-3, saying="holds 0")
+
+
+def test_an_output_that_is_cut_short_fails_its_job():
+    with camera() as cam:
+        model, limits = cam.load(), resource.getrlimit(resource.RLIMIT_FSIZE)
+        _, outputs = tensors = cam.own(model)
+        larod.larodSetTensorFdOffset(outputs[0], 2**30 - 600)
+        request = cam.request(model, tensors)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (2**30, limits[1]))
+        try:
+            fails(larod.larodRunJob, cam.conn, request, code=-3, saying="only 600 of its 1000")
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
+def test_numbers_that_c_cannot_hold_and_a_double_free_are_refused():
+    with camera() as cam:
+        (tensor,) = larod.larodCreateTensors(1)
+        fails(larod.larodSetTensorFd, tensor, 2**31, code=-3)
+        fails(larod.larodSetTensorFdOffset, tensor, 2**63)
+        fails(larod.larodLoadModel, cam.conn, 2**31, cam.device(), PRIVATE, "m", None, code=-3)
+        inputs, _ = cam.tensors(cam.load())
+        fails(larod.larodDestroyTensors, cam.conn, Ref(inputs * 2), 2, saying="twice")
+        assert larod.larodDestroyTensors(cam.conn, Ref(inputs), 1)
 
 
 def test_tracked_beats_mapped_and_mapped_beats_read_and_written():

@@ -182,3 +182,23 @@ def test_preprocessing_keeps_to_the_published_limits(machine, device, given, say
     with camera(f"axis-{machine}") as cam:
         assert cam.load(conversion(*given), device) is None
         assert saying in cam.bed.last_failure.reason
+
+
+def test_a_compiled_file_counts_as_large_as_the_weights_that_it_leaves_out():
+    with camera(set={"larod.cache_size": "12 MB", "larod.load": "0 s"}) as cam:
+
+        def compiles(name):
+            return cam.seconds(cam.load, name) > 1
+
+        read_s = cam.seconds(cam.load, "vgg16", "cpu-tflite")
+        assert read_s == pytest.approx(138.4e6 / 1.5e9, rel=0.01)
+        assert [compiles(name) for name in ("mobilenet_v2", "vgg16", "vgg16")] == [True] * 3
+        assert not compiles("mobilenet_v2")  # what can never fit displaces nothing
+        assert all(map(compiles, ("ssd_mobilenet_v2", "yolov5s", "mobilenet_v2")))
+
+
+def test_stray_parameters_are_reported_in_the_same_order_in_every_run():
+    with camera() as cam:
+        strays = dict.fromkeys("abcdefgh", 1)
+        cam.load(conversion("nv12", (8, 8), "nv12", (8, 8), **strays), "cpu-proc")
+    assert [text.split("'")[1] for text in cam.bed.result().summary["warnings"]] == list(strays)
