@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from cyclebed.cli import listings, studies
+from cyclebed.cli import listings, profile, studies
 from cyclebed.sim.errors import Deadlock, InputError
 from cyclebed.sim.recorder import logger
 
@@ -22,7 +22,7 @@ app = typer.Typer(
 )
 for command in (
     studies.run,
-    studies.profile,
+    profile.profile,
     listings.examples,
     listings.machines,
     listings.models,

@@ -1,0 +1,45 @@
+"""What the commands that simulate do before and after."""
+
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import chdir, contextmanager, redirect_stdout
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+
+import cyclebed
+from cyclebed.reports import folder, terminal
+from cyclebed.sim.errors import Interrupted
+
+RUNS = Path("runs")
+
+
+@contextmanager
+def simulating(out: Path | None, json: bool) -> Iterator[None]:
+    if out:
+        folder.check(out)  # before the run, not after it
+    try:
+        # A script may print, or move to another folder.
+        with redirect_stdout(sys.stderr if json else sys.stdout), chdir("."):
+            yield
+    except Interrupted as report:  # typer would swallow it, as it does any KeyboardInterrupt
+        print(report, file=sys.stderr)
+        raise
+
+
+def deliver(
+    result: cyclebed.Result,
+    show: Callable[[Console, Mapping[str, Any]], None],
+    out: Path | None,
+    *,
+    trace: bool,
+    json: bool,
+) -> None:
+    saved = result.save(out, trace=trace) if out else None  # first: a closed pipe ends the command
+    if json:
+        sys.stdout.write(result.to_json())
+    else:
+        show(terminal.console(), result.summary)
+    if saved:
+        print(f"Report: {saved / 'report.html'}", file=sys.stderr if json else sys.stdout)

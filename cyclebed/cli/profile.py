@@ -1,0 +1,75 @@
+"""The `profile` command."""
+
+from typing import Annotated
+
+import typer
+
+import cyclebed
+from cyclebed.cli import arguments
+from cyclebed.cli.arguments import Json, Out, Trace
+from cyclebed.cli.delivery import RUNS, deliver, simulating
+from cyclebed.reports import folder, terminal
+
+
+def profile(
+    model: Annotated[
+        str,
+        typer.Argument(
+            help="A built-in name, an .onnx or .tflite file, a config.json, a Hub name, a "
+            "SCALE-Sim .csv, or macs=N,params=N."
+        ),
+    ],
+    on: Annotated[str, typer.Option(metavar="MACHINE", help="A machine's name or file.")],
+    batch: Annotated[int, typer.Option(metavar="N", help="Samples in the call.")] = 1,
+    seq_len: Annotated[int | None, typer.Option(metavar="N", help="Tokens in a sample.")] = None,
+    shape: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME=SIZES", help="An input's shape (x=1x3x96x96), or a dimension's size."
+        ),
+    ] = None,
+    dtype: Annotated[
+        str | None,
+        typer.Option(metavar="T", help="bf16 (on a camera, int8), fp16, tf32, fp32, fp8 or int8."),
+    ] = None,
+    tp: Annotated[int, typer.Option(metavar="N", help="Logical cores that share the model.")] = 1,
+    lnc: Annotated[
+        int | None, typer.Option(metavar="N", help="Physical cores in a logical one.")
+    ] = None,
+    device: Annotated[
+        str | None, typer.Option(metavar="NAME", help="On a camera, one of larod's: cpu-tflite.")
+    ] = None,
+    op_cost: Annotated[
+        list[str] | None,
+        typer.Option(metavar="OP=TIME", help="The time of an operator that cannot be costed."),
+    ] = None,
+    set_: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="Change a figure: tensor.clock=2GHz."),
+    ] = None,
+    no_merge: Annotated[
+        bool, typer.Option("--no-merge", help="Simulate every tile and layer by itself.")
+    ] = False,
+    out: Out = None,
+    trace: Trace = False,
+    json: Json = False,
+) -> None:
+    """Show where one call of a model spends its time, and whether it fits."""
+    with simulating(out, json):
+        result = cyclebed.profile(
+            arguments.model(model),
+            on=on,
+            batch=batch,
+            seq_len=seq_len,
+            shapes=arguments.shapes(shape),
+            dtype=dtype,
+            tp=tp,
+            lnc=lnc,
+            device=device,
+            op_costs=arguments.pairs("--op-cost", op_cost),
+            set=arguments.settings(set_),
+            merge=not no_merge,
+        )
+    if trace and not out:
+        out = folder.fresh(RUNS, result.summary["scenario"]["name"])
+    deliver(result, terminal.print_profile, out, trace=trace, json=json)
