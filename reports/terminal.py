@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from cyclebed.reports import parallel, words
+from cyclebed.reports import parallel, stalls, words
 from cyclebed.reports.resources import by_kind
 from cyclebed.sim.units import format_count, format_size, significant
 
@@ -73,6 +73,7 @@ def print_profile(out: Console, summary: Mapping[str, Any]) -> None:
                 row["name"], row["kind"], words.time_ms(row["time_ms"]), *sizes, row["bound"]
             )
         out.print(rows)
+    stalls.print_stalls(out, summary)
     _closing(out, summary)
 
 
