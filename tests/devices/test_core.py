@@ -120,6 +120,15 @@ def test_dma_queues_take_turns():
     assert list(rows["stream"][rows["start"].argsort()]) == [4, 5] * 3
 
 
+@pytest.mark.parametrize(("queues", "second_share"), [((0, 0), 0.42), ((0, 1), 1)])
+def test_short_runs_hide_behind_the_transfers_of_another_queue(queues, second_share):
+    program = Program()
+    for run_bytes, queue in zip((256, 1024), queues, strict=True):
+        program.dma(load(run_bytes), (), sbuf(), queue)
+    expected_ns = 1300 + 128 * (256 / 0.10 + 1024 / second_share) / 272
+    assert run(program).duration_ps == pytest.approx(1000 * expected_ns, abs=2)
+
+
 @pytest.mark.parametrize(
     ("machine", "take_turns"), [("inf2.xlarge", True), ("trn2.48xlarge", False)]
 )
