@@ -35,7 +35,7 @@ class JsonLines(Table):
             if (record := _record(line)) is None:
                 skipped["not a JSON object"] += 1
             else:
-                yield number, [_cell(record, key) for key in keys]
+                yield number, _cells(record, keys)
 
 
 def _record(line: str) -> dict[str, object] | None:
@@ -46,10 +46,15 @@ def _record(line: str) -> dict[str, object] | None:
     return record if isinstance(record, dict) else None
 
 
-def _cell(record: dict[str, object], key: str) -> str:
-    if key not in record:
-        key = next((other for other in record if fold(other) == fold(key)), key)
-    value = record.get(key)
+def _cells(record: dict[str, object], keys: Sequence[str]) -> list[str]:
+    try:
+        return [_text(record[key]) for key in keys]
+    except KeyError:
+        folded = {fold(key): value for key, value in record.items()}
+        return [_text(folded.get(fold(key))) for key in keys]
+
+
+def _text(value: object) -> str:
     if isinstance(value, str) and value.isprintable():
         return value
     return "" if value is None else f"<{type(value).__name__}>"

@@ -6,8 +6,7 @@ from collections.abc import Iterable
 
 from cyclebed.sim.errors import InputError
 
-AMBIGUOUS = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
-"""1,234 and 1.234: each is about one in some countries, and over a thousand in the others."""
+_AMBIGUOUS = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 OTHER_MARK = {".": ",", ",": "."}
 
 
@@ -19,12 +18,13 @@ def _notation(decimal: str) -> re.Pattern[str]:
 
 
 _NOTATIONS = {decimal: _notation(decimal) for decimal in ".,"}
-_TYPOGRAPHY = str.maketrans("\u00a0\u202f\u2009\u2019\u2212", "   '-")
+_FULL_WIDTH_DIGITS = {0xFF10 + digit: ord(str(digit)) for digit in range(10)}
+_TYPOGRAPHY = str.maketrans("\u00a0\u202f\u2009\u2019\u2212", "   '-") | _FULL_WIDTH_DIGITS
 
 
 def parse_number(text: str, decimal_mark: str | None = None) -> float | None:
     """The number in `text`, or None. Without `decimal_mark`, one such as 1,234 is refused."""
-    if decimal_mark is None and AMBIGUOUS.fullmatch(text.strip()):
+    if decimal_mark is None and is_ambiguous(text):
         raise InputError(describe_ambiguity(text))
     number = float(plain_number(text, decimal_mark or "."))
     return number if math.isfinite(number) else None
@@ -49,6 +49,11 @@ def decimal_marks(cells: Iterable[str]) -> set[str]:
             if len(fitting) == 1:
                 proven.add(fitting[0])
     return proven
+
+
+def is_ambiguous(text: str) -> bool:
+    """Whether it is like 1,234 or 1.234: about one in some countries, a thousand in others."""
+    return bool(_AMBIGUOUS.fullmatch(text.strip().translate(_TYPOGRAPHY)))
 
 
 def describe_ambiguity(text: str) -> str:

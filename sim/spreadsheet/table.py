@@ -13,15 +13,15 @@ from numpy.typing import NDArray
 
 from cyclebed.sim.errors import InputError
 from cyclebed.sim.spreadsheet.numbers import (
-    AMBIGUOUS,
     OTHER_MARK,
     decimal_marks,
     describe_ambiguity,
+    is_ambiguous,
     plain_number,
 )
 
-_CHUNK_ROWS = 8192
-_PLAIN_CHARACTERS = re.compile(r"[0-9.\n]*")
+MOST_COLUMNS = 2000
+_PLAIN_CHARACTERS = re.compile(r"[0-9. ]*")
 
 
 def fold(header: str) -> str:
@@ -48,6 +48,8 @@ class Table(ABC):
         *,
         usually_points: bool,
     ) -> None:
+        if len(headers) > MOST_COLUMNS:
+            raise InputError(f"{path}: over {MOST_COLUMNS:,} columns. Remove those not needed.")
         self.path = path
         self.headers = headers
         """One for each column, and empty where it has none."""
@@ -63,12 +65,12 @@ class Table(ABC):
         """Each row's line, and its cells in these columns."""
 
     def chunks(
-        self, columns: Collection[int], skipped: Counter[str] | None = None
+        self, columns: Collection[int], skipped: Counter[str] | None = None, *, rows: int = 4096
     ) -> Iterator[Chunk]:
         """The rows from the top. Those that hold no data are counted in `skipped`, unless blank."""
         wanted = list(dict.fromkeys(columns))
-        rows = self._rows(wanted, Counter() if skipped is None else skipped)
-        while batch := list(islice(rows, _CHUNK_ROWS)):
+        found = self._rows(wanted, Counter() if skipped is None else skipped)
+        while batch := list(islice(found, rows)):
             cells = {column: [row[i] for _, row in batch] for i, column in enumerate(wanted)}
             yield Chunk([line for line, _ in batch], cells)
 
@@ -81,9 +83,9 @@ class Table(ABC):
     def plain_numbers(self, chunk: Chunk, column: int, *, whole: bool = False) -> Sequence[str]:
         """The same as text that `float` and `Decimal` accept, with no digit lost."""
         cells = chunk.cells[column]
-        if "".join(cells).encode().isdigit() and all(cells):
+        text = "".join(cells)
+        if text.encode().isdigit() and all(cells):
             return cells
-        text = "\n".join(map(str.strip, cells))
         mark = "."
         for written in ".,":
             if written in text and (line_and_cell := _first_ambiguous(chunk, column, written)):
@@ -119,7 +121,7 @@ class Table(ABC):
 
 def _first_ambiguous(chunk: Chunk, column: int, written: str) -> tuple[int, str] | None:
     for line, cell in zip(chunk.lines, chunk.cells[column], strict=True):
-        if written in cell and AMBIGUOUS.fullmatch(cell.strip()):
+        if written in cell and is_ambiguous(cell):
             return line, cell
     return None
 

@@ -59,15 +59,20 @@ def find_clock(source: Source, columns: Columns) -> Clock:
         hint = suggest("", dates.ORDERS)
         raise InputError(f"{source.path}: date_order = {source.date_order!r} is unknown.{hint}")
     column = _time_column(columns)
-    for chunk in columns.table.chunks([column]):
-        cells = chunk.cells[column]
-        if filled := sum(map(bool, cells)):
-            shapes = dates.shapes(cells)
-            if sum(len(shape.rows) for shape in shapes) * 3 < filled:
-                break
-            days = [] if any(s.has_date for s in shapes) else columns.matching(headers.is_date)
-            return Calendar(source, columns, [*(d for d in days[:1] if d != column), column])
+    if shapes := _date_shapes(columns.head[column]):
+        has_dates = any(shape.has_date for shape in shapes)
+        days = [] if has_dates else [c for c in columns.matching(headers.is_date) if c != column]
+        return Calendar(source, columns, [*days[:1], column])
+    if "time" not in columns.chosen and headers.may_be_latency(columns.name(column)):
+        rivals = [other for other, cells in columns.head.items() if _date_shapes(cells)]
+        column = columns.one_of([*rivals, column], "time")
     return Stopwatch(source, columns, [column])
+
+
+def _date_shapes(cells: Sequence[str]) -> list[dates.Shape]:
+    """The shapes of the dates among these cells, unless they are only strays."""
+    shapes = dates.shapes(cells)
+    return shapes if 3 * sum(len(shape.rows) for shape in shapes) >= sum(map(bool, cells)) else []
 
 
 def _time_column(columns: Columns) -> int:

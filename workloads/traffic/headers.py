@@ -14,7 +14,7 @@ UNITS_NS = {name: int(ps // NS) for name, ps in TIME.units.items() if ps >= NS} 
 }
 
 _NAMES = {
-    "time": "(request|arrival|start|event|unix|epoch|elapsed)?(timestamp|time|ts)|datetime"
+    "time": "(request|arrival|start|event|unix|epoch)?(timestamp|time|ts)|datetime"
     "|(arrived|created|received|started|requested)(at)?|arrival|epoch|timegenerated",
     "input_tokens": "(num)?(input|prompt|context|request|prefill)(tokens?(count)?|len|length)|isl",
     "output_tokens": "(num)?(output|completion|generated|response|decode)tokens?(count)?"
@@ -23,7 +23,7 @@ _NAMES = {
     "session_s": "(session|stream)(duration|length)|duration",
 }
 # These are the time only where no column has a better name.
-_LESSER_TIMES = "date|day|t|start|offset|elapsed|period|bucket|interval"
+_LESSER_TIMES = "date|t|start|offset|bucket|(second|minute|hour|day)s?"
 _TIME_QUALIFIERS = {"utc", "gmt", "local", "unix", "epoch", "iso", "in"}
 
 # The headers that mark a public trace, and the unit of its times.
@@ -56,11 +56,16 @@ def role(header: str) -> str | None:
 
 
 def is_lesser_time(header: str) -> bool:
-    return bool(re.fullmatch(_LESSER_TIMES, _stem(header))) or fold(header) in UNITS_NS
+    return bool(re.fullmatch(_LESSER_TIMES, _stem(header)))
 
 
 def is_date(header: str) -> bool:
-    return _stem(header) in ("date", "day") or fold(header) == "day"
+    return _stem(header) in ("date", "day")
+
+
+def may_be_latency(header: str) -> bool:
+    """Whether a time's header is one that logs also use for how long a request took."""
+    return bool(re.fullmatch("(request)?time|seconds?", _stem(header)))
 
 
 def unit(header: str) -> str | None:

@@ -96,8 +96,7 @@ class _Values:
 
     def _find(self, columns: Columns, time_columns: Collection[int]) -> int:
         others = [c for c in columns.matching(lambda _: True) if c not in time_columns]
-        head = next(self._table.chunks([*time_columns, *others]), None)
-        numeric = [c for c in others if head and any(map(_looks_numeric, head.cells[c]))]
+        numeric = [c for c in others if any(map(_looks_numeric, columns.head[c]))]
         named = columns.matching(headers.is_load)
         column = columns.one_of([c for c in others if c in named] or numeric, "value")
         if unused := [other for other in numeric if other != column]:

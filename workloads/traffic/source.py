@@ -8,6 +8,8 @@ from cyclebed.sim.errors import InputError, suggest
 from cyclebed.sim.spreadsheet import Table, fold, open_table
 from cyclebed.workloads.traffic import headers
 
+_HEAD_ROWS = 1000
+
 
 @dataclass(frozen=True, slots=True)
 class Source:
@@ -27,6 +29,10 @@ class Columns:
         self.table: Table = open_table(
             source.path, lambda header: fold(header) in named or headers.is_known(header)
         )
+        every = range(len(self.table.headers))
+        first = next(self.table.chunks(every, rows=_HEAD_ROWS), None)
+        self.head = {column: first.cells[column] if first else [] for column in every}
+        """The first cells of each column."""
         self.chosen: dict[str, int] = {}
         for role, header in source.columns:
             if role.casefold() not in roles:
