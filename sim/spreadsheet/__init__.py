@@ -6,6 +6,7 @@
 import math
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 
 from cyclebed.sim.errors import InputError
@@ -46,9 +47,10 @@ class Row:
 
 def open_table(path: Path, is_known: Callable[[str], bool]) -> Table:
     """A file's table. `is_known` picks out the headers that mark where it starts."""
-    first = next((line.strip() for line in stream_lines(path) if not line.isspace()), None)
-    if first is None:
+    head = list(islice(filter(None, map(str.strip, stream_lines(path))), 10))
+    if not head:
         raise InputError(f"{path}: the file is empty.")
+    first = next((line for line in head if not line.startswith(("#", "//", "```"))), "")
     if first.startswith("{"):
         return JsonLines(path, is_known)
     if first == "[" or first.replace(" ", "").startswith("[{"):

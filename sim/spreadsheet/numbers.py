@@ -11,8 +11,8 @@ OTHER_MARK = {".": ",", ",": "."}
 
 
 def _notation(decimal: str) -> re.Pattern[str]:
-    group = f"[{OTHER_MARK[decimal]} ']"
-    grouped = rf"[1-9]\d{{0,2}}(?:{group}\d{{2,3}})*{group}\d{{3}}"  # India groups in twos
+    # One mark throughout, or 1 234,567 would be over a million. India groups in twos.
+    grouped = rf"[1-9]\d{{0,2}}([{OTHER_MARK[decimal]} '])(?:\d{{2,3}}\1)*\d{{3}}"
     unsigned = rf"(?:{grouped}|\d+)(?:[{decimal}]\d*)?|[{decimal}]\d+"
     return re.compile(rf"[-+]?(?:{unsigned})(?:[eE][-+]?\d{{1,3}})?", re.ASCII)
 

@@ -99,6 +99,15 @@ def test_three_digits_after_a_mark_are_refused_if_nothing_settles_them(rows, tex
         rows(text)[0].number("latency_ms")
 
 
+@pytest.mark.parametrize("text", ["1 234,567", "1 234.567", "1.234,567", "1,234.567", "1'234,567"])
+def test_three_decimals_after_a_thousands_mark_are_not_another_group(rows, text):
+    assert rows(f"model;latency_ms\na;{text}")[0].number("latency_ms") == 1234.567
+
+
+def test_json_lines_may_start_with_a_comment(rows):
+    assert [row.line for row in rows('// exported today\n{"model": "a"}')] == [2]
+
+
 def test_a_count_has_no_decimals(rows):
     assert rows('model,batch size\na,"1,024"\nb,8')[0].number("batch size", whole=True) == 1024
 
