@@ -49,8 +49,7 @@ def stream_lines(path: Path) -> Iterator[str]:
         if path.exists() and not path.is_file():
             raise InputError(f"{path}: this is a folder, a pipe or a device, not a file.")
         with path.open("rb") as file:
-            gzipped = file.peek(2).startswith(b"\x1f\x8b")
-            for block in _blocks(gzip.GzipFile(fileobj=file) if gzipped else file, path):
+            for block in _blocks(_unpacked(file, path), path):
                 yield from io.StringIO(block)
     except (gzip.BadGzipFile, EOFError, zlib.error):
         raise InputError(f"{path}: this gzip file is damaged or cut short.") from None
@@ -106,6 +105,24 @@ def check_format(found: object, newest: int, where: str) -> None:
         )
 
 
+def _unpacked(file: io.BufferedReader, path: Path) -> io.BufferedReader | gzip.GzipFile:
+    head = file.read(2**15)
+    file.seek(0)
+    if not head.startswith(b"\x1f\x8b"):
+        return file
+    # A sample shows most gzip bombs at once, before millions of their rows are parsed.
+    _check_expansion(path, len(head), len(zlib.decompressobj(wbits=31).decompress(head)))
+    return gzip.GzipFile(fileobj=file)
+
+
+def _check_expansion(path: Path, packed_bytes: int, unpacked_bytes: int) -> None:
+    if unpacked_bytes > max(2 * LONGEST_LINE, _MOST_EXPANSION * packed_bytes):
+        raise InputError(
+            f"{path}: this unpacks to over {_MOST_EXPANSION} times its size. "
+            "If that is right, unpack it and name the unpacked file."
+        )
+
+
 def _blocks(file: io.BufferedReader | gzip.GzipFile, path: Path) -> Iterator[str]:
     """The text, in pieces that end where a line does."""
     head = file.read(_BLOCK)
@@ -113,7 +130,7 @@ def _blocks(file: io.BufferedReader | gzip.GzipFile, path: Path) -> Iterator[str
     for signatures, kind in _NOT_TEXT.items():
         if head.startswith(signatures):
             raise InputError(f"{path}: this is {kind}. Save or unpack it as CSV.")
-    most_bytes = max(2 * LONGEST_LINE, _MOST_EXPANSION * path.stat().st_size)
+    size_bytes = path.stat().st_size
     encoding = _encoding(head, complete=len(head) < _BLOCK)
     with io.TextIOWrapper(file, encoding, errors="replace") as text:
         while block := text.read(_BLOCK):
@@ -122,11 +139,7 @@ def _blocks(file: io.BufferedReader | gzip.GzipFile, path: Path) -> Iterator[str
                 raise InputError(f"{path}: this is not a text file, or it is damaged.")
             if len(rest) == LONGEST_LINE:
                 raise InputError(f"{path}: a line is longer than {LONGEST_LINE:,} characters.")
-            if file.tell() > most_bytes:
-                raise InputError(
-                    f"{path}: this unpacks to over {_MOST_EXPANSION} times its size. "
-                    "If that is right, unpack it and name the unpacked file."
-                )
+            _check_expansion(path, size_bytes, file.tell())
             yield (block + rest).replace("\ufeff", "")  # joined files have marks in the middle
 
 

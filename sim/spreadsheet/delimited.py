@@ -17,7 +17,9 @@ from cyclebed.sim.spreadsheet.table import Table, fold
 _SEPARATORS = "\t;|,"
 _HEAD_LINES = 100
 _DECLARATION = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)
-_NUMBER_OR_DATE = re.compile(r"[-+.]?\d[-+\d\s.,:/'TZeE]*(UTC|[AP]M)?")
+_NUMBER_OR_DATE = re.compile(
+    r"\[?([A-Z][a-z]{2},? ){0,2}[-+.]?\d([A-Z][a-z]{2}|UTC|GMT|[AP]M|[-+\d\s.,:/'@TZeE])*+\]?"
+)
 _TOTAL = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt|average|mean):?", re.IGNORECASE)
 
 
@@ -124,7 +126,7 @@ def _find_start(head: Sequence[str], separator: str, is_known: Callable[[str], b
         lines_above=header or first - 1,
         headers=headers,
         titles=len(rows) - len(below),
-        merit=(known, alike > len(below) // 2, bool(header), alike),
+        merit=(alike > len(below) // 2, known, bool(header), alike),
     )
 
 
@@ -134,9 +136,9 @@ def _header_line(rows: dict[int, list[str]], is_known: Callable[[str], bool]) ->
     rows_of_values = 0
     for line, cells in rows.items():
         known = sum(map(is_known, cells))
-        if known:
+        if known and _could_be_header(cells):
             merits[line] = (known, not _has_value(cells), sum(map(bool, cells)))
-        rows_of_values += all(map(_is_value, filter(None, cells)))
+        rows_of_values += _is_value(next(filter(None, cells)))
         if rows_of_values > 1:  # one may be the date of an export
             break
     if merits:
@@ -147,6 +149,11 @@ def _header_line(rows: dict[int, list[str]], is_known: Callable[[str], bool]) ->
             return previous if previous and len(rows[previous]) >= len(cells) else None
         previous = line
     return min(rows, default=None)
+
+
+def _could_be_header(cells: Sequence[str]) -> bool:
+    """Data may hold a known word too. A header has no values, but for codes such as HTTP's 200."""
+    return not _has_value([cell for cell in cells if not re.fullmatch(r"\d{3}", cell)])
 
 
 def _split(line: str, separator: str) -> list[str]:

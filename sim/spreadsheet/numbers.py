@@ -18,8 +18,8 @@ def _notation(decimal: str) -> re.Pattern[str]:
 
 
 _NOTATIONS = {decimal: _notation(decimal) for decimal in ".,"}
-_FULL_WIDTH_DIGITS = {0xFF10 + digit: ord(str(digit)) for digit in range(10)}
-_TYPOGRAPHY = str.maketrans("\u00a0\u202f\u2009\u2019\u2212", "   '-") | _FULL_WIDTH_DIGITS
+_FULL_WIDTH = {0xFEE0 + code: code for code in b"0123456789+-.,"}
+_TYPOGRAPHY = str.maketrans("\u00a0\u202f\u2009\u2019\u2212", "   '-") | _FULL_WIDTH
 
 
 def parse_number(text: str, decimal_mark: str | None = None) -> float | None:

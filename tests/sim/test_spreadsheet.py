@@ -22,7 +22,7 @@ SAVED = {
     "German thousands": "model;batch size;latency_ms\nrésnet;1;2,5\nbert;1.024;1.234,75",
     "French thousands": "model;batch size;latency_ms\nrésnet;1;2,5\nbert;1\u202f024;1\xa0234,75",
     "quoted thousands": 'model,batch size,latency_ms\nrésnet,1,2.5\nbert,"1,024","1,234.75"',
-    "full-width digits": PLAIN.replace("24", "\uff12\uff14"),
+    "full-width digits": PLAIN.replace("4.7", "\uff14\uff0e\uff17"),
     "sep line": "sep=;\n" + PLAIN.replace(",", ";"),
     "other spelling": PLAIN.replace(
         "model,batch size,latency_ms", "MODEL, Batch_Size ,Latency (ms)"

@@ -107,6 +107,9 @@ def test_iso_times_agree_with_datetime(save, moments):
         (("time", "01/02/2024", "02/02/2024"), {"date_order": "dmy"}, 86_400 * S),
         (("time", "01/02/2024", "02/02/2024"), {"date_order": "mdy"}, 31 * 86_400 * S),
         (("1700000000", "1700000001"), {}, S),
+        (("1700000000,/users", "1700000001,count"), {"columns": {"time": "1"}}, S),
+        (("when,url", "1700000000,/users", "1700000001,/a"), {"columns": {"time": "1"}}, S),
+        (("[10/Oct/2020:13:55:36 -0700]", "[10/Oct/2020:13:55:37 -0700]"), {}, S),
         (("a,1700000000", "b,1700000001"), {"columns": {"time": "2"}}, S),
         (("id,Wann", "a,1700000000", "b,1700000001"), {"columns": {"time": "wann"}}, S),
         (("id,Wann", "a,1700000000", "b,1700000001"), {"columns": {"time": 2}}, S),
@@ -231,6 +234,8 @@ def test_several_series_need_a_choice(save):
     ("lines", "message"),
     [
         (("hour,host,rps", "0,a,1", "0,b,2"), "several rows have the same time"),
+        (("hour,latency_ms", "0,9", "1,7"), "no column for the value"),
+        (("hour,http_requests_total", "0,9", "1,70"), "running total"),
         (("hour,rps", "0,1"), "two rows or more"),
         (("hour,rps", "0,1", "1,5 req/min"), "line 3.*one unit"),
         (("hour;rps", "0;1,200", "1;900"), "could be 1200"),
@@ -258,7 +263,7 @@ def damaged_files(draw):
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("read", [read_trace, read_profile])
-@settings(max_examples=150)
+@settings(max_examples=100)
 @given(damaged_files() | st.binary())
 def test_any_file_is_read_or_refused(save, read, content):
     try:

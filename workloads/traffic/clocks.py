@@ -18,6 +18,7 @@ from cyclebed.workloads.traffic.source import Columns, Source
 # From 2001 to 2033. Any later, and 2024010112 (a date and an hour) would pass for a Unix time.
 _UNIX_NS = (1e18, 2e18)
 _UNIT_NAMES = {"s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
+_UNIT_CHOICES = '"s", "ms", "us", "ns", "min", "h" or "d"'
 _LONGEST_NS = 2**62
 
 Readings = NDArray[np.int64] | NDArray[np.float64]
@@ -51,10 +52,7 @@ class Clock(ABC):
 
 def find_clock(source: Source, columns: Columns) -> Clock:
     if source.time_unit is not None and _unit_key(source.time_unit) not in UNITS_NS:
-        raise InputError(
-            f'{source.path}: time_unit = {source.time_unit!r} is not "s", "ms", "us", "ns", '
-            '"min", "h" or "d".'
-        )
+        raise InputError(f"{source.path}: time_unit = {source.time_unit!r} is not {_UNIT_CHOICES}.")
     if source.date_order is not None and source.date_order.lower() not in dates.ORDERS:
         hint = suggest("", dates.ORDERS)
         raise InputError(f"{source.path}: date_order = {source.date_order!r} is unknown.{hint}")
@@ -139,7 +137,7 @@ class Stopwatch(Clock):
         doubt = f"could be {', or '.join(said)}" if said else "could be in any unit"
         raise InputError(
             f"{self._source.path}: the times in {self.name!r} run from {low:.15g} to {high:.15g}, "
-            f'and {doubt}. Set `time_unit` to "s", "ms", "us", "ns", "min", "h" or "d".'
+            f"and {doubt}. Set `time_unit` to {_UNIT_CHOICES}, or remove any stray time."
         )
 
 

@@ -37,7 +37,7 @@ _COUNT = re.compile(
     r"\b(count|requests|reqs|hits|calls|queries|invocations|arrivals|sessions|streams|users)\b"
 )
 _LOAD = re.compile(r"\b(rate|k?[rqt]p[smh]|value|load|traffic|throughput|concurren(t|cy))\b")
-_NOT_LOAD = re.compile(r"\b(token|error|fail|byte|bit|frame|latency|retr[yi]|cpu|[kmg]i?b\b)")
+_OTHER_MEASURE = re.compile(r"\b(token|error|fail|byte|bit|frame|latency|retr[yi]|cpu|[kmg]i?b\b)")
 _PER = re.compile(r"(?:/|\bper\b) ?([1-9][0-9]{0,5})? ?([a-z]+)\b")
 _PER_ABBREVIATED = re.compile(r"\bk?[rqt]p([smh])\b")
 _MULTIPLES = {r"\b(k|k[rqt]p[smh]|kreq|thousands?|1000s)\b": 1e3, r"\bmillions?\b": 1e6}
@@ -87,7 +87,16 @@ def is_load(header: str) -> bool:
     """Whether the column looks like a rate, or a count for each interval."""
     words = _words(header)
     says_so = _COUNT.search(words) or _LOAD.search(words) or rate_unit_s(header)
-    return bool(says_so) and not _NOT_LOAD.search(words)
+    return bool(says_so) and not is_other_measure(header)
+
+
+def is_other_measure(header: str) -> bool:
+    """Whether the column is about errors, latency or the like, which are not a load."""
+    return bool(_OTHER_MEASURE.search(_words(header)))
+
+
+def may_be_running_total(header: str) -> bool:
+    return bool(re.search(r"_total\b|cumulative|running total", header.casefold()))
 
 
 def is_count(header: str) -> bool:

@@ -41,6 +41,12 @@ def load_profile(source: Source) -> Profile:
     clock = find_clock(source, columns)
     values = _Values(columns, clock.used)
     rows = gather(columns.table, clock, [values.column], values.read)
+    rises = np.diff(rows.values["value"])
+    if headers.may_be_running_total(values.name) and rises.any() and rises.min() >= 0:
+        raise InputError(
+            f"{source.path}: {values.name!r} never falls, so it looks like a running total. "
+            "Export its rate instead or, if it is a count for each interval, rename it."
+        )
     return Profile(
         rows.times_ns,
         rows.values["value"],
@@ -98,7 +104,8 @@ class _Values:
         others = [c for c in columns.matching(lambda _: True) if c not in time_columns]
         numeric = [c for c in others if any(map(_looks_numeric, columns.head[c]))]
         named = columns.matching(headers.is_load)
-        column = columns.one_of([c for c in others if c in named] or numeric, "value")
+        plausible = [c for c in numeric if not headers.is_other_measure(columns.name(c))]
+        column = columns.one_of([c for c in others if c in named] or plausible, "value")
         if unused := [other for other in numeric if other != column]:
             self.notes.append(
                 f"The load is read from {columns.name(column)!r}, not {columns.listed(unused)}."

@@ -52,7 +52,8 @@ class Columns:
             return candidates[0]
         problem = "several columns could be" if candidates else "found no column for"
         listed = candidates or range(len(self.table.headers))
-        example = self.table.headers[listed[0]] or listed[0] + 1
+        shown = listed[0] if candidates or role == "time" else listed[-1]
+        example = self.table.headers[shown] or shown + 1
         raise InputError(
             f"{self.table.path}: {problem} the {role}{':' if candidates else ' among'} "
             f'{self.listed(listed)}. Choose one, as in columns = {{ {role} = "{example!s:.60}" }}.'
