@@ -94,9 +94,49 @@ BUILT_IN: Mapping[str, Network] = {
 }
 
 
+def _llama(*, layers: int, width: int, inner_width: int, **others: Any) -> dict[str, Any]:
+    return {
+        "model_type": "llama",
+        "num_hidden_layers": layers,
+        "hidden_size": width,
+        "num_attention_heads": width // 128,
+        "num_key_value_heads": 8,
+        "intermediate_size": inner_width,
+        "vocab_size": 128256,
+        "max_position_embeddings": 131072,
+        **others,
+    }
+
+
+DECODERS: Mapping[str, tuple[str, Mapping[str, Any]]] = {
+    "llama-3.1-8b": ("Llama 3.1 8B", _llama(layers=32, width=4096, inner_width=14336)),
+    "llama-3.1-70b": ("Llama 3.1 70B", _llama(layers=80, width=8192, inner_width=28672)),
+    "mistral-7b": (
+        "Mistral 7B v0.2",
+        _llama(
+            layers=32,
+            width=4096,
+            inner_width=14336,
+            model_type="mistral",
+            vocab_size=32000,
+            max_position_embeddings=32768,
+            sliding_window=None,
+        ),
+    ),
+}
+"""Language models, each with its title and its config."""
+
+
 def find(name: str) -> str | None:
-    """The key in `BUILT_IN` that differs from `name` at most in case, hyphens and underscores."""
-    return next((known for known in BUILT_IN if _folded(known) == _folded(name)), None)
+    """The built-in name that differs from `name` at most in case, hyphens and underscores."""
+    return next((key for key in (*BUILT_IN, *DECODERS) if _folded(key) == _folded(name)), None)
+
+
+def decoder_config(name: str) -> Mapping[str, Any] | None:
+    """The config of a built-in model, if it can write text."""
+    if name == "gpt2":
+        return {"model_type": "gpt2", "n_layer": 12, "n_embd": 768, "n_head": 12}
+    return DECODERS[name][1] if name in DECODERS else None
 
 
 def build(name: str, sizes: Sizes) -> Graph:
@@ -105,6 +145,8 @@ def build(name: str, sizes: Sizes) -> Graph:
     if known is None:
         hint = suggest(name, BUILT_IN, list_up_to=len(BUILT_IN))
         raise InputError(f"There is no built-in model {name!r}.{hint}")
+    if known in DECODERS:
+        raise InputError(f'{known} writes a token at a time. Run it with kind = "llm".')
     return BUILT_IN[known].make(sizes, name=known)
 
 

@@ -19,7 +19,7 @@ _MAX_LAYERS = 1024
 _MAX_WIDTH = 2**18
 _MAX_ROWS = 2**24
 
-_ACTIVATIONS = {
+ACTIVATIONS = {
     **{name: name for name in ("gelu", "relu", "relu6", "leaky_relu", "silu", "mish")},
     **{name: name for name in ("quick_gelu", "hardswish", "sigmoid", "tanh")},
     **dict.fromkeys(("gelu_new", "gelu_fast", "gelu_accurate", "gelu_pytorch_tanh"), "gelu_tanh"),
@@ -139,7 +139,7 @@ def _transformer(config: Config, family: Family, task: str, sizes: Sizes) -> Tra
     pooler_width, pooler_activation = width, family.pooler_activation
     if has("pooler_act"):
         pooler_width = config.size("pooler_output_size", most=_MAX_WIDTH, unset=width)
-        pooler_activation = _ACTIVATIONS[config.choice("pooler_act", _ACTIVATIONS)]
+        pooler_activation = ACTIVATIONS[config.choice("pooler_act", ACTIVATIONS)]
     source = _tokens(config, family, width, sizes) if has("vocab_size") else _patches(config, sizes)
     labelled = task.endswith("Classification") or task == "ForPreTraining"
     return Transformer(
@@ -147,7 +147,7 @@ def _transformer(config: Config, family: Family, task: str, sizes: Sizes) -> Tra
         width=width,
         heads=heads,
         inner_width=config.size("intermediate_size", most=_MAX_WIDTH, unset=4 * width),
-        activation=_ACTIVATIONS[config.choice("hidden_act", _ACTIVATIONS)],
+        activation=ACTIVATIONS[config.choice("hidden_act", ACTIVATIONS)],
         layers=_layers(config, shared=has("num_hidden_groups")),
         pre_norm=family.pre_norm,
         causal=config.flag("is_decoder") if has("is_decoder") else family.causal,

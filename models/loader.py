@@ -35,7 +35,7 @@ def locate(model: str | Path, folder: Path) -> str | Path:
         return path.absolute()
     if _HUB_NAME.fullmatch(model) and not path.parent.is_dir():
         return model
-    hint = suggest(model, builtin.BUILT_IN, list_up_to=0)
+    hint = suggest(model, [*builtin.BUILT_IN, *builtin.DECODERS], list_up_to=0)
     raise InputError(f"There is no built-in model or file {model!r}.{hint} {_WAY_FORWARD}")
 
 
@@ -43,9 +43,9 @@ def load(model: str | Path, sizes: Sizes) -> Graph:
     source = locate(model, Path())
     if isinstance(source, Path):
         return _read(source, sizes)
-    if source in builtin.BUILT_IN:
+    if builtin.find(source):
         return builtin.build(source, sizes)
-    return replace(huggingface.read_config(_download_config(source), sizes), name=source)
+    return replace(huggingface.read_config(download_config(source), sizes), name=source)
 
 
 def is_tflite(model: str | Path) -> bool:
@@ -81,7 +81,7 @@ def _starts_like_tflite(path: Path) -> bool:
         raise InputError(f"{path}: {error.strerror}.") from None
 
 
-def _download_config(name: str) -> Path:
+def download_config(name: str) -> Path:
     from huggingface_hub import hf_hub_download
 
     try:

@@ -14,7 +14,7 @@ from cyclebed import examples as bundled
 from cyclebed.cli.arguments import Json
 from cyclebed.devices import catalog
 from cyclebed.devices.families import FAMILIES
-from cyclebed.models import builtin
+from cyclebed.models import builtin, decoders
 from cyclebed.models.shapes import Sizes
 from cyclebed.reports import tables, terminal
 from cyclebed.sim.errors import InputError
@@ -86,6 +86,16 @@ def models(json: Json = False) -> None:
                 "description": network.description,
                 "macs": graph.macs,
                 "params": graph.params,
+            }
+        )
+    for name, (title, _) in builtin.DECODERS.items():
+        decoder = decoders.load(name)
+        rows.append(
+            {
+                "name": name,
+                "description": f"{title} decoder, {decoder.layers} layers; MACs for one token",
+                "macs": decoder.prefill_macs(1),
+                "params": decoder.params,
             }
         )
     cells = [

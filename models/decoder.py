@@ -1,0 +1,132 @@
+"""A language model that writes a token at a time: all that decides its work and its size."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+
+class Quantisation(NamedTuple):
+    """How the layers' matrices are stored. Embeddings, routers and the head never are quantised."""
+
+    name: str
+    bits: float
+    """For each weight, with its share of the scales."""
+    attention: bool = True
+    """Whether attention's matrices are quantised, as well as the feed-forward ones."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Experts:
+    """Feed-forward networks, of which a router picks `active` for each token."""
+
+    count: int
+    active: int
+    inner_width: int
+    shared_width: int
+    """Of one more that all tokens pass, or 0."""
+    layers: int
+    """How many layers have them. The others have a plain feed-forward network."""
+
+    def touched(self, tokens: int) -> float:
+        """How many a batch is expected to use, if each token picks its own evenly at random."""
+        return self.count * (1 - (1 - self.active / self.count) ** tokens)
+
+
+class Weights(NamedTuple):
+    """Numbers of parameters, by what they are for."""
+
+    attention: int
+    feed_forward: int
+    outer: int
+    """The other matrices: routers, the head, and projections of the embedding."""
+    tables: int
+    """What is in no matrix product: embeddings and the scales of norms."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Decoder:
+    name: str
+    width: int
+    heads: int
+    kv_heads: int
+    head_dim: int
+    inner_width: int
+    vocabulary: int
+    max_positions: int
+    windows: tuple[int | None, ...]
+    """For each layer, how far back it attends. None is all the way."""
+    embedding_width: int
+    position_rows: int
+    """Of a learned table. With 0, queries and keys are rotated instead."""
+    activation: str
+    gated: bool
+    norm: str
+    qk_norm: bool
+    qkv_bias: bool
+    output_bias: bool
+    feed_forward_bias: bool
+    tied: bool
+    """Whether the head multiplies by the embedding table."""
+    experts: Experts | None = None
+    quantisation: Quantisation | None = None
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def layers(self) -> int:
+        return len(self.windows)
+
+    @property
+    def plain_layers(self) -> int:
+        """Those without experts."""
+        return self.layers - (self.experts.layers if self.experts else 0)
+
+    @property
+    def qkv_width(self) -> int:
+        return (self.heads + 2 * self.kv_heads) * self.head_dim
+
+    @property
+    def weights(self) -> Weights:
+        width, table = self.width, self.vocabulary * self.embedding_width
+        attention = (width + self.qkv_bias) * self.qkv_width
+        attention += (self.heads * self.head_dim + self.output_bias) * width
+        feed_forward = self.plain_layers * self._feed_forward(self.inner_width)
+        outer = table + 2 * width * self.embedding_width * (self.embedding_width != width)
+        if experts := self.experts:
+            feed_forward += experts.layers * experts.count * self._feed_forward(experts.inner_width)
+            feed_forward += experts.layers * self._feed_forward(experts.shared_width)
+            routes = experts.count + bool(experts.shared_width)
+            outer += experts.layers * routes * (width + self.feed_forward_bias)
+        norms = (2 * self.layers + 1) * width * (2 if self.norm == "layer" else 1)
+        norms += self.layers * 2 * self.head_dim * self.qk_norm
+        tables = table * (not self.tied) + self.position_rows * width + norms
+        return Weights(self.layers * attention, feed_forward, outer, tables)
+
+    @property
+    def total_params(self) -> int:
+        """As a model card counts them."""
+        return sum(self.weights)
+
+    @property
+    def params(self) -> int:
+        """Those of matrix products, as `Graph.params` counts them."""
+        return self.total_params - self.weights.tables
+
+    def prefill_macs(self, length: int) -> int:
+        """For one prompt and its first token. Masked scores count, as they do in a `Graph`."""
+        head = self.vocabulary * self.embedding_width
+        each = self.params - head
+        if experts := self.experts:
+            idle = experts.layers * (experts.count - experts.active)
+            each -= idle * self._feed_forward(experts.inner_width)
+        keys = self.cached_positions(length)
+        return length * (each + 2 * self.heads * self.head_dim * keys) + head
+
+    def cached_positions(self, length: int) -> int:
+        """The keys that a sequence keeps, summed over the layers."""
+        return sum(min(length, window or length) for window in self.windows)
+
+    def _feed_forward(self, inner_width: int) -> int:
+        if not inner_width:
+            return 0
+        bias = self.feed_forward_bias
+        up = (self.width + bias) * inner_width * (1 + self.gated)
+        return up + (inner_width + bias) * self.width
