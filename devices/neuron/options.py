@@ -39,6 +39,8 @@ class Options:
     """The physical cores that share the work."""
     op_costs_ps: Mapping[str, int] = field(default_factory=dict)
     """The times of operators that we cannot cost, by name or by type."""
+    stored_bits: float | None = None
+    """Of each weight of a product, where they are stored narrower than they are multiplied."""
 
     @property
     def precision(self) -> Precision:

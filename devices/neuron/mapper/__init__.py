@@ -11,6 +11,7 @@ from typing import NamedTuple
 from cyclebed.devices.figures import Spec
 from cyclebed.devices.neuron.mapper import sweeps
 from cyclebed.devices.neuron.mapper.attention import map_attention
+from cyclebed.devices.neuron.mapper.cache import map_cache, reads_cache
 from cyclebed.devices.neuron.mapper.layout import axis_after
 from cyclebed.devices.neuron.mapper.products import map_product
 from cyclebed.devices.neuron.mapper.rows import map_rows
@@ -37,7 +38,7 @@ def map_stages(
     for position, (label, stage) in enumerate(stages.items()):
         tiler.begin(position, label, stage.inputs)
         try:
-            _mapper_for(stage)(tiler, stage)
+            _mapper_for(tiler, stage)(tiler, stage)
         except InputError as error:
             raise InputError(f"Cannot map {stage.anchor.name}: {error}") from None
         if stage.anchor.kind not in VIEWS:
@@ -65,9 +66,9 @@ _MAPPERS: dict[Kind, Callable[[Tiler, Stage], None]] = dict.fromkeys(VIEWS, _map
 }
 
 
-def _mapper_for(stage: Stage) -> Callable[[Tiler, Stage], None]:
+def _mapper_for(tiler: Tiler, stage: Stage) -> Callable[[Tiler, Stage], None]:
     if stage.is_attention:
-        return map_attention
+        return map_cache if reads_cache(tiler, stage) else map_attention
     if stage.anchor.kind is Kind.COPY and stage.anchor.function == OUTPUT:
         return sweeps.map_output
     return _MAPPERS[stage.anchor.kind]

@@ -297,13 +297,16 @@ class _ProductMapper:
         for index, slabs in enumerate(self._chunks):
             if (panel, index) not in self._loaded:
                 values = width * product.taps * product.depth * slabs / sum(self._chunks)
-                size_bytes = ceil(values * self._weight_bytes)
+                stored_bits = tiler.options.stored_bits
+                size_bytes = ceil(values * (stored_bits / 8 if stored_bits else self._weight_bytes))
                 partitions = min(self._depth, tiler.partitions)
                 run_bytes = ceil_div(size_bytes, partitions)
                 self._loaded[panel, index] = tiler.load_weights(
                     Dma(size_bytes, partitions, run_bytes, run_bytes),
                     slabs * width * self._weight_bytes,
                 )
+                if stored_bits:
+                    tiler.widen(self._loaded[panel, index], slabs * width)
             yield slabs, (self._loaded[panel, index],)
             if not keep:
                 tiler.weights.give_back(self._loaded.pop((panel, index)))

@@ -5,7 +5,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from cyclebed.devices.figures import Spec
-from cyclebed.devices.neuron.instructions import ITEM_BYTES, Dma, Matmul, Transpose
+from cyclebed.devices.neuron.instructions import (
+    ITEM_BYTES,
+    Dma,
+    Form,
+    Matmul,
+    Scalar,
+    Transpose,
+    Vector,
+)
 from cyclebed.devices.neuron.mapper.layout import (
     FLAT,
     Block,
@@ -29,6 +37,12 @@ class Place(NamedTuple):
     """None for inputs and constants, which are in HBM from the start."""
     axis: int
     """The axis that lies across the partitions."""
+
+
+def widener(spec: Spec) -> tuple[str, float]:
+    """The engine that widens quantised weights faster, and how many a lane does in a second."""
+    rates = {e: spec[f"{e}.clock"] * spec[f"{e}.speedup_16bit"] for e in ("scalar", "vector")}
+    return max(rates.items(), key=lambda each: each[1])
 
 
 class Tiler:
@@ -106,6 +120,13 @@ class Tiler:
         buffer = self.weights.take(partition_bytes)
         self.program.dma(work, (), buffer, WEIGHT_QUEUE)
         return buffer
+
+    def widen(self, weights: Buffer, n: int) -> None:
+        """Cast and scale quantised weights where they lie."""
+        if widener(self.spec)[0] == "vector":
+            self.program.vector(Vector(Form.ONE_INPUT, n, self.dtype), (weights,), weights)
+        else:
+            self.program.scalar(Scalar(n, self.dtype), (weights,), weights)
 
     def matmul(self, work: Matmul | Transpose, reads: Sequence[Buffer], bank: Buffer) -> None:
         """Passes on the same buffers run back to back, so one instruction can stand for them."""
