@@ -1,0 +1,145 @@
+"""The profile of a decoder: one prefill and one decode step, and whether it fits."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, cast
+
+from cyclebed.devices import catalog
+from cyclebed.devices.neuron.machine import NeuronMachine
+from cyclebed.devices.neuron.multicore.ranks import Ranks
+from cyclebed.devices.neuron.multicore.sharded_decoder import ShardedDecoder
+from cyclebed.devices.neuron.multicore.step_cost import LINKS, StepCost
+from cyclebed.models import decoders
+from cyclebed.models.shapes import DEFAULT_SEQ_LEN
+from cyclebed.outcome import about
+from cyclebed.reports.profile import Profile
+from cyclebed.reports.resources import LABELS
+from cyclebed.sim.requests import Status
+from cyclebed.sim.simulation import Simulation
+from cyclebed.sim.units import MS, format_size, format_time
+from cyclebed.workloads.group import Group
+
+_MACHINE, _SEED = "machine", 1
+_STAGES = ("launch", "copy_in", "execute", "copy_out")
+_SUBJECTS = {**LABELS, LINKS: "collectives", "launch": "host"}
+
+
+def profile_decoder(
+    model: str | Path,
+    *,
+    on: str | Path,
+    batch: int = 1,
+    seq_len: int | None = None,
+    tp: int = 1,
+    lnc: int | None = None,
+    dtype: str | None = None,
+    weight_dtype: str | None = None,
+    set: Mapping[str, object] | None = None,
+) -> Profile:
+    """The call that is profiled is the prefill of `batch` prompts of `seq_len` tokens.
+
+    `tpot_ms` and `decode` describe a step that attends to that many, and memory is one rank's.
+    """
+    length, overrides = DEFAULT_SEQ_LEN if seq_len is None else seq_len, dict(set or {})
+    spec = catalog.load(on, overrides)
+    sharded = ShardedDecoder(decoders.load(model), spec, tp, lnc, dtype, weight_dtype)
+    sharded.check(batch, length)
+    simulation = Simulation(_SEED)
+    group = Group(_MACHINE, spec, 1, simulation, "request")
+    facts = _facts(sharded, batch, length)
+    for warning in _warnings(sharded, length, facts):
+        simulation.recorder.warn(warning)
+    steps = (sharded.prefill(batch, length), sharded.decode(batch, length)) if facts["fits"] else ()
+    if steps:
+        _run(steps[0], sharded, group, simulation)
+    table = {"type": str(on), "count": 1, "set": dict(catalog.flatten(overrides))}
+    name = f"{sharded.decoder.name} on {spec.name}"
+    scenario = {"name": name, "seed": _SEED, "machines": {_MACHINE: table}}
+    profile = Profile(simulation.recorder, about(simulation, [group], scenario) | facts)
+    if steps:
+        profile.summary |= _timing(*steps)
+    return profile
+
+
+def _facts(sharded: ShardedDecoder, batch: int, length: int) -> dict[str, Any]:
+    """What is known without timing anything."""
+    decoder, needs = sharded.decoder, sharded.memory(batch, length)
+    cores = "one core" if sharded.tp == 1 else f"{sharded.tp} cores"
+    return {
+        "runs_on": f"{cores}, in {sharded.formats}",
+        "inputs": {"input_ids": [batch, length]},
+        "macs": batch * decoder.prefill_macs(length),
+        "params": decoder.params,
+        "total_params": decoder.total_params,
+        "tp": sharded.tp,
+        "memory_bytes": sum(needs.values()),
+        "memory_limit_bytes": sharded.memory_limit_bytes,
+        "memory_breakdown_bytes": needs,
+        "kv_bytes_per_token": sharded.kv_bytes_per_token,
+        "fits": sharded.fits(batch, length),
+        "smallest_tp": sharded.smallest_tp(batch, length),
+        "ttft_ms": None,
+        "tpot_ms": None,
+        "decode": None,
+        "critical_path_ms": {},
+        "operators": [],
+    }
+
+
+def _warnings(sharded: ShardedDecoder, length: int, facts: Mapping[str, Any]) -> list[str]:
+    decoder = sharded.decoder
+    texts = [f"{decoder.name}: {text}" for text in decoder.warnings]
+    if length > decoder.max_positions:
+        texts.append(f"{decoder.name} was made for {decoder.max_positions} tokens, not {length}.")
+    if not facts["fits"]:
+        mend = "No tp fits this machine. Try a smaller batch, length or weight dtype."
+        if facts["smallest_tp"]:
+            mend = f"The smallest tp that fits is {facts['smallest_tp']}."
+        texts.append(
+            f"{decoder.name} does not fit with tp = {sharded.tp}: each rank needs "
+            f"{format_size(facts['memory_bytes'])} of HBM, and has "
+            f"{format_size(facts['memory_limit_bytes'])}. {mend}"
+        )
+    return texts
+
+
+def _run(step: StepCost, sharded: ShardedDecoder, group: Group, simulation: Simulation) -> None:
+    machine, end_ps = cast(NeuronMachine, group.machines[0]), step.duration_ps
+    log = simulation.recorder.request_log("call", _STAGES)
+    request = log.arrive(0)
+    machine.cpu.cores.reserve(step.host_ps)
+    Ranks(machine, range(sharded.tp), sharded.lnc).record(step, step.host_ps, end_ps)
+    simulation.scheduler.run(end_ps)
+    marks_ps: list[float] = [step.host_ps, step.host_ps, end_ps, end_ps]
+    log.finish([request], machine.name, Status.COMPLETED, marks_ps)
+
+
+def _timing(prefill: StepCost, decode: StepCost) -> dict[str, Any]:
+    findings = [
+        _finding("The first token (TTFT)", prefill),
+        _finding("Each later token (TPOT)", decode),
+    ]
+    return {
+        "ttft_ms": prefill.duration_ps / MS,
+        "tpot_ms": decode.duration_ps / MS,
+        "bottleneck": findings[0]["subject"],
+        "findings": findings,
+        "critical_path_ms": prefill.critical_path_ms(),
+        "operators": prefill.operators(),
+        "decode": {
+            "bottleneck": findings[1]["subject"],
+            "critical_path_ms": decode.critical_path_ms(),
+            "operators": decode.operators(),
+        },
+    }
+
+
+def _finding(what: str, step: StepCost) -> dict[str, str]:
+    waits_ms = step.critical_path_ms() | {"launch": step.host_ps / MS}
+    kind = max(waits_ms, key=waits_ms.__getitem__)
+    share = waits_ms[kind] * MS / step.duration_ps
+    text = (
+        f"{what} takes {format_time(step.duration_ps)}, and waits longest on the "
+        f"{_SUBJECTS[kind]}: {share:.0%} of it."
+    )
+    return {"kind": "bottleneck", "subject": kind, "text": text}
