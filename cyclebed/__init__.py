@@ -1,9 +1,10 @@
 """cyclebed: a simulated accelerator testbed.
 
 `run` simulates a scenario, and `profile` one call of a model. In a `Testbed`, host code calls the
-vendors' APIs in `cyclebed.runtimes`, on models from `compile`.
+vendors' APIs in `cyclebed.runtimes`, on models from `compile`. `tile` is for writing kernels.
 """
 
+from cyclebed import tile
 from cyclebed.compiler import compile
 from cyclebed.reports.profile import Profile
 from cyclebed.reports.result import Result
@@ -23,4 +24,5 @@ __all__ = [
     "compile",
     "profile",
     "run",
+    "tile",
 ]

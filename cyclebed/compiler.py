@@ -1,12 +1,16 @@
 """`cyclebed.compile`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
+from numpy.typing import ArrayLike
+
+from cyclebed import kernels
 from cyclebed.devices import artifact, catalog, networks
 from cyclebed.devices.edge import network
 from cyclebed.devices.neuron import artifact as neff
 from cyclebed.devices.neuron import compiler
+from cyclebed.devices.neuron.kernel.source import is_kernel
 from cyclebed.devices.neuron.options import dtype_name
 from cyclebed.models.shapes import Sizes
 from cyclebed.sim.errors import InputError
@@ -14,7 +18,7 @@ from cyclebed.sim.recorder import logger
 
 
 def compile(
-    model: str | Path,
+    model: str | Path | Callable[..., object],
     *,
     on: str | Path,
     batch: int = 1,
@@ -24,6 +28,8 @@ def compile(
     tp: int = 1,
     lnc: int | None = None,
     op_costs: Mapping[str, str | float] | None = None,
+    check: Callable[..., object] | str | None = None,
+    inputs: Mapping[str, ArrayLike] | None = None,
 ) -> bytes:
     """The bytes that `nrt_load` takes, or for a camera those of a file for `larodLoadModel`.
 
@@ -32,10 +38,25 @@ def compile(
     `dtype` is bf16 on Neuron and int8 on a camera, unless given. `op_costs` gives times to
     operators that cannot be costed, by type or name.
 
-    The bytes hold the graph and these options, and can be stored. Tiling happens at load, for the
-    machine as it then is, so what-ifs need no new artifact.
+    `model` may also be a kernel: a function that uses `cyclebed.tile`, or "lab.py:fn". `shapes`
+    then gives its parameters. Its outputs must equal those of `check`, a NumPy function of its
+    inputs, on `inputs` or else on random ones.
+
+    The bytes hold the graph or the kernel's instructions, and these options, and can be stored.
+    Tiling happens at load, for the machine as it then is, so what-ifs need no new artifact.
     """
     spec, sizes = catalog.load(on), Sizes(batch, seq_len, shapes or {})
+    if callable(model) or is_kernel(model):
+        unused = {
+            "batch": batch,
+            "seq_len": seq_len,
+            "dtype": dtype,
+            "tp": tp,
+            "op_costs": op_costs,
+        }
+        built = kernels.build(model, spec, shapes, lnc, check, inputs, network_options=unused)
+        return neff.encode(built.graph, built.options)
+    kernels.refuse_check(check, inputs)
     costs_ps: Mapping[str, int]
     if spec.family == "edge":
         if tp != 1 or lnc:

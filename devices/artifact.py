@@ -1,4 +1,4 @@
-"""What `cyclebed.compile` returns: a graph and its options, not yet mapped onto hardware.
+"""What `cyclebed.compile` returns: a graph or a kernel, and options, not yet mapped onto hardware.
 
 Layout: 8 bytes of magic, the format version and the payload's CRC-32 as little-endian 32-bit
 numbers, then the payload, which is JSON compressed with zlib.
@@ -21,7 +21,9 @@ T = TypeVar("T")
 _MAGIC = b"CYCLEBED"
 _HEADER = struct.Struct("<8sII")
 _MAX_JSON_BYTES = 256 << 20
-_DAMAGE = (ValueError, LookupError, TypeError, AttributeError, RecursionError, zlib.error)
+_DAMAGE = (
+    ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError, zlib.error,
+)  # fmt: skip
 
 
 class UnknownFormat(InputError):
@@ -29,7 +31,10 @@ class UnknownFormat(InputError):
 
 
 def encode(graph: Graph, family: str, options: Mapping[str, object]) -> bytes:
-    document = {"family": family, "options": options, "graph": serial.to_data(graph)}
+    return pack({"family": family, "options": options, "graph": serial.to_data(graph)})
+
+
+def pack(document: Mapping[str, object]) -> bytes:
     payload = zlib.compress(json.dumps(document, separators=(",", ":")).encode())
     return _HEADER.pack(_MAGIC, FORMAT, zlib.crc32(payload)) + payload
 
@@ -42,6 +47,15 @@ def decode(
     data: bytes, family: str, read_options: Callable[[dict[str, Any]], T]
 ) -> tuple[Graph, T]:
     """The graph and options in bytes that `is_artifact`, for a machine of that family."""
+    return unpack(
+        data,
+        family,
+        lambda found: (serial.from_data(found["graph"]), read_options(found["options"])),
+    )
+
+
+def unpack(data: bytes, family: str, read: Callable[[dict[str, Any]], T]) -> T:
+    """What `read` makes of the document. Whatever it cannot read is reported as damage."""
     _, version, checksum = _HEADER.unpack_from(data)
     if version != FORMAT:
         raise UnknownFormat(
@@ -54,7 +68,7 @@ def decode(
             raise ValueError("its checksum is wrong")
         document = json.loads(zlib.decompressobj().decompress(payload, _MAX_JSON_BYTES))
         if (found := document.get("family", "neuron")) == family:
-            return serial.from_data(document["graph"]), read_options(document["options"])
+            return read(document)
     except _DAMAGE as error:
         raise InputError(
             f"The compiled model is damaged or cut short ({error}). Check the size that was "

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from cyclebed.reports import tables
+from cyclebed.reports import stalls, tables
 from cyclebed.reports.resources import LABELS, by_kind, hbm_holds_up_dma, in_use
 from cyclebed.reports.result import Result
 from cyclebed.sim.recorder import Recorder
@@ -22,8 +22,14 @@ _OUTSIDE_THE_CORE = {
 class Profile(Result):
     """Its `summary` also has `latency_ms`, `macs`, `params`, `fits`, `bottleneck` and more."""
 
-    def __init__(self, recorder: Recorder, about: Mapping[str, Any]) -> None:
+    def __init__(
+        self,
+        recorder: Recorder,
+        about: Mapping[str, Any],
+        instructions: Callable[[], tables.Columns] | None = None,
+    ) -> None:
         super().__init__(recorder, about)
+        self._instructions = instructions
         summary = self.summary
         summary["resources"] = {
             name: summary["resources"][name] for name in in_use(summary["resources"])
@@ -38,13 +44,25 @@ class Profile(Result):
             text = f"The bottleneck is {subject}: {share:.0%} of the call's critical path."
             summary["bottleneck"] = kind
             summary["findings"] = [{"kind": "bottleneck", "subject": kind, "text": text}]
+        if "kernel" in summary:
+            summary["findings"][:0] = [
+                {"kind": kind, "subject": subject, "text": text}
+                for kind, subject, text in stalls.findings(summary["kernel"])
+            ]
 
     @cached_property
     def operators(self) -> "pd.DataFrame":
         """A row for each operator, with those fused into it, as in operators.csv."""
         return tables.frame(tables.operators(self.summary["operators"]))
 
+    @cached_property
+    def instructions(self) -> "pd.DataFrame":
+        """For a kernel, a row for each instruction with its stall, as in instructions.csv."""
+        return tables.frame(self._instructions() if self._instructions else {})
+
     def _files(self) -> dict[str, Callable[[], str]]:
+        if columns := self._instructions:
+            return super()._files() | {"instructions.csv": lambda: tables.to_csv(columns())}
         operators = tables.operators(self.summary["operators"])
         return super()._files() | {"operators.csv": lambda: tables.to_csv(operators)}
 

@@ -53,8 +53,9 @@ def findings(kernel: Mapping[str, Any]) -> Iterator[tuple[str, str, str]]:
     whole_ms, lines = kernel["time_ms"], kernel["lines"]
     engines = [stream for stream in kernel["streams"] if stream["unit"] != "dma"]
     engine = max(engines or kernel["streams"], key=lambda stream: stream["busy_ms"])
+    noun = "queue" if engine["unit"] == "dma" else "engine"
     text = (
-        f"The kernel takes {time_ms(whole_ms)} on the core, and {engine['name']} is busy for "
+        f"The kernel runs for {time_ms(whole_ms)}, and the {engine['name']} {noun} is busy for "
         f"{percent(engine['busy_ms'] / whole_ms)} of that."
     )
     stalled = [line for line in lines if line["stream"] == engine["name"] and line["waits"]]
@@ -68,7 +69,7 @@ def findings(kernel: Mapping[str, Any]) -> Iterator[tuple[str, str, str]]:
             continue
         if line["efficiency"] < _GOOD_EFFICIENCY:
             text = (
-                f"{line['where']} moves {format_size(line['traffic_bytes'])} in runs of "
+                f"The dma at {line['where']} moves {format_size(line['traffic_bytes'])} in runs of "
                 f"{format_size(line['run_bytes'])}, with which a queue reaches "
                 f"{percent(line['efficiency'])} of DMA's bandwidth. Wider slices are faster."
             )

@@ -16,7 +16,7 @@ def profile(
         str,
         typer.Argument(
             help="A built-in name, an .onnx or .tflite file, a config.json, a Hub name, a "
-            "SCALE-Sim .csv, or macs=N,params=N."
+            "SCALE-Sim .csv, macs=N,params=N, or a tile kernel: lab.py:fn."
         ),
     ],
     on: Annotated[str, typer.Option(metavar="MACHINE", help="A machine's name or file.")],
@@ -25,7 +25,8 @@ def profile(
     shape: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="NAME=SIZES", help="An input's shape (x=1x3x96x96), or a dimension's size."
+            metavar="NAME=SIZES",
+            help="An input's shape (x=1x3x96x96), a dimension's size, or a kernel's parameter.",
         ),
     ] = None,
     dtype: Annotated[
@@ -50,6 +51,10 @@ def profile(
     no_merge: Annotated[
         bool, typer.Option("--no-merge", help="Simulate every tile and layer by itself.")
     ] = False,
+    check: Annotated[
+        str | None,
+        typer.Option(metavar="FN", help="Compare a kernel with this NumPy function in its file."),
+    ] = None,
     out: Out = None,
     trace: Trace = False,
     json: Json = False,
@@ -69,6 +74,7 @@ def profile(
             op_costs=arguments.pairs("--op-cost", op_cost),
             set=arguments.settings(set_),
             merge=not no_merge,
+            check=check,
         )
     if trace and not out:
         out = folder.fresh(RUNS, result.summary["scenario"]["name"])

@@ -1,13 +1,19 @@
 """`cyclebed.profile`: where does one execution spend its time, and does it fit?"""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, cast
 
+from numpy.typing import ArrayLike
+
+from cyclebed import kernels
 from cyclebed import scenario as scenarios
 from cyclebed.devices import catalog, networks
 from cyclebed.devices.edge.network import Network
 from cyclebed.devices.neuron.executable import Executable
+from cyclebed.devices.neuron.kernel.listing import Listing
+from cyclebed.devices.neuron.kernel.source import is_kernel
+from cyclebed.devices.neuron.kernel.steps import Kernel
 from cyclebed.devices.neuron.machine import NeuronMachine
 from cyclebed.devices.neuron.operators import critical_path, operator_table
 from cyclebed.models.graph import Graph
@@ -24,10 +30,11 @@ from cyclebed.workloads.inference import InferenceTable, start_inference
 from cyclebed.workloads.model_tables import TimedModel
 
 _MACHINE, _CALL = "machine", "call"
+_ONLY_FOR_NETWORKS = ("batch", "seq_len", "dtype", "tp", "device", "op_costs")
 
 
 def profile(
-    model: str | Path | Mapping[str, Any],
+    model: str | Path | Mapping[str, Any] | Callable[..., object],
     *,
     on: str | Path,
     batch: int = 1,
@@ -40,16 +47,19 @@ def profile(
     op_costs: Mapping[str, str] | None = None,
     set: Mapping[str, object] | None = None,
     merge: bool = True,
+    check: Callable[..., object] | str | None = None,
+    inputs: Mapping[str, ArrayLike] | None = None,
 ) -> Profile:
-    """Time one call of a model, copies included, on one core of an otherwise idle machine.
+    """Time one call of a model or a kernel, copies included, on one core of an idle machine.
 
     The options are those of `compile`. A model may also be {"macs": ..., "params": ...}. `device`
     picks one of larod's on a camera. `set` overrides the machine's figures, and `merge=False`
     simulates every tile and layer by itself.
     """
+    named = kernels.address(model) if is_kernel(model) else model
     workload = {
         "kind": "inference",
-        "model": dict(model) if isinstance(model, Mapping) else model,
+        "model": dict(named) if isinstance(named, Mapping) else named,
         "batch": batch,
         "seq_len": seq_len,
         "shapes": {k: v if isinstance(v, int) else list(v) for k, v in (shapes or {}).items()},
@@ -77,7 +87,15 @@ def profile(
     table = cast(InferenceTable, settings.workloads[_CALL])
     if isinstance(table.model, TimedModel):
         raise InputError("A model that is only a service_time has nothing to profile.")
-    compiled = table.compile(group, merge=merge)
+    compiled: Executable | Network
+    if is_kernel(model):
+        unused = {key: workload[key] for key in _ONLY_FOR_NETWORKS}
+        compiled = kernels.build(
+            model, group.spec, shapes, lnc, check, inputs, network_options=unused
+        )
+    else:
+        kernels.refuse_check(check, inputs)
+        compiled = table.compile(group, merge=merge)
     graph = compiled.graph
     facts = (
         _on_edge(compiled, group) if isinstance(compiled, Network) else _on_neuron(compiled, group)
@@ -86,11 +104,17 @@ def profile(
         "params": graph.params,
         "inputs": {tensor.name: list(tensor.shape) for tensor in graph.inputs},
     }
+    instructions = None
     if facts["fits"]:
         start_inference(_CALL, table, group, simulation, compiled)
         simulation.scheduler.run()
+        if isinstance(compiled, Executable) and isinstance(graph, Kernel):
+            listing = Listing(compiled)
+            facts["kernel"] = listing.summary() | {"checked": bool(check)}
+            listing.draw_stalls(simulation.recorder)
+            instructions = listing.columns
     scenario = settings.resolved() | {"name": f"{graph.name} on {group.spec.name}"}
-    return Profile(simulation.recorder, about(simulation, [group], scenario) | facts)
+    return Profile(simulation.recorder, about(simulation, [group], scenario) | facts, instructions)
 
 
 def _on_neuron(executable: Executable, group: Group) -> dict[str, Any]:
@@ -104,10 +128,11 @@ def _on_neuron(executable: Executable, group: Group) -> dict[str, Any]:
     mapped = executable.constant_bytes + _tensor_bytes(graph) <= memory.limit_bytes
     needs = memory.needs(executable) if mapped else {"constants": executable.constant_bytes}
     facts = _memory(graph, needs, memory.limit_bytes, "HBM", "a core of ", group, is_whole=mapped)
+    is_network = not isinstance(graph, Kernel)
     return facts | {
-        "runs_on": f"one core, in {options.dtype}",
+        "runs_on": f"one core, in {options.dtype}" if is_network else "one physical core",
         "critical_path_ms": critical_path(executable) if facts["fits"] else {},
-        "operators": operator_table(executable) if facts["fits"] else [],
+        "operators": operator_table(executable) if facts["fits"] and is_network else [],
     }
 
 

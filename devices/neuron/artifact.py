@@ -4,12 +4,19 @@ from dataclasses import asdict
 from typing import Any
 
 from cyclebed.devices import artifact
+from cyclebed.devices.neuron.kernel import serial as kernels
+from cyclebed.devices.neuron.kernel.steps import Kernel
 from cyclebed.devices.neuron.options import Options, dtype_name
+from cyclebed.models import serial as graphs
 from cyclebed.models.graph import Graph
 from cyclebed.sim.errors import InputError
 
 
 def encode(graph: Graph, options: Options) -> bytes:
+    if isinstance(graph, Kernel):
+        return artifact.pack(
+            {"family": "neuron", "options": asdict(options), "kernel": kernels.to_data(graph)}
+        )
     return artifact.encode(graph, "neuron", asdict(options))
 
 
@@ -21,7 +28,14 @@ def decode(data: bytes) -> tuple[Graph, Options]:
             "cyclebed.compile(model, on=machine), from a built-in name, an ONNX file or a "
             "config.json, and load the bytes that it returns."
         )
-    return artifact.decode(data, "neuron", _options)
+    return artifact.unpack(data, "neuron", _contents)
+
+
+def _contents(document: dict[str, Any]) -> tuple[Graph, Options]:
+    options = _options(document["options"])
+    if "kernel" in document:
+        return kernels.from_data(document["kernel"]), options
+    return graphs.from_data(document["graph"]), options
 
 
 def _options(stored: dict[str, Any]) -> Options:

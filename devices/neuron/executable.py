@@ -1,20 +1,23 @@
-"""A compiled network, mapped for one type of machine. All loaded copies share it."""
+"""A compiled network or kernel, mapped for one type of machine. All loaded copies share it."""
 
 from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from cyclebed.devices.figures import Spec
+from cyclebed.devices.neuron.kernel.lowering import Lowered, lower
+from cyclebed.devices.neuron.kernel.steps import Kernel, as_tensor
+from cyclebed.devices.neuron.kernel.tiles import array_of
 from cyclebed.devices.neuron.mapper import Mapped, map_stages
 from cyclebed.devices.neuron.mapper.repeats import shorten
 from cyclebed.devices.neuron.mapper.stages import Stage, fuse
 from cyclebed.devices.neuron.options import Options
 from cyclebed.devices.neuron.program import Program
 from cyclebed.devices.neuron.solo import UNITS, Solo, run_alone
-from cyclebed.models.graph import Graph
+from cyclebed.models.graph import Graph, Kind, Operator
 
 _PHASES = 16
 
@@ -50,11 +53,25 @@ class Executable:
 
     @cached_property
     def stages(self) -> list[Stage]:
-        return fuse(self.graph)
+        """Those of a kernel are the lines that issue its instructions."""
+        if not isinstance(self.graph, Kernel):
+            return fuse(self.graph)
+        results = {site: as_tensor(array_of(step.out)) for site, step in self.lowered.sites.items()}
+        return [
+            Stage((Operator(f"{site.line} {site.name}", Kind.OPAQUE, (), result),))
+            for site, result in results.items()
+        ]
+
+    @cached_property
+    def lowered(self) -> Lowered:
+        """Only a kernel has this."""
+        return lower(cast(Kernel, self.graph), self.spec)
 
     @cached_property
     def program(self) -> Program:
         """With every layer. Its labels index `stages`."""
+        if isinstance(self.graph, Kernel):
+            return self.lowered.program
         return self._map(dict(enumerate(self.stages)), self._timed.division).program
 
     @property
@@ -96,6 +113,9 @@ class Executable:
     @cached_property
     def _timed(self) -> _Timed:
         """Paired cores divide the columns. Where loading weights matters, other ways are tried."""
+        if isinstance(self.graph, Kernel):  # which is written for one physical core
+            solo = run_alone(self.program, self.spec, 1)
+            return _Timed(solo, self.graph.scratch_bytes, _Division(1, split_weights=False))
         lnc = self.options.lnc
         tried = [self._time(_Division(lnc, split_weights=False))]
         solo = tried[0].solo

@@ -90,6 +90,18 @@ class Program:
     def gpsimd(self, work: GpSimd, reads: Sequence[Buffer], writes: Buffer) -> None:
         self._emit(GPSIMD, work, reads, writes)
 
+    def overwrite(
+        self, stream: int, work: Work, reads: Sequence[Buffer], writes: Sequence[Buffer]
+    ) -> None:
+        """An instruction that replaces all of `writes`, and so waits for earlier writes too."""
+        room = Buffer(writes[0].space)
+        for buffer in writes:
+            merge_marks(room.read, buffer.read)
+            merge_marks(room.read, buffer.written)
+        self._emit(stream, work, reads, room)
+        for buffer in writes:
+            buffer.written, buffer.read = dict(room.written), {}
+
     def _emit(self, stream: int, work: Work, reads: Sequence[Buffer], writes: Buffer) -> None:
         instructions, awaited = self.streams[stream], self._awaited[stream]
         number = len(instructions) + 1

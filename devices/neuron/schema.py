@@ -41,6 +41,7 @@ FIGURES: dict[str, Reader] = host.FIGURES | {
     "hbm.bandwidth": bandwidth,
     "sbuf.capacity": size,
     "sbuf.shared_port": flag,
+    "sbuf.widest_tile": count,
     "psum.capacity": size,
     "psum.banks": count,
     "psum.shared_port": flag,
