@@ -47,14 +47,11 @@ def compile(
     """
     spec, sizes = catalog.load(on), Sizes(batch, seq_len, shapes or {})
     if callable(model) or is_kernel(model):
-        unused = {
-            "batch": batch,
-            "seq_len": seq_len,
-            "dtype": dtype,
-            "tp": tp,
-            "op_costs": op_costs,
-        }
-        built = kernels.build(model, spec, shapes, lnc, check, inputs, network_options=unused)
+        given = {
+            "batch": batch, "seq_len": seq_len, "shapes": shapes, "dtype": dtype, "tp": tp,
+            "lnc": lnc, "op_costs": op_costs,
+        }  # fmt: skip
+        built = kernels.build(model, spec, given, check, inputs)
         return neff.encode(built.graph, built.options)
     kernels.refuse_check(check, inputs)
     costs_ps: Mapping[str, int]

@@ -2,19 +2,17 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import cast
 
 from numpy.typing import ArrayLike
 
 from cyclebed import examples
 from cyclebed.devices.figures import Spec
-from cyclebed.devices.neuron.compiler import logical_size
 from cyclebed.devices.neuron.executable import Executable
-from cyclebed.devices.neuron.kernel import rules, source, values
+from cyclebed.devices.neuron.kernel import building, source, values
 from cyclebed.devices.neuron.kernel.source import Function
-from cyclebed.devices.neuron.options import Options
+from cyclebed.devices.neuron.kernel.steps import Kernel
 from cyclebed.sim.errors import InputError
-
-_NETWORK_DEFAULTS = {"batch": 1, "tp": 1}
 
 
 def find(kernel: object) -> Function:
@@ -36,32 +34,20 @@ def address(kernel: object) -> Path:
 def build(
     kernel: object,
     spec: Spec,
-    shapes: Mapping[str, object] | None = None,
-    lnc: int | None = None,
+    options: Mapping[str, object],
     check: Function | str | None = None,
     inputs: Mapping[str, ArrayLike] | None = None,
-    *,
-    network_options: Mapping[str, object] | None = None,
 ) -> Executable:
-    """`network_options` are those that only a network takes. Any that is set is refused."""
-    if spec.family != "neuron":
-        raise InputError(f"{spec.name} has no NeuronCores, so it cannot run a tile kernel.")
-    for name, value in (network_options or {}).items():
-        if value and value != _NETWORK_DEFAULTS.get(name):
-            raise InputError(
-                f"{name} does not apply to a kernel, which declares its own shapes and dtypes. "
-                "Its parameters are set with --shape NAME=SIZE, or shapes={...}."
-            )
+    """`options` are those of `compile`. A bare name in `check` is one in the kernel's own file."""
     if inputs and not check:
         raise InputError("inputs are used only to check a kernel. Give a reference with check=.")
-    options, function = Options(lnc=logical_size(spec, lnc)), find(kernel)
-    traced = source.trace(function, shapes or {})
-    rules.check(traced, spec)
+    function = find(kernel)
+    executable = building.build(function, spec, options)
     if isinstance(check, str) and check.isidentifier():
         check = f"{source.address_of(function).rpartition(':')[0]}:{check}"
     if check:
-        values.verify(traced, find(check), inputs or {})
-    return Executable(traced, options, spec)
+        values.verify(cast(Kernel, executable.graph), find(check), inputs or {})
+    return executable
 
 
 def refuse_check(check: object, inputs: object) -> None:
@@ -71,4 +57,4 @@ def refuse_check(check: object, inputs: object) -> None:
 
 def device_time_ps(kernel: Function | str, spec: Spec, **sizes: int) -> int:
     """How long a kernel holds an otherwise idle core: without the launch, and without copies."""
-    return spec.whole("runtime.core_setup") + build(kernel, spec, sizes).duration_ps
+    return spec.whole("runtime.core_setup") + build(kernel, spec, {"shapes": sizes}).duration_ps

@@ -30,7 +30,6 @@ from cyclebed.workloads.inference import InferenceTable, start_inference
 from cyclebed.workloads.model_tables import TimedModel
 
 _MACHINE, _CALL = "machine", "call"
-_ONLY_FOR_NETWORKS = ("batch", "seq_len", "dtype", "tp", "device", "op_costs")
 
 
 def profile(
@@ -89,10 +88,7 @@ def profile(
         raise InputError("A model that is only a service_time has nothing to profile.")
     compiled: Executable | Network
     if is_kernel(model):
-        unused = {key: workload[key] for key in _ONLY_FOR_NETWORKS}
-        compiled = kernels.build(
-            model, group.spec, shapes, lnc, check, inputs, network_options=unused
-        )
+        compiled = kernels.build(model, group.spec, workload, check, inputs)
     else:
         kernels.refuse_check(check, inputs)
         compiled = table.compile(group, merge=merge)
