@@ -11,7 +11,10 @@ from cyclebed.devices.edge import network
 from cyclebed.devices.neuron import artifact as neff
 from cyclebed.devices.neuron import compiler
 from cyclebed.devices.neuron.kernel.source import is_kernel
+from cyclebed.devices.neuron.multicore import rank_executable
+from cyclebed.devices.neuron.multicore.sharded_decoder import ShardedDecoder
 from cyclebed.devices.neuron.options import dtype_name
+from cyclebed.models import decoders
 from cyclebed.models.shapes import Sizes
 from cyclebed.sim.errors import InputError
 from cyclebed.sim.recorder import logger
@@ -36,7 +39,8 @@ def compile(
     `model` is a built-in name, an ONNX or .tflite file, a config.json, a Hugging Face Hub name or a
     SCALE-Sim topology. `shapes` gives inputs their shapes, or symbolic dimensions their sizes.
     `dtype` is bf16 on Neuron and int8 on a camera, unless given. `op_costs` gives times to
-    operators that cannot be costed, by type or name.
+    operators that cannot be costed, by type or name. A decoder gives the prefill of one of its `tp`
+    ranks, for `nrt_load_collectives`.
 
     `model` may also be a kernel: a function that uses `cyclebed.tile`, or "lab.py:fn". `shapes`
     then gives its parameters. Its outputs must equal those of `check`, a NumPy function of its
@@ -61,6 +65,11 @@ def compile(
         graph = network.prepare(model, sizes, dtype and dtype_name(dtype))
         costs_ps = networks.costs_ps(graph, op_costs or {})
         data = artifact.encode(graph, spec.family, {"op_costs_ps": costs_ps})
+    elif decoders.is_decoder(model, tp):
+        if shapes or op_costs:
+            raise InputError(f"{model} is a decoder, so shapes and op_costs do not apply.")
+        sharded = ShardedDecoder(decoders.load(model), spec, tp, lnc, dtype)
+        return rank_executable.encode(sharded, sizes)
     else:
         graph, options = compiler.prepare(
             model, spec, sizes, dtype=dtype, tp=tp, lnc=lnc, op_costs=op_costs or {}

@@ -15,6 +15,12 @@ from cyclebed.runtimes.nrt.api_async import (
     nrta_tensor_read,
     nrta_tensor_write,
 )
+from cyclebed.runtimes.nrt.api_collectives import (
+    nrt_build_global_comm,
+    nrt_cc_global_comm_init,
+    nrta_cc_prepare,
+    nrta_cc_schedule,
+)
 from cyclebed.runtimes.nrt.api_copies import (
     nrt_tensor_copy,
     nrt_tensor_memset,
@@ -31,6 +37,7 @@ from cyclebed.runtimes.nrt.api_models import (
     nrt_get_model_tensor_info,
     nrt_get_model_vnc_count,
     nrt_load,
+    nrt_load_collectives,
     nrt_unload,
 )
 from cyclebed.runtimes.nrt.api_process import (
@@ -63,6 +70,7 @@ from cyclebed.runtimes.nrt.api_tensors import (
     nrt_tensor_get_va,
     nrt_tensor_reset_output_completion,
 )
+from cyclebed.runtimes.nrt.collectives import Context as nrt_cc_context_t
 from cyclebed.runtimes.nrt.constants import *  # noqa: F403
 from cyclebed.runtimes.nrt.handles import Model as nrt_model_t
 from cyclebed.runtimes.nrt.handles import Tensor as nrt_tensor_t
@@ -83,7 +91,10 @@ from cyclebed.runtimes.nrt.structs import (
 __all__ = [
     "nrt_add_tensor_to_tensor_set",
     "nrt_allocate_tensor_set",
+    "nrt_build_global_comm",
     "nrt_cc_comm_t",
+    "nrt_cc_context_t",
+    "nrt_cc_global_comm_init",
     "nrt_close",
     "nrt_destroy_tensor_set",
     "nrt_execute",
@@ -106,6 +117,7 @@ __all__ = [
     "nrt_init",
     "nrt_instance_info_t",
     "nrt_load",
+    "nrt_load_collectives",
     "nrt_model_t",
     "nrt_tensor_allocate",
     "nrt_tensor_allocate_empty",
@@ -134,6 +146,8 @@ __all__ = [
     "nrt_unload",
     "nrt_version_t",
     "nrt_vnc_memory_stats_t",
+    "nrta_cc_prepare",
+    "nrta_cc_schedule",
     "nrta_event_register_seq_id_completion",
     "nrta_event_register_xu_completion",
     "nrta_execute_schedule",

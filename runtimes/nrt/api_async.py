@@ -5,13 +5,13 @@ from functools import partial
 
 from cyclebed.runtimes.api import Buffer, Refusal
 from cyclebed.runtimes.nrt import copies
+from cyclebed.runtimes.nrt.collectives import execution
 from cyclebed.runtimes.nrt.constants import (
     NRT_STATUS,
     NRTA_SEQ_GET_SEQ_NUM,
     NRTA_SEQ_GET_XU_ID,
     nrta_xu_t,
 )
-from cyclebed.runtimes.nrt.executions import Execute
 from cyclebed.runtimes.nrt.handles import Model, Tensor, TensorSet
 from cyclebed.runtimes.nrt.queues import ExecutionUnit, Request
 from cyclebed.runtimes.nrt.runtime import API, Runtime, running, started
@@ -35,7 +35,7 @@ def nrta_execute_schedule(
     """Queue an execution. `req_sequence` is filled now, and `ret` when the execution ends."""
     model = runtime.live(model, "model")
     unit = model.vnc.unit(nrta_xu_t.NRTA_XU_COMPUTE, queue)
-    return _schedule(runtime, unit, Execute(runtime, model, input, output), ret, req_sequence)
+    return schedule(runtime, unit, execution(runtime, model, input, output), ret, req_sequence)
 
 
 @API.function(running)
@@ -51,7 +51,7 @@ def nrta_tensor_write(
 ) -> NRT_STATUS:
     """Queue a write. Leave `buf` as it is until the write has ended."""
     copy = copies.write(runtime, [(runtime.region(tensor, "tensor", offset, size), buf)])
-    return _schedule(runtime, _tensor_unit(runtime, copy, queue), copy, ret, req_sequence, tensor)
+    return schedule(runtime, _tensor_unit(runtime, copy, queue), copy, ret, req_sequence, tensor)
 
 
 @API.function(running)
@@ -67,7 +67,7 @@ def nrta_tensor_read(
 ) -> NRT_STATUS:
     """Queue a read. The buffer comes first here, unlike in nrt_tensor_read."""
     copy = copies.read(runtime, [(runtime.region(tensor, "tensor", offset, size), buf)])
-    return _schedule(runtime, _tensor_unit(runtime, copy, queue), copy, ret, req_sequence)
+    return schedule(runtime, _tensor_unit(runtime, copy, queue), copy, ret, req_sequence)
 
 
 @API.function(running)
@@ -85,7 +85,7 @@ def nrta_tensor_copy(
     """Queue a copy between tensors of one core."""
     source = runtime.region(src, "src", src_offset, size)
     copy = copies.between(runtime, source, runtime.region(dst, "dst", dst_offset, size))
-    return _schedule(runtime, _tensor_unit(runtime, copy, queue), copy, ret, req_sequence, dst)
+    return schedule(runtime, _tensor_unit(runtime, copy, queue), copy, ret, req_sequence, dst)
 
 
 @API.function(started)
@@ -126,7 +126,7 @@ def nrta_event_register_xu_completion(
     return SUCCESS
 
 
-def _schedule(
+def schedule(
     runtime: Runtime,
     unit: ExecutionUnit,
     request: Request,

@@ -2,10 +2,12 @@
 
 from cyclebed.devices.artifact import UnknownFormat
 from cyclebed.devices.capacity import OutOfMemory
-from cyclebed.devices.neuron import artifact
 from cyclebed.devices.neuron.executable import Executable
+from cyclebed.devices.neuron.multicore import rank_executable
+from cyclebed.devices.neuron.multicore.rank_executable import RankExecutable
 from cyclebed.models import graph
 from cyclebed.runtimes.api import Buffer, Refusal
+from cyclebed.runtimes.nrt.collectives import execution
 from cyclebed.runtimes.nrt.constants import NRT_STATUS, nrt_dtype_t, nrt_tensor_usage_t
 from cyclebed.runtimes.nrt.copies import host_bytes
 from cyclebed.runtimes.nrt.executions import Execute
@@ -34,6 +36,30 @@ def nrt_load(
 ) -> NRT_STATUS:
     """Load what `cyclebed.compile` gave. A `vnc` of -1 takes the core with the fewest models."""
     model, data = given(model, "model"), bytes(host_bytes(neff_bytes, size))
+    model.value = _load(runtime, data, vnc, vnc_count, None)
+    return SUCCESS
+
+
+@API.function(running)
+def nrt_load_collectives(
+    runtime: Runtime,
+    neff_bytes: Buffer,
+    size: int,
+    vnc: int,
+    vnc_count: int,
+    ctx_device_id: int,
+    ctx_device_count: int,
+    model: Ref[Model] | None,
+) -> NRT_STATUS:
+    """Load one rank of a model, and join the communicator. Each run of `tp` ids is one copy."""
+    model, data = given(model, "model"), bytes(host_bytes(neff_bytes, size))
+    model.value = _load(runtime, data, vnc, vnc_count, (ctx_device_id, ctx_device_count))
+    return SUCCESS
+
+
+def _load(
+    runtime: Runtime, data: bytes, vnc: int, vnc_count: int, place: tuple[int, int] | None
+) -> Model:
     if vnc_count > len(runtime.vncs):
         reason = f"vnc_count is {vnc_count}, but this process has {len(runtime.vncs)} cores."
         raise Refusal(NRT_STATUS.NRT_LOAD_NOT_ENOUGH_NC, reason)
@@ -45,7 +71,10 @@ def nrt_load(
     validates_hash, machine = runtime.env.validates_hash, runtime.machine
     try:
         if data not in machine.executables:
-            machine.executables[data] = Executable(*artifact.decode(data), machine.spec)
+            machine.executables[data] = rank_executable.load(data, machine.spec)
+        _check_ranks(machine.executables[data], place[1] if place else 1)
+        if place:
+            runtime.join(target, *place)
         loaded = runtime.load(machine.executables[data], target)
     except OutOfMemory as error:
         raise Refusal(NRT_STATUS.NRT_RESOURCE, str(error)) from None
@@ -59,8 +88,15 @@ def nrt_load(
     if validates_hash:
         elapsed_ps = machine.clock.now - start_ps
         machine.cpu.work(thread, round(elapsed_ps * machine.spec["runtime.hash_overhead"]))
-    model.value = loaded
-    return SUCCESS
+    return loaded
+
+
+def _check_ranks(executable: Executable, count: int) -> None:
+    if isinstance(executable, RankExecutable) and count % (tp := executable.sharded.tp):
+        raise invalid(
+            f"{executable.graph.name} was compiled with tp={tp}. Load each rank with "
+            f"nrt_load_collectives, and a ctx_device_count that is a multiple of {tp}."
+        )
 
 
 @API.function(running)
@@ -81,7 +117,7 @@ def nrt_execute(
 ) -> NRT_STATUS:
     """Run a model, and block until it ends. Calls from several threads queue on its core."""
     model = runtime.live(model, "model")
-    return model.vnc.compute.run(Execute(runtime, model, input_set, output_set))
+    return model.vnc.compute.run(execution(runtime, model, input_set, output_set))
 
 
 @API.function(running)
@@ -94,6 +130,8 @@ def nrt_execute_repeat(
 ) -> NRT_STATUS:
     """Run a model that many times with one launch, each run on the outputs of the last."""
     model = runtime.live(model, "model")
+    if isinstance(model.executable, RankExecutable):
+        raise invalid(f"{model.what} is a decoder, whose outputs cannot be fed back as they are.")
     if repeat_count < 1:
         raise invalid(f"repeat_count is {repeat_count}, but must be at least 1.")
     return model.vnc.compute.run(Execute(runtime, model, input_set, output_set, repeat_count))

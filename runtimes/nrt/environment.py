@@ -18,9 +18,10 @@ VALIDATE_HASH = "NEURON_RT_VALIDATE_HASH"
 SHARED_WEIGHTS = "NEURON_RT_MULTI_INSTANCE_SHARED_WEIGHTS"
 CONTIGUOUS_SCRATCHPAD = "NEURON_RT_CONTIGUOUS_SCRATCHPAD"
 PAGE_SIZE = "NEURON_SCRATCHPAD_PAGE_SIZE"
+ROOT_COMM_ID = "NEURON_RT_ROOT_COMM_ID"
 _READ = (
     VISIBLE_CORES, NUM_CORES, LOGICAL_NC_CONFIG, EXEC_TIMEOUT, QUEUE_DEPTH, VALIDATE_HASH,
-    SHARED_WEIGHTS, CONTIGUOUS_SCRATCHPAD, PAGE_SIZE,
+    SHARED_WEIGHTS, CONTIGUOUS_SCRATCHPAD, PAGE_SIZE, ROOT_COMM_ID,
 )  # fmt: skip
 _REMOVED = "NEURON_RT_ASYNC_EXEC_MAX_INFLIGHT_REQUESTS"
 
@@ -59,6 +60,10 @@ class Environment:
     def wanted_cores(self) -> int:
         named = self.named_cores
         return len(named) if named else self._whole(NUM_CORES) or self.total_cores
+
+    @property
+    def root_comm_id(self) -> str:
+        return self._variables.get(ROOT_COMM_ID, "")
 
     @property
     def queue_depth(self) -> int:

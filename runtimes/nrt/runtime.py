@@ -10,6 +10,7 @@ from cyclebed.devices.neuron.logical_core import LogicalCore
 from cyclebed.devices.neuron.machine import NeuronMachine
 from cyclebed.runtimes.api import Api, Refusal
 from cyclebed.runtimes.nrt import environment
+from cyclebed.runtimes.nrt.communicator import Communicator, Communicators, Rank
 from cyclebed.runtimes.nrt.constants import NRT_STATUS
 from cyclebed.runtimes.nrt.environment import Environment
 from cyclebed.runtimes.nrt.handles import Allocation, Handle, Model, Region, Tensor
@@ -35,6 +36,8 @@ class Runtime:
         self.lnc, self.total_cores = env.lnc, env.total_cores
         self.units: list[ExecutionUnit] = []
         """A unit's id is its index plus 1, so that no sequence id is 0."""
+        self.ranks: dict[Vnc, Rank] = {}
+        """The cores that have joined a communicator."""
         self._handles: dict[Handle, None] = {}
         self._blocked: list[list[Waiter]] = []
         """For each call in `wait_for`, the threads that wait for it in turn."""
@@ -65,6 +68,11 @@ class Runtime:
         for warning in networks.warnings(executable.graph, executable.options.op_costs_ps):
             self.machine.recorder.warn(warning)
         return model
+
+    def join(self, vnc: Vnc, device_id: int, count: int) -> None:
+        communicators = self.machine.state(Communicators)
+        communicator = communicators.setdefault(self.env.root_comm_id, Communicator())
+        self.ranks[vnc] = communicator.join(vnc, device_id, count)
 
     def allocate(self, size_bytes: int, name: str | None, vnc: Vnc | None) -> Tensor:
         """A tensor on a core, or else on the host. Raises OutOfMemory if it does not fit."""
@@ -128,6 +136,8 @@ class Runtime:
             unit.abandon()
         for handle in list(self._handles):
             self.free(handle)
+        while self.ranks:
+            self.ranks.popitem()[1].leave()
         self._set_owner(None)
 
     def _new_unit(self, name: str, depth: int) -> ExecutionUnit:

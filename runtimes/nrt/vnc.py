@@ -32,7 +32,11 @@ class Vnc:
                 for n in range(spec.whole("runtime.tensor_queues"))
             ],
             nrta_xu_t.NRTA_XU_COMPUTE: [self.compute],
-            nrta_xu_t.NRTA_XU_COLLECTIVES: [new_unit(f"the collectives queue of core {index}", 0)],
+            nrta_xu_t.NRTA_XU_COLLECTIVES: [
+                new_unit(
+                    f"the collectives queue of core {index}", spec.whole("collectives.queue_depth")
+                )
+            ],
         }
 
     def unit(self, xu: int, queue: int) -> ExecutionUnit:

@@ -1,0 +1,135 @@
+"""Requests that ranks make together: a collective on tensors, and the execution of a decoder."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, cast
+
+from cyclebed.devices.neuron.machine import NeuronMachine
+from cyclebed.devices.neuron.multicore.algorithms import Collective
+from cyclebed.devices.neuron.multicore.fabric import Fabric
+from cyclebed.devices.neuron.multicore.rank_executable import RankExecutable
+from cyclebed.devices.neuron.multicore.ranks import Ranks
+from cyclebed.runtimes.api import Refusal
+from cyclebed.runtimes.nrt import reduction
+from cyclebed.runtimes.nrt.communicator import Communicator, Meeting, Rank, cores_of, end_all
+from cyclebed.runtimes.nrt.constants import nrt_dtype_t, nrt_op_type_t
+from cyclebed.runtimes.nrt.executions import Execute
+from cyclebed.runtimes.nrt.handles import Handle, Model, Region, TensorSet
+from cyclebed.runtimes.nrt.queues import Finish, Request
+from cyclebed.runtimes.nrt.runtime import Runtime
+
+
+class Buffers(NamedTuple):
+    """One rank's input and output, each of which may be several tensors end to end."""
+
+    inputs: list[Region]
+    outputs: list[Region]
+
+    @property
+    def sizes(self) -> tuple[int, int]:
+        return sum(each.size for each in self.inputs), sum(each.size for each in self.outputs)
+
+
+class Operation(NamedTuple):
+    collective: Collective
+    dtype: nrt_dtype_t
+    op: nrt_op_type_t | None
+    buffers: list[Buffers]
+
+    def __str__(self) -> str:
+        sizes = " + ".join(str(each.sizes[0]) for each in self.buffers)
+        how = f" with {self.op.name}" if self.op is not None else ""
+        return f"the {self.collective} of {sizes} bytes of {self.dtype.name}{how}"
+
+
+class Context(Handle):
+    """A collective that has been prepared, and can be scheduled once."""
+
+    def __init__(self, request: "OnTensors") -> None:
+        super().__init__(f"the context of {request.what}")
+        self.request = request
+
+
+class OnTensors(Meeting):
+    """Inputs are read when all ranks have come, and outputs written when the transfers end."""
+
+    def __init__(self, runtime: Runtime, rank: Rank, group: Sequence[int], operation: Operation):
+        patience_ps = runtime.machine.spec.whole("collectives.patience")
+        super().__init__(rank, group, str(operation), patience_ps)
+        self._runtime, self.operation = runtime, operation
+
+    def start(self, finish: Finish) -> None:
+        for inputs, outputs in self.operation.buffers:
+            for region in (*inputs, *outputs):
+                self._runtime.live(region.tensor, "By the time it ran, a tensor of the collective")
+            if racing := [region.tensor.what for region in inputs if region.tensor.pending_writes]:
+                self.machine.recorder.warn(
+                    f"A collective began while a write to its input, {racing[0]}, was still under "
+                    "way. Nothing orders work across queues: wait for the write first."
+                )
+        super().start(finish)
+
+    def begin(self, party: Sequence[Meeting]) -> None:
+        collective, dtype, op, own = self.operation
+        deliveries = []
+        for alike in zip(*(cast(OnTensors, each).operation.buffers for each in party), strict=True):
+            if op is None:
+                whole = reduction.joined([region for each in alike for region in each.inputs])
+            else:
+                whole = reduction.reduced([reduction.joined(b.inputs) for b in alike], dtype, op)
+            stride = alike[0].sizes[1] * (collective is Collective.REDUCE_SCATTER)
+            deliveries += [(whole, i * stride, each.outputs) for i, each in enumerate(alike)]
+
+        def deliver() -> None:
+            for delivery in deliveries:
+                reduction.spread(*delivery)
+            end_all(party, None)
+
+        size_bytes = sum(max(each.sizes) for each in own)
+        Fabric.of(self.machine).run(collective, size_bytes, *cores_of(party), deliver)
+
+
+class RankExecution(Meeting):
+    """The ranks of a decoder meet, take its step together, and then each writes its outputs."""
+
+    def __init__(self, rank: Rank, model: Model, executable: RankExecutable, last: Execute) -> None:
+        tp, shape = executable.sharded.tp, list(executable.graph.inputs[0].shape)
+        first = rank.device_id // tp * tp
+        what = f"the execution of {model.what} on {shape} tokens in {executable.sharded.formats}"
+        super().__init__(rank, range(first, first + tp), what, model.timeout_ps)
+        self._step, self._last = executable.step, last
+        self._ready_ps = self.machine.clock.now + model.launch_ps
+
+    def begin(self, party: Sequence[Meeting]) -> None:
+        clock, peers = self.machine.clock, cast(Sequence[RankExecution], party)
+        start_ps = max(clock.now, *(each._ready_ps for each in peers))
+        end_ps = start_ps + self._step.device_ps
+        ranks = Ranks(cast(NeuronMachine, self.machine), *cores_of(party))
+        ranks.record(self._step, start_ps, end_ps)
+        for each in peers:
+            clock.at(end_ps, each._write_outputs)
+
+    def abort(self) -> None:
+        super().abort()
+        self._last.abort()
+
+    def _write_outputs(self) -> None:
+        if not self.aborted:
+            try:
+                self._last.start(self.finish)
+            except Refusal as refusal:
+                self.finish(refusal)
+
+
+def execution(
+    runtime: Runtime,
+    model: Model,
+    inputs: TensorSet | None,
+    outputs: TensorSet | None,
+) -> Request:
+    """The request that runs a model, with its peers if it has any."""
+    request = Execute(runtime, model, inputs, outputs)
+    if not isinstance(model.executable, RankExecutable):
+        return request
+    alone = model.executable.sharded.tp == 1
+    rank = Communicator().join(model.vnc, 0, 1) if alone else runtime.ranks[model.vnc]
+    return RankExecution(rank, model, model.executable, request)
