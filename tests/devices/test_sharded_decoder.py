@@ -1,3 +1,4 @@
+import csv
 from dataclasses import replace
 
 import pytest
@@ -103,3 +104,17 @@ def test_bad_sizes_and_types_are_refused():
         sharded().decode(0, 128)
     with pytest.raises(InputError, match="weight dtype 'int3'"):
         sharded(weight_dtype="int3")
+
+
+@pytest.mark.parametrize("name", ["m083", "m101", "m108"])
+def test_steps_are_near_those_that_aws_measured(name, shared_data):
+    with (shared_data / "neuron_measurements.csv").open(encoding="utf-8") as file:
+        row = next(row for row in csv.DictReader(file) if row["id"] == name)
+    decoder = decoders.load(shared_data / "configs" / row["config"])
+    model = sharded(
+        decoder, row["instance"], int(row["tp_degree"]), weight_dtype=row["weight_dtype"]
+    )
+    prefill = model.prefill(int(row["batch"]), int(row["input_tokens"]))
+    decode = model.decode(int(row["batch"]), int(row["seq_len"]))
+    assert prefill.duration_ps / MS == pytest.approx(float(row["ttft_ms"]), rel=0.2)
+    assert decode.duration_ps / MS == pytest.approx(float(row["tpot_ms"]), rel=0.15)

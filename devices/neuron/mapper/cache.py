@@ -2,7 +2,8 @@
 
 One head's queries would fill a few partitions, and a softmax takes as long for those as for all.
 So the keys stream past as weights do, the rows of many heads share one softmax, and then the values
-stream past.
+stream past. The cache is loaded when its product can start, and not ahead of time as weights are:
+measured steps grow with the context by the time of the loads plus that of the softmax.
 """
 
 from math import prod
@@ -10,6 +11,7 @@ from math import prod
 from cyclebed.devices.neuron.instructions import Form, Matmul, Vector
 from cyclebed.devices.neuron.mapper import rows
 from cyclebed.devices.neuron.mapper.layout import Block, cut_evenly, spans
+from cyclebed.devices.neuron.mapper.residency import WEIGHT_QUEUE
 from cyclebed.devices.neuron.mapper.stages import Stage
 from cyclebed.devices.neuron.mapper.step import Step
 from cyclebed.devices.neuron.mapper.tiler import Tiler
@@ -85,7 +87,8 @@ class _CacheMapper:
         """Load one head's keys or values, which are stationary, and copy out `n` results a lane."""
         tiler = self._tiler
         work = tiler.transfer(Block(depth, keys), tiler.item_bytes)
-        cached = tiler.load_weights(work, work.partition_bytes)
+        cached = tiler.weights.take(work.partition_bytes)
+        tiler.program.dma(work, moving, cached, WEIGHT_QUEUE)
         passes = tiler.slabs(keys) * tiler.slabs(depth)
         parts = cut_evenly(n, tiler.tile_columns)
         for part in parts:
