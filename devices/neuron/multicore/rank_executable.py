@@ -56,13 +56,14 @@ def encode(sharded: ShardedDecoder, sizes: Sizes) -> bytes:
 def load(data: bytes, spec: Spec) -> Executable:
     """Whatever `cyclebed.compile` gave, be it a rank of a decoder or a whole network."""
     graph, options = neff.decode(data)
-    if stored := artifact.decode(data, "neuron", _sharding)[1]:
+    if stored := artifact.unpack(data, "neuron", _sharding):
         decoder, tp = stored
         return RankExecutable(graph, ShardedDecoder(decoder, spec, tp, options.lnc, options.dtype))
     return Executable(graph, options, spec)
 
 
-def _sharding(options: dict[str, Any]) -> tuple[Decoder, int] | None:
+def _sharding(document: dict[str, Any]) -> tuple[Decoder, int] | None:
+    options = document["options"]
     if not (fields := options.get("decoder")):
         return None
     fields |= {
