@@ -1,7 +1,9 @@
 """cyclebed: a simulated accelerator testbed.
 
-`run` simulates a scenario, and `profile` one call of a model. In a `Testbed`, host code calls the
-vendors' APIs in `cyclebed.runtimes`, on models from `compile`. `tile` is for writing kernels.
+`run` simulates a scenario, and `profile` one call of a model. `plan`, `sweep` and `compare` study
+many runs, and `validate` and `calibrate` set the model beside measurements. In a `Testbed`, host
+code calls the vendors' APIs in `cyclebed.runtimes`, on models from `compile`. `tile` is for
+writing kernels.
 """
 
 from cyclebed import tile
@@ -10,6 +12,12 @@ from cyclebed.reports.profile import Profile
 from cyclebed.reports.result import Result
 from cyclebed.sim.errors import Deadlock, InputError
 from cyclebed.sim.ref import Ref
+from cyclebed.reports.study import Study
+from cyclebed.studies.plan import plan
+from cyclebed.studies.sweep import sweep
+from cyclebed.studies.compare import compare
+from cyclebed.studies.validate import validate
+from cyclebed.studies.calibrate import calibrate
 from cyclebed.studies.profile import profile
 from cyclebed.studies.run import run
 from cyclebed.testbed import Testbed
@@ -23,6 +31,6 @@ __all__ = [
     "Testbed",
     "compile",
     "profile",
-    "run",
+    "run", "Study", "plan", "sweep", "compare", "validate", "calibrate",
     "tile",
 ]

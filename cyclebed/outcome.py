@@ -29,7 +29,7 @@ def about(
     for warning in unused:  # not kept by the recorder: a run that goes on may yet use the figure
         logger.warning(warning)
     prices = [
-        None if group.price_per_hour is None else group.price_per_hour * len(group.machines)
+        None if group.price_per_hour is None else group.price_per_hour * group.mean_count
         for group in groups
     ]
     return {

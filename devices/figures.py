@@ -114,6 +114,10 @@ class Spec:
         self.sources = sources
         self.used: set[str] = set()
 
+    def copy(self) -> "Spec":
+        """With no figure used yet."""
+        return Spec(self.name, self.family, self.description, self.figures, self.sources)
+
     def __getitem__(self, key: str) -> float:
         value: float = self.value(key)
         return value

@@ -5,6 +5,7 @@ from typing import Any, Literal, Self, TypeVar
 
 from cyclebed.devices.cpu.host import HostCpu
 from cyclebed.devices.figures import Spec
+from cyclebed.devices.health import Health
 from cyclebed.sim.recorder import Recorder
 
 T = TypeVar("T")
@@ -19,7 +20,13 @@ class Machine:
         self.clock = recorder.clock
         self.detail = detail
         self.cpu = HostCpu(name, spec, recorder)
+        self.health = Health()
+        """Of the machine as a whole."""
         self._states: dict[object, Any] = {}
+
+    def parts(self) -> dict[str, Health]:
+        """Those that can fail by themselves, by their names within the machine."""
+        return {}
 
     def state(self, create: Callable[[Self], T]) -> T:
         """This machine's one `create(machine)`: a daemon, or whatever else its processes share."""

@@ -4,11 +4,10 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from cyclebed.reports import parallel, words
+from cyclebed.reports.confidence import ENOUGH_IN_A_TAIL
 from cyclebed.reports.resources import busiest, by_kind
 from cyclebed.sim.units import significant
 
-_ENOUGH_IN_A_TAIL = 10
-_ENOUGH_FOR_P99 = 100 * _ENOUGH_IN_A_TAIL
 _WORTH_SAYING = 0.1
 
 
@@ -61,18 +60,41 @@ def _of_workloads(document: Mapping[str, Any]) -> Iterator[tuple[str, str, str]]
                     f"{words.time_ms(stage_ms[longest])} is {words.stage(longest)}."
                 )
             yield "dropped_frames", name, text
-        bound = workload["slo"].get("rejected", {}).get("bound_share")
-        if bound and workload["offered"] * bound < _ENOUGH_IN_A_TAIL:
+        yield from (("few_samples", name, text) for text in _doubts(name, workload))
+        if workload["rows_one_in"] > 1:
             text = (
-                f"{name} had only {workload['offered']:,} streams, too few to tell whether "
-                f"{words.percent(bound)} are rejected in the long run."
+                f"requests.csv and the plots have a sample of {name}: one request in "
+                f"{workload['rows_one_in']:,}. Counts and percentiles cover all."
             )
-            yield "few_samples", name, text
-        percentiles = [bound for bound in workload["slo"] if bound.startswith("p")]
-        if percentiles and 0 < workload["completed"] < _ENOUGH_FOR_P99:
-            count = workload["completed"]
-            text = f"{name} completed only {count:,} requests, so its {percentiles[-1]} is rough."
-            yield "few_samples", name, text
+            yield "sampled", name, text
+
+
+def _doubts(name: str, workload: Mapping[str, Any]) -> Iterator[str]:
+    """What the run was too short to settle."""
+    judged, bounds = workload.get("end_to_end", workload), workload["slo"]
+    share = bounds.get("rejected", bounds.get("lost", {})).get("bound_share")
+    if "ladders" in workload:
+        if share and workload["offered"] * share < ENOUGH_IN_A_TAIL:
+            yield (
+                f"{name} had only {workload['offered']:,} streams, too few to tell whether "
+                f"{words.percent(share)} are rejected in the long run."
+            )
+        return
+    asked = [bound.rpartition("_")[2] for bound in bounds]
+    if rough := [each for each in judged["few_samples"] if each in asked and judged["completed"]]:
+        yield (
+            f"{name} completed only {judged['completed']:,} requests, too few for a {rough[-1]}: "
+            f"fewer than {ENOUGH_IN_A_TAIL} lie beyond it. Run for longer."
+        )
+        return
+    for bound, verdict in bounds.items():
+        low_ms, high_ms = verdict.get("ci_ms") or (None, None)
+        if high_ms and low_ms < verdict["bound_ms"] < high_ms and not workload["overloaded"]:
+            yield (
+                f"For {name}, the {words.stage(bound)} is too close to call: its bound of "
+                f"{words.time_ms(verdict['bound_ms'])} lies within its 95% interval, "
+                f"{words.interval(verdict['ci_ms'])}. Run for longer, or with replications."
+            )
 
 
 def _share_off_core(stage_ms: Mapping[str, float]) -> float:

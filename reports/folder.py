@@ -20,6 +20,7 @@ _OURS = {
     "requests.csv": "workload,id,machine,arrival_s,",
     "utilization.csv": "resource,kind,utilization",
     "operators.csv": "name,kind,bound,time_ms,",
+    "table.csv": "row",
     "instructions.csv": "id,stream,instruction,",
 }
 

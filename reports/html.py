@@ -15,31 +15,35 @@ from cyclebed.sim import units
 from cyclebed.sim.requests import Status
 
 
-def render(summary: Mapping[str, Any], recording: Recording) -> str:
-    environment = Environment(
+def environment() -> Environment:
+    made = Environment(
         loader=PackageLoader("cyclebed.reports"),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {
+    made.globals["words"] = words
+    made.filters |= {
         "time_ms": words.time_ms,
         "percent": words.percent,
         "significant": units.significant,
         "size": units.format_size,
         "amount": units.format_count,
     }
+    return made
+
+
+def render(summary: Mapping[str, Any], recording: Recording) -> str:
     is_profile = "operators" in summary
     resources = summary["resources"]
     used = in_use(resources)
     with plots.style():
         inside = timelines.Inside(recording) if recording.instructions else None
         has_history = bool(recording.history.by_resource) and not is_profile
-        return environment.get_template("report.html.jinja").render(
+        return environment().get_template("report.html.jinja").render(
             summary=summary,
             is_profile=is_profile,
-            words=words,
             heat_rows=plots.HEAT_ROWS,
             kinds=by_kind(resources),
             resources_used=len(recording.history.by_resource),
@@ -47,14 +51,14 @@ def render(summary: Mapping[str, Any], recording: Recording) -> str:
                 (name, resources[name]) for name in used if resources[name]["kind"] == "cu"
             ],
             workload_plots={
-                each.name: _inline(None if is_profile else _workload_plot(each, recording))
+                each.name: inline(None if is_profile else _workload_plot(each, recording))
                 for each in recording.requests
             },
-            heat_map=_inline(plots.utilization(recording) if has_history else None),
-            calls=_inline(timelines.calls(recording)),
+            heat_map=inline(plots.utilization(recording) if has_history else None),
+            calls=inline(timelines.calls(recording)),
             inside=inside,
-            whole=_inline(inside.whole() if inside else None),
-            close_up=_inline(inside.close_up() if inside else None),
+            whole=inline(inside.whole() if inside else None),
+            close_up=inline(inside.close_up() if inside else None),
         )
 
 
@@ -65,5 +69,5 @@ def _workload_plot(requests: Requests, recording: Recording) -> Figure | None:
     return plots.latency(requests) if requests.having(Status.COMPLETED).any() else None
 
 
-def _inline(figure: Figure | None) -> Markup:
+def inline(figure: Figure | None) -> Markup:
     return Markup(plots.svg(figure) if figure else "")  # matplotlib has escaped the text in it

@@ -1,140 +1,213 @@
-"""A workload's requests as columns, and the metrics defined on them. docs/results.md has each."""
+"""The metrics of a workload's requests. docs/results.md defines each."""
 
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from cyclebed.reports import confidence
 from cyclebed.sim.meter import Floats
 from cyclebed.sim.recorder import Recorder
-from cyclebed.sim.requests import RequestLog, Status
+from cyclebed.sim.requests import RequestLog, Slo
+from cyclebed.sim.rows import Measure, Rows, Status, statistic
 from cyclebed.sim.units import MS, SECOND
 
 LATENCY_STATISTICS = ("mean", "p50", "p90", "p99", "max")
+COUNTS = ("completed", "rejected", "failed", "in_flight")
 
 _GROWTH_SIGMAS, _ENOUGH_TO_JUDGE = 2, 30
-
-
-def statistic(name: str, values: Floats) -> float:
-    """`mean`, `max` or a percentile such as `p99.9`, which is always one of the values."""
-    if name == "mean":
-        return float(values.mean())
-    if name == "max":
-        return float(values.max())
-    return float(np.percentile(values, float(name[1:]), method="inverted_cdf"))
+_INTERVALS, _LEAST_IN_AN_INTERVAL = 20, 50
 
 
 @dataclass(frozen=True)
 class Requests:
-    """Every request of one workload, warm-up included. What has not happened yet is NaN."""
+    """One workload's requests, warm-up included, and its `summary`. Rows may be a sample."""
 
     name: str
-    stages: tuple[str, ...]
-    slo_ps: dict[str, int]
+    rows: Rows
+    one_in: int
+    slo: Slo
+    measures: dict[str, Measure]
     warmup_ps: int
     now_ps: int
-    has_duration: bool
-    arrival_ps: Floats
-    marks_ps: Floats
-    """For each request, the end of each stage."""
-    status: NDArray[np.int8]
-    machine: NDArray[np.object_]
-    batch: NDArray[np.int64]
-    labels: dict[str, NDArray[np.object_]]
-    own_metrics: dict[str, Any]
-    """Those that this kind of workload adds, or replaces."""
+    summary: dict[str, Any]
 
     @classmethod
     def of(cls, log: RequestLog, recorder: Recorder) -> "Requests":
-        # A last row stands for "no outcome yet", and the -1 of such requests selects it.
-        rows, width = np.array(log.outcome), len(log.stages)
-        marks_ps = np.append(log.marks_ps, np.full(width, np.nan)).reshape(-1, width)
-        status = np.append(log.status, Status.IN_FLIGHT).astype(np.int8)
-        machine = np.array([*log.machine, ""], dtype=object)
+        reading = _Reading(log, recorder)
+        summary = reading.summary()
+        judged = reading
+        if log.end_to_end:
+            judged = _Reading(log.end_to_end, recorder, log.slo)
+            summary["end_to_end"] = {"since": log.end_to_end.name} | judged.summary()
+        bounds = judged.bounds()
+        for summarise in log.summaries:
+            own = summarise()
+            bounds |= own.pop("slo", {})
+            summary |= own
+        summary |= {"worst_interval": judged.worst_interval(), "slo": bounds | judged.shares()}
         return cls(
-            log.name, log.stages, dict(log.slo_ps),
-            recorder.warmup_ps, recorder.clock.now, recorder.has_duration,
-            np.array(log.arrival_ps), marks_ps[rows], status[rows], machine[rows], rows,
-            {name: np.array(texts, dtype=object) for name, texts in log.labels.items()},
-            log.summarise(),
+            log.name, reading.rows, reading.ledger.one_in, log.slo, dict(log.measures),
+            recorder.warmup_ps, recorder.clock.now, summary | {"slo_met": slo_met(summary)},
         )  # fmt: skip
 
     @property
     def measured(self) -> NDArray[np.bool_]:
-        return self.arrival_ps >= self.warmup_ps
-
-    @property
-    def latency_ps(self) -> Floats:
-        return self.marks_ps[:, -1] - self.arrival_ps
-
-    @property
-    def stage_ps(self) -> Floats:
-        return np.diff(self.marks_ps, axis=1, prepend=self.arrival_ps[:, None])
+        return self.rows.arrival_ps >= self.warmup_ps
 
     def having(self, status: Status) -> NDArray[np.bool_]:
         """Which of the measured requests have it."""
-        chosen: NDArray[np.bool_] = self.measured & (self.status == status)
+        chosen: NDArray[np.bool_] = self.measured & (self.rows.status == status)
         return chosen
 
+
+def slo_met(summary: dict[str, Any]) -> bool | None:
+    if not summary["slo"]:
+        return None
+    overloaded = summary["overloaded"] or summary.get("end_to_end", {}).get("overloaded")
+    return all(bound["met"] for bound in summary["slo"].values()) and not overloaded
+
+
+def split(bound: str) -> tuple[str, str]:
+    """The measure and the statistic in `ttft_p99`, or in `p99`."""
+    measure, _, name = bound.rpartition("_")
+    return measure or "latency", name
+
+
+class _Reading:
+    def __init__(self, log: RequestLog, recorder: Recorder, slo: Slo | None = None) -> None:
+        self._log, self._recorder, self._slo = log, recorder, slo or log.slo
+        self._warmup_ps, self._now_ps = float(recorder.warmup_ps), float(recorder.clock.now)
+        self.ledger, in_flight = log.read()
+        self.rows = self.ledger.rows(in_flight)
+        self._in_flight = in_flight[in_flight.arrival_ps >= self._warmup_ps]
+        self._measured = self.rows[self.rows.arrival_ps >= self._warmup_ps]
+        self._completed = self._measured[self._measured.status == Status.COMPLETED]
+        self._counts = Counter({status.name.lower(): n for status, n in self.ledger.counts.items()})
+        self._counts["in_flight"] = len(self._in_flight)
+
     def summary(self) -> dict[str, Any]:
-        completed = self.having(Status.COMPLETED)
-        latency_ms, count = self.latency_ps[completed] / MS, int(completed.sum())
-        stage_ms = self.stage_ps[completed].mean(axis=0) / MS if count else ()
+        ledger, completed = self.ledger, self._counts["completed"]
         summary: dict[str, Any] = {
-            "offered": int(self.measured.sum()),
-            "completed": count,
-            "rejected": int(self.having(Status.REJECTED).sum()),
-            "failed": int(self.having(Status.FAILED).sum()),
-            "in_flight": int(self.having(Status.IN_FLIGHT).sum()),
+            "offered": self._counts.total(),
+            **{name: self._counts[name] for name in COUNTS},
+            "reasons": dict(sorted((ledger.reasons - Counter({"": ledger.reasons[""]})).items())),
             "throughput_per_s": self._throughput_per_s(),
-            "latency_ms": {
-                name: statistic(name, latency_ms) if count else None for name in LATENCY_STATISTICS
-            },
-            "breakdown_ms": dict(zip(self.stages, map(float, stage_ms), strict=False)),
-            "mean_batch": count / len(np.unique(self.batch[completed])) if count else None,
+        }
+        for measure in self._log.measures:
+            values_ms = {name: self._in_ms(measure, name) for name in LATENCY_STATISTICS}
+            summary[f"{measure}_ms"] = values_ms
+            summary[f"{measure}_ci_ms"] = {
+                name: self._interval_ms(measure, name, values_ms[name])
+                for name in LATENCY_STATISTICS[:-1]
+            }
+        stage_ms = (
+            np.atleast_1d(ledger.stage_sums_ps / completed / MS).tolist() if completed else ()
+        )
+        asked = dict.fromkeys([*LATENCY_STATISTICS, *(split(b)[1] for b in self._slo.bounds_ps)])
+        return summary | {
+            "breakdown_ms": dict(zip(self._log.stages, stage_ms, strict=False)),
+            "mean_batch": round(completed / ledger.batches, 9) if completed else None,
             "overloaded": self._backlog_grows(),
-            "slo": self._slo(),
-        } | self.own_metrics
-        met = all(bound["met"] for bound in summary["slo"].values()) and not summary["overloaded"]
-        return summary | {"slo_met": met if summary["slo"] else None}
+            "few_samples": [
+                name
+                for name in asked
+                if name.startswith("p") and not confidence.is_enough(name, completed)
+            ],
+            "rows_one_in": ledger.one_in,
+        }
+
+    def bounds(self) -> dict[str, dict[str, Any]]:
+        """Each bound on a time, judged also with the requests that are already too late."""
+        verdicts = {}
+        for bound, bound_ps in self._slo.bounds_ps.items():
+            measure, name = split(bound)
+            if measure in self._log.measures:
+                so_far_ps = self._so_far_ps(measure, self._in_flight)
+                value_ms = self._in_ms(measure, name, so_far_ps[so_far_ps > bound_ps])
+                verdicts[bound] = {
+                    "bound_ms": bound_ps / MS,
+                    "value_ms": value_ms,
+                    "ci_ms": self._interval_ms(measure, name, value_ms),
+                    "met": value_ms is not None and value_ms <= bound_ps / MS,
+                }
+        return verdicts
+
+    def shares(self) -> dict[str, dict[str, Any]]:
+        counts = self._counts + Counter(lost=self._counts["rejected"] + self._counts["failed"])
+        offered = max(self._counts.total(), 1)
+        return {
+            name: {
+                "bound_share": most,
+                "value_share": counts[name] / offered,
+                "met": counts[name] / offered <= most,
+            }
+            for name, most in self._slo.shares.items()
+        }
+
+    def worst_interval(self) -> dict[str, Any] | None:
+        """Of equal stretches of arrivals, the one in which the SLO's statistic was highest."""
+        rows, known = self._measured, self._log.measures
+        bound = next((b for b in self._slo.bounds_ps if split(b)[0] in known), "p99")
+        measure, name = split(bound)
+        count = min(_INTERVALS, len(rows) // _LEAST_IN_AN_INTERVAL)
+        if count < 2:
+            return None
+        end_ps = self._now_ps if self._recorder.has_duration else rows.arrival_ps[-1]
+        edges_ps = np.linspace(self._warmup_ps, end_ps, count + 1)
+        cuts = np.searchsorted(rows.arrival_ps, edges_ps[1:-1])
+        lost = np.isin(rows.status, (Status.REJECTED, Status.FAILED))
+        values_ps = np.where(lost, np.nan, self._so_far_ps(measure, rows))
+        parts = [part[~np.isnan(part)] for part in np.split(values_ps, cuts)]
+        values_ms = [statistic(name, part) / MS if len(part) else -1 for part in parts]
+        shares = [float(part.mean()) if len(part) else 0.0 for part in np.split(lost, cuts)]
+        worst = int(np.argmax(values_ms))
+        return {
+            "start_s": float(edges_ps[worst] / SECOND),
+            "end_s": float(edges_ps[worst + 1] / SECOND),
+            "statistic": bound,
+            "value_ms": values_ms[worst] if values_ms[worst] >= 0 else None,
+            "most_lost_share": max(shares),
+        }
+
+    def _so_far_ps(self, measure: str, rows: Rows) -> Floats:
+        """For a request in flight, the least that it can still come to."""
+        marks_ps = np.nan_to_num(rows.marks_ps, nan=self._now_ps)
+        return self._log.measures[measure](rows.with_marks(marks_ps))
+
+    def _in_ms(self, measure: str, name: str, more: Floats | None = None) -> float | None:
+        value_ps = self.ledger.statistic(measure, name, more)
+        return None if value_ps is None else value_ps / MS
+
+    def _interval_ms(
+        self, measure: str, name: str, centre_ms: float | None
+    ) -> confidence.Interval | None:
+        values_ms = self._log.measures[measure](self._completed) / MS
+        values_ms = values_ms[~np.isnan(values_ms)]
+        return None if centre_ms is None else confidence.interval(name, values_ms, centre_ms)
 
     def _throughput_per_s(self) -> float:
         """Counted by when requests end: under overload, many of them arrived in the warm-up."""
-        ends_ps = self.marks_ps[self.status == Status.COMPLETED, -1]
-        ends_ps = ends_ps[ends_ps > self.warmup_ps]
-        if not len(ends_ps):
+        if not self.ledger.completions:
             return 0.0
-        start_ps, end_ps = float(self.warmup_ps), float(self.now_ps)
-        if not self.has_duration:  # loading a model, or waiting for other workloads, is left out
-            start_ps, end_ps = max(start_ps, self.arrival_ps[0]), ends_ps.max()
-        return float(len(ends_ps) * SECOND / max(end_ps - start_ps, 1))
-
-    def _slo(self) -> dict[str, dict[str, Any]]:
-        """Each bound, judged with the requests that were lost or are already too late."""
-        latency_ps = self.latency_ps[self.having(Status.COMPLETED)]
-        age_ps = self.now_ps - self.arrival_ps[self.having(Status.IN_FLIGHT)]
-        lost = np.full((self.having(Status.FAILED) | self.having(Status.REJECTED)).sum(), np.inf)
-        verdicts = {}
-        for name, bound_ps in self.slo_ps.items():
-            judged = np.concatenate([latency_ps, age_ps[age_ps > bound_ps], lost])
-            value_ps = statistic(name, judged) if len(judged) else np.inf
-            verdicts[name] = {
-                "bound_ms": bound_ps / MS,
-                "value_ms": value_ps / MS if np.isfinite(value_ps) else None,
-                "met": bool(value_ps <= bound_ps),
-            }
-        return verdicts
+        start_ps, end_ps = self._warmup_ps, self._now_ps
+        if not self._recorder.has_duration:  # loading a model, or waiting for others, is left out
+            start_ps, end_ps = max(start_ps, self.rows.arrival_ps[0]), self.ledger.last_end_ps
+        return float(self.ledger.completions * SECOND / max(end_ps - start_ps, 1))
 
     def _backlog_grows(self) -> bool:
         """Judged until the last arrival: after it, any backlog drains."""
-        first = int(np.searchsorted(self.arrival_ps, self.warmup_ps))
-        arrival_ps = self.arrival_ps[first:]
+        rows, arrival_ps = self.rows, self._measured.arrival_ps
         if len(arrival_ps) < _ENOUGH_TO_JUDGE:
             return False
-        arrived = np.searchsorted(self.arrival_ps, arrival_ps, side="right")
-        backlog = arrived - np.searchsorted(np.sort(self.marks_ps[:, -1]), arrival_ps, side="right")
+        ends_ps = np.sort(rows.marks_ps[:, -1])
+        arrived = np.searchsorted(rows.arrival_ps, arrival_ps, side="right")
+        backlog = arrived - np.searchsorted(ends_ps, arrival_ps, side="right")
         early, middle, late = np.array_split(backlog, 3)
-        rising = early.mean() < middle.mean() < late.mean()
         beyond_chance = backlog[-1] - backlog[0] > _GROWTH_SIGMAS * np.sqrt(len(backlog))
+        if not self._log.is_steady:  # a load may rise. What matters is if it was left unserved
+            return bool(beyond_chance and len(self._in_flight) and late.mean() > middle.mean())
+        rising = early.mean() < middle.mean() < late.mean()
         return bool(rising and (beyond_chance or late.min() > early.max()))

@@ -10,10 +10,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from cyclebed.reports.metrics import Requests, statistic
+from cyclebed.reports.metrics import Requests
 from cyclebed.reports.recording import Recording
 from cyclebed.reports.resources import History
-from cyclebed.sim.requests import Status
+from cyclebed.sim.rows import Status, statistic
 from cyclebed.sim.units import MS, SECOND, US, format_time
 
 WIDTH_IN = 9.6
@@ -130,8 +130,10 @@ def levels(history: History, warmup_ps: int) -> Figure:
 
 
 def _distribution(axes: Axes, requests: Requests) -> None:
-    latency_ms = requests.latency_ps[requests.having(Status.COMPLETED)] / MS
-    bounds_ms = [bound_ps / MS for bound_ps in requests.slo_ps.values()]
+    latency_ms = requests.rows.latency_ps[requests.having(Status.COMPLETED)] / MS
+    bounds_ms = [
+        bound_ps / MS for name, bound_ps in requests.slo.bounds_ps.items() if "_" not in name
+    ]
     # A bound far beyond the data would squeeze it into one bar.
     bounds_ms = [bound for bound in bounds_ms if bound <= 3 * latency_ms.max()]
     right = 1.05 * max(latency_ms.max(), *bounds_ms, 1e-6)
@@ -160,10 +162,13 @@ def _distribution(axes: Axes, requests: Requests) -> None:
 
 
 def _course(axes: Axes, requests: Requests) -> None:
-    completed = requests.status == Status.COMPLETED
-    arrival_ps, latency_ms = requests.arrival_ps[completed], requests.latency_ps[completed] / MS
+    completed = requests.rows.status == Status.COMPLETED
+    arrival_ps, latency_ms = (
+        requests.rows.arrival_ps[completed],
+        requests.rows.latency_ps[completed] / MS,
+    )
     unit_ps, unit = time_unit(requests.now_ps)
-    edges_ps = np.linspace(0, requests.now_ps, _INTERVALS + 1)
+    edges_ps = np.linspace(0, float(requests.now_ps), _INTERVALS + 1)
     parts = np.split(latency_ms, np.searchsorted(arrival_ps, edges_ps[1:-1]))
     middles = (edges_ps[:-1] + edges_ps[1:]) / 2 / unit_ps
     for name, colour in (("p50", GREY), ("p99", ORANGE)):

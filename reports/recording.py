@@ -17,6 +17,8 @@ class Recording:
     history: History
     series: dict[str, History]
     """For each workload, its quantities over time."""
+    fleet: History
+    """Quantities of the whole run over time."""
     spans: list[Span]
     instructions: list[Span]
 
@@ -30,7 +32,11 @@ class Recording:
             by_machine.setdefault(tuple(name.split("/")[:2]), []).append(name)
         meters = {name: recorder.meters[name] for names in by_machine.values() for name in names}
         resources = {name: describe(meter) for name, meter in meters.items()}
-        timed = [name for name in in_use(resources) if meters[name].kind != "soft_kernel"]
+        timed = [
+            name
+            for name in in_use(resources)
+            if meters[name].kind != "soft_kernel" and meters[name].over_time
+        ]
         return cls(
             warmup_ps,
             now_ps,
@@ -41,6 +47,7 @@ class Recording:
                 name: History.of_levels(log.series, now_ps)
                 for name, log in recorder.requests.items()
             },
+            History.of_levels(recorder.series, now_ps),
             list(recorder.spans),
             list(recorder.details),
         )

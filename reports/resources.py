@@ -29,6 +29,8 @@ LABELS = {
     "hbm": "HBM bandwidth",
     "ddr": "DDR bandwidth",
     "sram": "On-chip RAM bandwidth",
+    "neuronlink": "NeuronLink",
+    "collective": "Collectives",
     "pcie_in": "PCIe to device",
     "pcie_out": "PCIe to host",
     "copy": "Copies in HBM",

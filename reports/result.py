@@ -1,12 +1,13 @@
 """`Result`: what a run gave."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from cyclebed.reports import folder, tables
+from cyclebed.reports import folder, replications, tables
+from cyclebed.reports.cost import cost
 from cyclebed.reports.findings import findings
 from cyclebed.reports.recording import Recording
 from cyclebed.reports.trace import trace_json
@@ -29,7 +30,7 @@ class Result:
             "generator": f"{folder.GENERATOR} {version('cyclebed')}",
             **about,
             "simulated_s": recorder.clock.now / SECOND,
-            "workloads": {each.name: each.summary() for each in recording.requests},
+            "workloads": {each.name: each.summary for each in recording.requests},
             "resources": recording.resources,
             **{key: make() for key, make in recorder.sections.items()},
             "api_calls": {
@@ -48,6 +49,21 @@ class Result:
                 for call in recorder.failures.values()
             ],
         }
+        self._replications = [recording.requests]
+        self._conclude()
+
+    @classmethod
+    def pooled(cls, results: Sequence["Result"]) -> "Result":
+        """Several replications as one. Its plots and timelines are those of the first."""
+        first = results[0]
+        if len(results) > 1:
+            first.summary = replications.pooled([result.summary for result in results])
+            first._replications = [result._recording.requests for result in results]
+            first._conclude()
+        return first
+
+    def _conclude(self) -> None:
+        self.summary["cost"] = cost(self.summary)
         self.summary["findings"] = findings(self.summary)
 
     def __repr__(self) -> str:
@@ -55,8 +71,11 @@ class Result:
 
     @cached_property
     def requests(self) -> "pd.DataFrame":
-        """A row for each request that arrived after the warm-up, as in requests.csv."""
-        return tables.frame(tables.requests(self._recording.requests))
+        """A row for each request that arrived after the warm-up, as in requests.csv.
+
+        Of a workload with over 500,000 it is a sample, and `one_in` says how thin a one.
+        """
+        return tables.frame(tables.requests(self._replications))
 
     @cached_property
     def utilization(self) -> "pd.DataFrame":
@@ -84,7 +103,7 @@ class Result:
 
         return {
             folder.SUMMARY: self.to_json,
-            "requests.csv": lambda: tables.to_csv(tables.requests(self._recording.requests)),
+            "requests.csv": lambda: tables.to_csv(tables.requests(self._replications)),
             "utilization.csv": lambda: tables.to_csv(tables.utilization(self.summary["resources"])),
             "report.html": lambda: render(self.summary, self._recording),
         }

@@ -21,11 +21,17 @@ Columns = dict[str, NDArray[Any]]
 _REQUEST_COLUMNS = (
     "workload", "id", "machine", "arrival_s", "start_s", "end_s", "status", "latency_ms",
 )  # fmt: skip
+_ROWS_AT_A_TIME = 20_000
 _STATUS_NAMES = np.array([status.name.lower() for status in Status], dtype=object)
 
 
-def requests(workloads: Sequence[Requests]) -> Columns:
-    parts = [_requests(each) for each in workloads]
+def requests(replications: Sequence[Sequence[Requests]]) -> Columns:
+    many = len(replications) > 1
+    parts = [
+        _requests(each) | ({"replication": np.full(each.measured.sum(), index)} if many else {})
+        for index, workloads in enumerate(replications)
+        for each in workloads
+    ]
     names = dict.fromkeys([*_REQUEST_COLUMNS, *(name for part in parts for name in part)])
     return {
         name: np.concatenate(
@@ -67,7 +73,9 @@ def to_csv(columns: Columns) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(columns)
-    writer.writerows(zip(*map(_cells, columns.values()), strict=True))
+    for start in range(0, len(next(iter(columns.values()))), _ROWS_AT_A_TIME):
+        parts = (column[start : start + _ROWS_AT_A_TIME] for column in columns.values())
+        writer.writerows(zip(*map(_cells, parts), strict=True))
     return text.getvalue()
 
 
@@ -76,23 +84,25 @@ def to_json(summary: Mapping[str, Any]) -> str:
 
 
 def _requests(each: Requests) -> Columns:
-    rows = each.measured
+    rows = each.rows[each.measured]
     values = (
         np.full(len(rows), each.name, dtype=object),
-        np.arange(len(rows)),
-        each.machine,
-        each.arrival_ps / SECOND,
-        each.marks_ps[:, 0] / SECOND,
-        each.marks_ps[:, -1] / SECOND,
-        _STATUS_NAMES[each.status],
-        each.latency_ps / MS,
+        rows.id,
+        rows.machine,
+        rows.arrival_ps / SECOND,
+        rows.marks_ps[:, 0] / SECOND,
+        rows.marks_ps[:, -1] / SECOND,
+        _STATUS_NAMES[rows.status],
+        rows.latency_ps / MS,
     )
     columns: Columns = dict(zip(_REQUEST_COLUMNS, values, strict=True))
     columns |= {
-        f"{stage}_ms": ps / MS for stage, ps in zip(each.stages, each.stage_ps.T, strict=True)
+        f"{name}_ms": ps / MS for name, ps in zip(rows.stages, rows.stage_ps.T, strict=True)
     }
-    columns |= each.labels
-    return {name: column[rows] for name, column in columns.items()}
+    columns |= {f"{name}_ms": measure(rows) / MS for name, measure in each.measures.items()}
+    return (
+        columns | rows.columns | {"reason": rows.reason, "one_in": np.full(len(rows), each.one_in)}
+    )
 
 
 def _cells(column: NDArray[Any]) -> list[Any]:

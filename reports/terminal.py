@@ -83,7 +83,15 @@ def _print_requests(out: Console, workload: Mapping[str, Any]) -> None:
     rows.add_row("  throughput", words.throughput(workload))
     if workload["completed"]:
         rows.add_row("  latency", words.statistics(workload["latency_ms"]))
+        if intervals := words.intervals(workload["latency_ci_ms"]):
+            rows.add_row("  95% within", intervals)
         rows.add_row("  spent in", _stages(workload["breakdown_ms"]))
+    if whole := workload.get("end_to_end"):
+        rows.add_row(f"  since {whole['since']}", words.statistics(whole["latency_ms"]))
+    if workload["worst_interval"]:
+        rows.add_row("  worst stretch", words.worst(workload))
+    if reasons := words.reasons(workload):
+        rows.add_row("  trouble", reasons)
     out.print(rows)
 
 

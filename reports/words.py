@@ -5,13 +5,20 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from cyclebed.reports.resources import KindUse
-from cyclebed.sim.units import MS, format_time, significant
+from cyclebed.sim.units import MS, SECOND, format_time, significant
 
 _SUMMED = ("time_ms", "macs", "traffic_bytes")
 
 
 def time_ms(value_ms: float | None) -> str:
     return "n/a" if value_ms is None else format_time(value_ms * MS)
+
+
+def interval(ends_ms: Sequence[float | None]) -> str:
+    low_ms, high_ms = ends_ms
+    if high_ms is None:
+        return f"{time_ms(low_ms)} or more"
+    return f"{time_ms(low_ms)} to {time_ms(high_ms)}"
 
 
 def percent(share: float) -> str:
@@ -36,19 +43,43 @@ def setting(summary: Mapping[str, Any]) -> str:
             f"{name} {'x'.join(map(str, shape))}" for name, shape in summary["inputs"].items()
         )
         return f"One call on {summary['runs_on']}: {', '.join(shapes)}"
-    machines = ", ".join(
-        f"{each['count']} x {each['type']}" for each in summary["machines"].values()
-    )
-    return f"{machines} for {significant(summary['simulated_s'])} s, {cost(summary)}"
+    runs = summary["scenario"].get("replications", 1)
+    length = format_time(summary["simulated_s"] * SECOND) + f", {runs} times" * (runs > 1)
+    return f"{fleet(summary['machines'])} for {length}, {cost(summary)}"
+
+
+def fleet(machines: Mapping[str, Mapping[str, Any]]) -> str:
+    def group(each: Mapping[str, Any]) -> str:
+        if each.get("mean_count", each["count"]) == each["count"]:
+            return f"{each['count']:,} x {each['type']}"
+        return f"{significant(each['mean_count'])} x {each['type']} (at most {each['peak_count']})"
+
+    return ", ".join(map(group, machines.values()))
+
+
+def worst(workload: Mapping[str, Any]) -> str:
+    each = workload["worst_interval"]
+    when = (format_time(each[key] * SECOND) for key in ("start_s", "end_s"))
+    return f"{stage(each['statistic'])} {time_ms(each['value_ms'])} from {' to '.join(when)}"
+
+
+def reasons(workload: Mapping[str, Any]) -> str:
+    counts = {**workload["reasons"], "retries": workload.get("retries", 0)}
+    return ", ".join(f"{count:,} {reason}" for reason, count in counts.items() if count)
 
 
 def verdict(workload: Mapping[str, Any]) -> str:
     """Whether the SLO was met, with each bound."""
     if workload["slo_met"] is None:
         return ""
-    bounds = [_bound(stage(name), each) for name, each in workload["slo"].items()]
+    bounds = [
+        _bound(stage(name), each)
+        for name, each in workload["slo"].items()
+        if each.get("value_share") != 0 or len(workload["slo"]) == 1
+    ]
     bounds += ["the queue was still growing"] * workload["overloaded"]
-    return f"SLO {'met' if workload['slo_met'] else 'missed'}: {'; '.join(bounds)}"
+    since = f" since {workload['end_to_end']['since']}" if "end_to_end" in workload else ""
+    return f"SLO{since} {'met' if workload['slo_met'] else 'missed'}: {'; '.join(bounds)}"
 
 
 def _bound(name: str, bound: Mapping[str, Any]) -> str:
@@ -91,6 +122,12 @@ def throughput(workload: Mapping[str, Any]) -> str:
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def intervals(ends_ms: Mapping[str, Sequence[float | None] | None]) -> str:
+    return ", ".join(
+        f"{name} {interval(ends)}" for name in ("mean", "p99") if (ends := ends_ms[name])
+    )
 
 
 def counts(workload: Mapping[str, Any]) -> str:

@@ -25,7 +25,10 @@ class Clock(Environment):
         super().__init__()
         self.horizon: float = math.inf
         """The latest time that the clock may reach."""
-        self._cancelled: set[int] = set()
+        self.runs_dry = True
+        """Whether the run ends when all is done, and not at a set time."""
+        self._idle: dict[int, bool] = {}
+        """The timers that cannot keep a run going. Each is cancelled, or else in the background."""
 
     @property
     def _now(self) -> float:
@@ -46,9 +49,13 @@ class Clock(Environment):
         heappush(self._queue, (self.now + delay, NORMAL, timer, action))
         return timer
 
+    def in_background(self, time: int, action: Action) -> None:
+        """As `at`, but a run that lasts until all is done does not wait for it."""
+        self._idle[self.at(time, action, rank=0)] = False
+
     def cancel(self, timer: int) -> None:
         """Forget a timer that has not fired. It will not move the clock either."""
-        self._cancelled.add(timer)
+        self._idle[timer] = True
 
     def skip_to(self, time: int) -> bool:
         """Move straight to `time` if nothing else happens until then."""
@@ -60,15 +67,22 @@ class Clock(Environment):
 
     def advance(self) -> bool:
         """Do all that is due up to the horizon. Returns whether anything is due after it."""
-        queue, cancelled, horizon = self._queue, self._cancelled, self.horizon
+        queue, idle, horizon = self._queue, self._idle, self.horizon
         while queue:
             time, _, timer, action = entry = heappop(queue)
-            if timer in cancelled:
-                cancelled.remove(timer)
-            elif time > horizon:
+            if timer in idle:
+                if idle.pop(timer):
+                    continue
+                is_dry = self.runs_dry and len(queue) <= len(idle)
+                is_dry = is_dry and all(other[2] in idle for other in queue)
+                if is_dry or time > horizon:
+                    idle[timer] = False
+                    heappush(queue, entry)
+                    return not is_dry
+            if time > horizon:
                 heappush(queue, entry)
                 return True
-            elif isinstance(action, Event):
+            if isinstance(action, Event):
                 heappush(queue, entry)
                 super().step()
             else:

@@ -2,6 +2,9 @@
 
 import math
 
+import numpy as np
+from numpy.typing import NDArray
+
 _BINS_PER_E = 500  # a bin is 0.2% wide
 
 
@@ -18,6 +21,16 @@ class Histogram:
         self._place(value, weight)
         self.count += weight
         self._sum += value * weight
+
+    def add_all(self, values: NDArray[np.float64]) -> None:
+        """Each with a weight of 1. NaN is left out."""
+        values = np.sort(values[~np.isnan(values)])
+        lasts = np.flatnonzero(np.diff(np.floor(np.log1p(values) * _BINS_PER_E), append=-1))
+        weights = np.diff(lasts, prepend=-1)
+        for value, weight in zip(values[lasts].tolist(), weights.tolist(), strict=True):
+            self._place(value, weight)
+        self.count += len(values)
+        self._sum += float(values.sum())
 
     def merge(self, other: "Histogram") -> None:
         for value, weight in other._bins.values():

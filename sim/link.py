@@ -39,7 +39,19 @@ class Link:
         self._transfers: list[Transfer] = []
         self._settled_ps = 0
         self._timer: int | None = None
+        self._alone: tuple[int, float, Action] | None = None
+        """The start, size and end of one that `send` expects to have the link to itself."""
+        self._announced = 0
         recorder.before_reading(self._settle)
+
+    def send(self, start_ps: int, size_bytes: float, done: Action) -> None:
+        """Start a transfer at a time to come. Most meet no other, and then take just one event."""
+        if self._timer is None and not self._announced:
+            self._alone = start_ps, size_bytes, done
+            end_ps = start_ps + round(size_bytes / self._capacity)
+            self._timer = self._clock.at(end_ps, self._finish_alone)
+        else:
+            self._announce(start_ps, size_bytes, done)
 
     def transfer(
         self, size_bytes: float, done: Action, max_bytes_per_s: float = math.inf
@@ -58,8 +70,35 @@ class Link:
             self._transfers.remove(transfer)
             self._share()
 
+    def _finish_alone(self) -> None:
+        assert self._alone
+        start_ps, size_bytes, done = self._alone
+        self._alone = self._timer = None
+        self.meter.add(start_ps, self._clock.now, size_bytes)
+        done()
+
+    def _announce(self, start_ps: int, size_bytes: float, done: Action) -> None:
+        def start() -> None:
+            self._announced -= 1
+            self.transfer(size_bytes, done)
+
+        self._announced += 1
+        self._clock.at(start_ps, start)
+
     def _settle(self) -> None:
         now = self._clock.now
+        if self._alone:  # it has company after all, and becomes an ordinary transfer
+            (start_ps, size_bytes, done), self._alone = self._alone, None
+            assert self._timer is not None
+            self._clock.cancel(self._timer)
+            self._timer = None
+            if start_ps > now:
+                self._announce(start_ps, size_bytes, done)
+            else:
+                self._transfers.append(Transfer(size_bytes, math.inf, done, self._capacity))
+                self._settled_ps = start_ps
+                self._settle()
+                self._share()
         elapsed_ps = now - self._settled_ps
         if elapsed_ps and self._transfers:
             moved_bytes = 0.0

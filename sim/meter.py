@@ -12,6 +12,7 @@ Floats = NDArray[np.float64]
 
 BINS = 256
 _FOLD_EVERY = 3 * 512
+_FOR_EVER_PS = 1 << 100
 _NOTHING = 1e-9  # what rounding leaves of a level that has risen and fallen again
 
 
@@ -25,10 +26,11 @@ class Tally:
 
     Most are past and lie within the current bin, and are only summed. Others go to a log. Now and
     then the part of the log that is past is folded into a total and into bins, whose width doubles
-    as the run grows.
+    as the run grows. One that is not `over_time` has no bins, which is much cheaper.
     """
 
-    def __init__(self, clock: Clock, warmup_ps: int) -> None:
+    def __init__(self, clock: Clock, warmup_ps: int, *, over_time: bool = True) -> None:
+        self.over_time = over_time
         self._clock = clock
         self._warmup_ps = warmup_ps
         self._log = array("d")
@@ -48,12 +50,22 @@ class Tally:
         if len(self._log) >= self._fold_at:
             self._fold()
 
+    def count(self, amount: float) -> None:
+        """Add an amount that takes so little time that it can be put at this instant."""
+        if self._clock.now >= self._sum_until:
+            self._restart_sum()
+            if len(self._log) >= self._fold_at:
+                self._fold()
+        self._sum += amount
+
     def _restart_sum(self) -> None:
         """Log the sum, and begin one for the current bin, on this side of the warm-up's end."""
         now, warmup_ps = self._clock.now, self._warmup_ps
-        if self._sum:
+        if self._sum and self.over_time:
             self._log.fromlist([self._sum_from, min(self._sum_until, now), self._sum])
-        width_ps = bin_width_ps(now)
+        elif self._sum_from >= warmup_ps:
+            self._total += self._sum
+        width_ps = bin_width_ps(now) if self.over_time else _FOR_EVER_PS
         start_ps = now - now % width_ps
         self._sum, self._sum_from, self._sum_until = 0.0, start_ps, start_ps + width_ps
         if now < warmup_ps:
@@ -77,16 +89,16 @@ class Tally:
         return np.zeros(BINS)
 
     def _widen(self) -> None:
-        while self._width_ps < bin_width_ps(self._clock.now):
-            self._bins = np.append(self._bins.reshape(-1, 2).sum(axis=1), np.zeros(BINS // 2))
-            self._width_ps *= 2
+        width_ps = bin_width_ps(self._clock.now)
+        if (joined := min(width_ps // self._width_ps, BINS)) > 1:
+            sums = self._bins.reshape(-1, joined).sum(axis=1)
+            self._bins, self._width_ps = np.append(sums, np.zeros(BINS - len(sums))), width_ps
 
     def _fold(self) -> None:
         if self._sum:
             self._restart_sum()
         if not self._log:
             return
-        self._widen()
         now = float(self._clock.now)
         start, end, amount = np.array(self._log).reshape(-1, 3).T
         length = np.maximum(end - start, 1)
@@ -97,10 +109,12 @@ class Tally:
 
         past = until(now)
         self._total += float(past.sum() - until(float(self._warmup_ps)).sum())
-        first = min(int(start.min() // self._width_ps), BINS)
-        last = min(int(end.max() // self._width_ps) + 1, BINS)
-        edges = np.arange(first, last + 1, dtype=np.float64) * self._width_ps
-        self._bins[first:last] += np.diff(until(edges[:, None]).sum(axis=1))
+        if self.over_time:
+            self._widen()
+            first = min(int(start.min() // self._width_ps), BINS)
+            last = min(int(end.max() // self._width_ps) + 1, BINS)
+            edges = np.arange(first, last + 1, dtype=np.float64) * self._width_ps
+            self._bins[first:last] += np.diff(until(edges[:, None]).sum(axis=1))
 
         future = np.column_stack([np.maximum(start, now), end, amount - past])[end > now]
         self._log = array("d", future.tobytes())
@@ -131,8 +145,10 @@ class Level(Tally):
 class Meter(Tally):
     """The use of one resource: busy picoseconds of a server, or bytes over a link."""
 
-    def __init__(self, clock: Clock, warmup_ps: int, kind: str, capacity: float) -> None:
-        super().__init__(clock, warmup_ps)
+    def __init__(
+        self, clock: Clock, warmup_ps: int, kind: str, capacity: float, *, over_time: bool = True
+    ) -> None:
+        super().__init__(clock, warmup_ps, over_time=over_time)
         self.kind = kind
         """What the resource is, shared by all of its like: `tensor`, `hbm`, `cpu`..."""
         self.capacity = capacity

@@ -8,10 +8,12 @@ from typing import NamedTuple
 
 from cyclebed.sim.clock import Clock
 from cyclebed.sim.meter import Level, Meter, Tally
-from cyclebed.sim.requests import RequestLog
+from cyclebed.sim.requests import RequestLog, Slo
 from cyclebed.sim.units import format_time
 
-MAX_SPANS = 200_000
+MAX_SPANS, MAX_DETAILS = 50_000, 200_000
+MACHINES_OVER_TIME = 16
+"""Of each group. The others have only their mean utilization."""
 MAX_DISTINCT_FAILURES = 1_000
 
 logger = logging.getLogger("cyclebed")
@@ -61,6 +63,10 @@ class Recorder:
         """False once the timeline is full, so that hot paths need not build spans."""
         self.details: list[Span] = []
         """Instructions, kept apart so that their number cannot crowd out the rest."""
+        self.series: dict[str, Level] = {}
+        """Quantities of the whole run to plot over time."""
+        self.slos: dict[str, Slo] = {}
+        """For each of the scenario's workloads."""
         self.sections: dict[str, Callable[[], object]] = {}
         """What a runtime adds to the result, by its key there."""
         self._settlers: list[Callable[[], None]] = []
@@ -76,15 +82,19 @@ class Recorder:
     ) -> Meter:
         """The meter of that name. A resource that is removed and put back keeps its history."""
         if name not in self.meters:
-            meter = self.meters[name] = Meter(self.clock, self.warmup_ps, kind, capacity)
+            number = f"{name}/".split("/")[1]
+            over_time = not number.isdecimal() or int(number) < MACHINES_OVER_TIME
+            meter = Meter(self.clock, self.warmup_ps, kind, capacity, over_time=over_time)
+            self.meters[name] = meter
             meter.label, meter.reserved = label, self.level() if reservable else None
         return self.meters[name]
 
     def level(self) -> Level:
         return Level(self.clock, self.warmup_ps)
 
-    def tally(self) -> Tally:
-        return Tally(self.clock, self.warmup_ps)
+    def tally(self, follower: Meter | None = None) -> Tally:
+        """For that meter to follow, and others of its machine."""
+        return Tally(self.clock, self.warmup_ps, over_time=not follower or follower.over_time)
 
     def request_log(self, name: str, stages: Sequence[str], owner: str = "") -> RequestLog:
         """A workload's log of that name. If another has taken the name, its own goes before it."""
@@ -92,8 +102,9 @@ class Recorder:
         if name in self.requests and self.requests[name].owner != owner:
             name = f"{owner}/{name}"
         if name not in self.requests:
-            self.requests[name] = RequestLog(name, stages)
+            self.requests[name] = RequestLog(name, stages, self.warmup_ps)
             self.requests[name].owner = owner
+            self.requests[name].slo = self.slos.get(owner, Slo())
         return self.requests[name]
 
     def span(self, track: str, name: str, start_ps: int, end_ps: int) -> None:
@@ -104,7 +115,7 @@ class Recorder:
 
     @property
     def detailing(self) -> bool:
-        return len(self.details) < MAX_SPANS
+        return len(self.details) < MAX_DETAILS
 
     def add_details(self, spans: Iterable[tuple[str, str, int, int]]) -> None:
         self.details += map(Span._make, spans)

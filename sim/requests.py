@@ -1,61 +1,154 @@
-"""The life of every request of one workload, kept in columns."""
+"""The life of every request of one workload."""
 
-from array import array
-from collections.abc import Callable, Iterable, Sequence
-from enum import IntEnum
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import chain
+from operator import attrgetter
 from typing import Any
 
+import numpy as np
+
 from cyclebed.sim.meter import Level
+from cyclebed.sim.rows import Ledger, Measure, Rows, Status
+
+__all__ = ["Request", "RequestLog", "Slo", "Status"]
+
+_PARTS = 5  # of an outcome
+_FOLD_EVERY = 4096 * _PARTS  # NumPy is quick only in bulk
 
 
-class Status(IntEnum):
-    IN_FLIGHT = 0
-    COMPLETED = 1
-    REJECTED = 2
-    FAILED = 3
+class Request:
+    """Millions are made, so all but its number and its arrival have their defaults here."""
+
+    sizes: Mapping[str, float] = {}
+    """What a trace says of it."""
+    values: Sequence[Any] = ()
+    """One for each of its log's `columns`."""
+    progress: tuple[str, list[float]] = ("", [])
+    """Its machine and its marks so far, if these are worth showing while it is in flight."""
+    lineage: Any = None
+    """In a pipeline, what it shares with its siblings."""
+    trails: tuple[Any, ...] = ()
+    """In a pipeline, the measurements that begin with it."""
+    station: Any = None
+    """The queue that it was routed to."""
+
+    def __init__(self, id: int, arrival_ps: int) -> None:
+        self.id = id
+        self.arrival_ps = arrival_ps
+
+
+@dataclass(frozen=True)
+class Slo:
+    bounds_ps: Mapping[str, int] = field(default_factory=dict)
+    """By statistic, after its measure unless that is latency: `p99`, `ttft_mean`..."""
+    shares: Mapping[str, float] = field(default_factory=dict)
+    """The most that may be `rejected`, `failed`, or either: `lost`."""
+
+
+Outcome = tuple[Sequence[Request], str, Status, list[float], str]
+"""Requests that ended together: their machine, status, the end of each stage, and any reason."""
 
 
 class RequestLog:
-    """Requests are numbered as they arrive. Those served together share one outcome row.
+    """A request's first stage runs from its arrival to its first mark, and so on mark by mark."""
 
-    A request's time is split into `stages`. The first runs from its arrival to the first mark of
-    its outcome, and each later stage from one mark to the next. Times are floats because sums of
-    picoseconds overflow 64-bit integers; they are exact for the first two and a half hours.
-    """
-
-    def __init__(self, name: str, stages: Sequence[str]) -> None:
+    def __init__(self, name: str, stages: Sequence[str], warmup_ps: int) -> None:
         self.name = name
         self.stages = tuple(stages)
         self.owner = name
         """The scenario's workload that makes these requests."""
-        self.slo_ps: dict[str, int] = {}
-        """Bounds on latency, by statistic: `p99`, `mean`..."""
-        self.labels: dict[str, list[str]] = {}
-        """Further columns, with a text for each request."""
+        self.slo = Slo()
+        self.end_to_end: RequestLog | None = None
+        """If the SLO counts from an earlier stage of a pipeline, the requests from there on."""
+        self.is_steady = True
+        """Whether the load is meant to be the same throughout."""
+        self.columns: tuple[str, ...] = ()
+        self.measures: dict[str, Measure] = {"latency": attrgetter("latency_ps")}
         self.series: dict[str, Level] = {}
         """Quantities to plot over time."""
-        self.summarise: Callable[[], dict[str, Any]] = dict
-        """Gives the metrics that this kind of workload adds to the usual ones, or replaces."""
-        self.arrival_ps = array("d")
-        self.outcome = array("q")
-        """For each request its row in the columns below, or -1 while it is in flight."""
-        self.marks_ps = array("d")
-        self.status = array("b")
-        self.machine: list[str] = []
+        self.summaries: list[Callable[[], dict[str, Any]]] = []
+        """Each gives metrics to add to the usual ones, or to replace them."""
+        self.on_arrival: list[Callable[[Request], object]] = []
+        self.on_end: list[Callable[[Outcome], object]] = []
+        self.in_flight: dict[int, Request] = {}
+        self.arrived = 0
+        self._ledger = Ledger(warmup_ps, self.measures)
+        self._outcomes: list[Any] = []
+        """Their parts, one after another: slices then give columns at no cost."""
 
-    def arrive(self, now: int) -> int:
-        """Note an arrival, and return the request's number."""
-        self.arrival_ps.append(now)
-        self.outcome.append(-1)
-        return len(self.outcome) - 1
+    def arrive(self, now: int) -> Request:
+        number = self.arrived
+        self.arrived = number + 1
+        request = self.in_flight[number] = Request(number, now)
+        if self.on_arrival:
+            for hear in self.on_arrival:
+                hear(request)
+        return request
 
     def finish(
-        self, requests: Iterable[int], machine: str, status: Status, marks_ps: list[float]
+        self,
+        requests: Sequence[Request],
+        machine: str,
+        status: Status,
+        marks_ps: list[float],
+        reason: str = "",
     ) -> None:
-        """Note how requests ended, or how far they are. `marks_ps` has the end of each stage."""
-        row, outcome = len(self.machine), self.outcome
+        """Note how requests ended. The log keeps both lists, so they must not change any more."""
         for request in requests:
-            outcome[request] = row
-        self.marks_ps.fromlist(marks_ps)
-        self.status.append(status)
-        self.machine.append(machine)
+            del self.in_flight[request.id]
+        self._outcomes += (outcome := (requests, machine, status, marks_ps, reason))
+        if self.on_end:
+            for hear in self.on_end:
+                hear(outcome)
+        if len(self._outcomes) >= _FOLD_EVERY:
+            self._fold()
+
+    def ending_now(self, marks_ps: Sequence[float], now: int) -> list[float]:
+        """The marks of a request that is cut short."""
+        passed = [min(mark_ps, now) for mark_ps in marks_ps]
+        return passed + [now] * (len(self.stages) - len(passed))
+
+    def read(self) -> tuple[Ledger, Rows]:
+        """The requests that have ended, and those still in flight."""
+        self._fold()
+        outcomes: list[Any] = []
+        for request in self.in_flight.values():
+            machine, marks_ps = request.progress
+            unknown = [math.nan] * (len(self.stages) - len(marks_ps))
+            outcomes += (request,), machine, Status.IN_FLIGHT, marks_ps + unknown, ""
+        return self._ledger, self._rows(outcomes)[0]
+
+    def _fold(self) -> None:
+        outcomes, self._outcomes = self._outcomes, []
+        if outcomes:
+            self._ledger.add(*self._rows(outcomes))
+
+    def _rows(self, outcomes: list[Any]) -> tuple[Rows, Any]:
+        """With the size of each request's batch."""
+        batches, machines, statuses, marks_ps, reasons = (
+            outcomes[n::_PARTS] for n in range(_PARTS)
+        )
+        requests = list(chain.from_iterable(batches))
+        sizes = np.fromiter(map(len, batches), np.int64, len(batches))
+        columns = (
+            zip(*(request.values for request in requests), strict=True) if self.columns else ()
+        )
+        rows = Rows(
+            self.stages,
+            np.fromiter([request.id for request in requests], np.int64),
+            np.fromiter([request.arrival_ps for request in requests], np.float64),
+            np.fromiter(chain.from_iterable(marks_ps), np.float64)
+            .reshape(len(batches), len(self.stages))
+            .repeat(sizes, axis=0),
+            np.frombuffer(bytes(statuses), np.int8).repeat(sizes),
+            np.fromiter(machines, object, len(batches)).repeat(sizes),
+            np.fromiter(reasons, object, len(batches)).repeat(sizes),
+            dict.fromkeys(self.columns, np.empty(0, np.int64))
+            | {
+                name: np.array(values, object if isinstance(values[0], str) else None)
+                for name, values in zip(self.columns, columns, strict=False)
+            },
+        )
+        return rows, sizes.repeat(sizes)

@@ -8,13 +8,21 @@ from cyclebed.sim.threads import Scheduler
 
 class Simulation:
     def __init__(
-        self, seed: int, warmup_ps: int = 0, end_ps: int | None = None, *, cold_start: bool = False
+        self,
+        seed: int | str,
+        warmup_ps: int = 0,
+        end_ps: int | None = None,
+        *,
+        cold_start: bool = False,
     ) -> None:
         self.end_ps = end_ps
         """None for a run that lasts until all is done."""
         self.cold_start = cold_start
         """Whether workloads load their models and images from time 0 on, and not before."""
+        self.traffic_ps = 0
+        """The length of the longest trace or profile."""
         self.clock = Clock()
+        self.clock.runs_dry = end_ps is None
         self.recorder = Recorder(self.clock, warmup_ps, has_duration=end_ps is not None)
         self.scheduler = Scheduler(self.clock)
         self.streams = Streams(seed)

@@ -2,17 +2,26 @@
 
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 _BLOCK = 1024  # drawing one number at a time from NumPy is many times slower
+
+
+def whole(values: NDArray[Any]) -> list[int]:
+    """Rounded to Python's integers, which do not overflow."""
+    if values.max(initial=0) < 2**62:
+        return np.rint(values).astype(np.int64).tolist()  # type: ignore[no-any-return]
+    return [round(value) for value in values.tolist()]
 
 
 class Streams:
     """A stream depends on the seed and its name alone, so what-if runs see the same draws."""
 
-    def __init__(self, seed: int) -> None:
+    def __init__(self, seed: int | str) -> None:
         self._seed = seed
 
     def generator(self, name: str) -> "np.random.Generator":
@@ -22,8 +31,7 @@ class Streams:
     def times(self, name: str, draw: Callable[["np.random.Generator", int], Any]) -> Iterator[int]:
         """Endless times, from a function that draws that many."""
         generator = self.generator(name)
-        while True:
-            yield from map(round, draw(generator, _BLOCK).tolist())
+        return chain.from_iterable(whole(draw(generator, _BLOCK)) for _ in repeat(None))
 
     def exponential(self, name: str, mean_ps: float) -> Iterator[int]:
         return self.times(

@@ -4,6 +4,7 @@ This is the one place that knows greenlet. Runtimes block only through `HostThre
 and `Waiter`, so that threads of another kind can stand behind the same two calls.
 """
 
+import gc
 import math
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
@@ -13,6 +14,8 @@ from greenlet import GreenletExit, getcurrent, greenlet
 from cyclebed.sim.clock import Action, Clock
 from cyclebed.sim.errors import Deadlock, Interrupted
 from cyclebed.sim.units import format_time
+
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 200_000
 
 T = TypeVar("T")
 Reason = str | Callable[[], str]
@@ -251,17 +254,26 @@ class Scheduler:
         self.clock.after(0, thread._start)
         return thread
 
-    def run(self, until_ps: int | None = None) -> None:
-        """Run until that time, or else until all is done. The caller is not a host thread."""
+    def run(self, until_ps: int | None = None, *, or_sooner: bool = False) -> bool:
+        """Run until that time, or until all is done. Returns whether more is due after it.
+
+        The clock stops `or_sooner` if all is done by then. The caller is not a host thread.
+        """
         self.clock.horizon = math.inf if until_ps is None else until_ps
+        # Requests live just long enough to set off full collections, which took a third of a run.
+        thresholds = gc.get_threshold()
+        gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
         try:
             more = self.clock.advance()
         except KeyboardInterrupt:
             raise self.interrupted() from None
+        finally:
+            gc.set_threshold(*thresholds)
         if self.threads and not more:
             raise self._deadlock()
-        if until_ps is not None:
+        if until_ps is not None and (more or not or_sooner):
             self.clock.now = until_ps
+        return more
 
     def adopt_caller(self, process: HostProcess, time_limit_ps: int | None) -> HostThread:
         """Make the caller the first thread. The clock then runs whenever the caller blocks."""

@@ -138,6 +138,8 @@ def parse_numbers(text: str, total: int, noun: str) -> list[int]:
 
 
 def format_time(time_ps: float) -> str:
+    if time_ps >= _TICKS["h"]:
+        return f"{significant(time_ps / _TICKS['h'])} h"
     for unit in ("s", "ms", "us", "ns"):
         if time_ps >= _TICKS[unit]:
             return f"{significant(time_ps / _TICKS[unit])} {unit}"

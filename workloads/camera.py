@@ -18,20 +18,23 @@ from cyclebed.runtimes.larod.lanes import DEFAULT_PRIORITY, Done
 from cyclebed.runtimes.larod.ports import ports_of
 from cyclebed.runtimes.larod.service import Job, Model, Service, Session
 from cyclebed.sim.errors import InputError
-from cyclebed.sim.requests import RequestLog, Status
+from cyclebed.sim.requests import Request, RequestLog, Status
 from cyclebed.sim.simulation import Simulation
 from cyclebed.sim.units import SECOND, ticks
 from cyclebed.workloads import edge
-from cyclebed.workloads.group import Group
+from cyclebed.workloads.group import Group, as_input_error
 from cyclebed.workloads.model_tables import NetworkModel, sizes, source
 from cyclebed.workloads.settings import Count, Time, WorkloadTable, written_as
 
 STAGES = ("queue", "preprocess_wait", "preprocess", "inference_wait", "inference", "postprocess")
 
 
+_MOST_FPS = 1000
+
+
 class CameraTable(WorkloadTable):
     kind: Literal["camera"]
-    fps: Annotated[float, Field(gt=0, le=1000)]
+    fps: Annotated[float, Field(gt=0, le=_MOST_FPS)]
     resolution: Annotated[str, written_as(lambda text: sizes(text, "1920x1080"))]
     format: Literal["nv12", "rgb-interleaved", "rgb-planar"] = "nv12"
     preprocess: str | None = None
@@ -51,6 +54,9 @@ class CameraTable(WorkloadTable):
     def ends_by_itself(self) -> bool:
         return False
 
+    def scaled(self, factor: float) -> dict[str, Any]:
+        return {"fps": min(self.fps * factor, _MOST_FPS)}
+
 
 class Camera:
     """Each machine of the group runs the application, on `streams` streams of frames."""
@@ -61,7 +67,7 @@ class Camera:
         self._table, self._simulation = table, simulation
         self._clock, self._frames = simulation.clock, 0
         self._log = log = simulation.recorder.request_log(name, STAGES)
-        log.slo_ps, log.summarise = table.slo_ps, self._summary
+        log.summaries.append(self._summary)
         network = edge.map_network(
             source(table.model),
             group.spec,
@@ -81,15 +87,18 @@ class Camera:
             sharers.append(name)
             model = Model(name, network, session, size_bytes=network.weight_bytes, content=name)
             converter = Model(name, conversion, session) if conversion else None
-            if converter:
-                service.keep(converter)
+            with as_input_error():
+                for each in filter(None, (converter, model)):
+                    service.keep(each)
             streams = [
                 _Stream(log, table, service, session, converter, model)
                 for _ in range(table.streams)
             ]
             self._streams += streams
-            ready = partial(_begin, streams)
-            edge.load(service, model, ready, cold_start=simulation.cold_start)
+            if simulation.cold_start:
+                edge.load(service, model, partial(_begin, streams))
+            else:
+                _begin(streams)
         if table.priority != DEFAULT_PRIORITY:
             self._clock.at(0, partial(self._check_priority, sharers))
         self._clock.at(0, self._capture)
@@ -136,12 +145,15 @@ def _conversion(table: CameraTable, network: Network, spec: Spec) -> images.Conv
     if (table.format, frame_width, frame_height) == wanted:
         return None
     backend = choose(spec, table.preprocess, preprocesses=True)
-    conversion = images.Conversion(
-        backend,
-        images.image_for(backend, table.format, frame_width, frame_height),
-        images.image_for(backend, *wanted, port.pitches[-1] if is_planar else None),
-    )
-    conversion.check(conversion.source.whole)
+    try:
+        conversion = images.Conversion(
+            backend,
+            images.image_for(backend, table.format, frame_width, frame_height),
+            images.image_for(backend, *wanted, port.pitches[-1] if is_planar else None),
+        )
+        conversion.check(conversion.source.whole)
+    except InputError as error:
+        raise InputError(f'{error} Name another device as preprocess, or "none".') from None
     return conversion
 
 
@@ -166,7 +178,7 @@ class _Stream:
         self._log, self._machine = log, service.machine
         self._clock, self._warmup_ps = service.machine.clock, service.machine.recorder.warmup_ps
         self._buffers, self._postprocess_ps = table.buffers, ticks(table.postprocess)
-        self._frames: deque[int] = deque()
+        self._frames: deque[Request] = deque()
         self._busy = True  # until its model is loaded
         self._marks_ps: list[float] = []
         spec, first = service.machine.spec, converter or model
@@ -195,7 +207,8 @@ class _Stream:
                 self.take_next()
         else:
             self.dropped += now >= self._warmup_ps
-            self._log.finish((frame,), self._machine.name, Status.REJECTED, [now] * len(STAGES))
+            marks_ps = self._log.ending_now((), now)
+            self._log.finish((frame,), self._machine.name, Status.REJECTED, marks_ps, "dropped")
 
     def take_next(self) -> None:
         self._busy = bool(self._frames)
@@ -219,17 +232,18 @@ class _Stream:
             self._finish()
 
     def _passed(self, job: Job, failure: Refusal | None) -> bool:
-        marks_ps = self._marks_ps
-        marks_ps += (marks_ps[-1] + job.started_ps - job.queued_ps, self._clock.now)
+        marks_ps, now = self._marks_ps, self._clock.now
+        marks_ps += (marks_ps[-1] + job.started_ps - job.queued_ps, now)
         if failure:
             edge.log_failure(self._machine, failure)
-            marks_ps += [self._clock.now] * (len(STAGES) - 1 - len(marks_ps))
-            self._finish(Status.FAILED)
+            self._end(Status.FAILED, self._log.ending_now(marks_ps, now), failure.status.name)
         return not failure
 
-    def _finish(self, status: Status = Status.COMPLETED) -> None:
-        now = self._clock.now
-        self._marks_ps.append(now)
-        self.results += status is Status.COMPLETED and now > self._warmup_ps
-        self._log.finish((self._frames.popleft(),), self._machine.name, status, self._marks_ps)
+    def _finish(self) -> None:
+        self._marks_ps.append(now := self._clock.now)
+        self.results += now > self._warmup_ps
+        self._end(Status.COMPLETED, self._marks_ps, "")
+
+    def _end(self, status: Status, marks_ps: list[float], reason: str) -> None:
+        self._log.finish((self._frames.popleft(),), self._machine.name, status, marks_ps, reason)
         self.take_next()

@@ -1,10 +1,10 @@
-"""Lengths of time that vary: a constant, or a table that describes a distribution."""
+"""Times and sizes that vary: a constant, or a table that describes a distribution."""
 
 import math
 from collections.abc import Iterator
 from itertools import repeat
 from statistics import NormalDist
-from typing import Annotated, Self
+from typing import Annotated, Any, Generic, Self, TypeVar
 
 import numpy as np
 from pydantic import Discriminator, Field, Tag, model_validator
@@ -12,18 +12,25 @@ from pydantic import Discriminator, Field, Tag, model_validator
 from cyclebed.sim.errors import InputError
 from cyclebed.sim.streams import Streams
 from cyclebed.sim.units import ticks
-from cyclebed.workloads.settings import PositiveTime, Table, Time
+from cyclebed.workloads.settings import Count, PositiveTime, Table, Time, Whole
 
 Weight = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
+P = TypeVar("P")
+V = TypeVar("V")
 
-class Spread(Table):
+
+def _number(written: Any) -> float:
+    return ticks(written) if isinstance(written, str) else float(written)
+
+
+class Spread(Table, Generic[P, V]):
     """Exponential by its `mean`, log-normal by `p50` and `p99`, or a choice of `values`."""
 
-    mean: PositiveTime | None = None
-    p50: PositiveTime | None = None
-    p99: PositiveTime | None = None
-    values: list[Time] | None = None
+    mean: P | None = None
+    p50: P | None = None
+    p99: P | None = None
+    values: list[V] | None = None
     weights: list[Weight] | None = None
 
     @model_validator(mode="after")
@@ -31,49 +38,84 @@ class Spread(Table):
         given = {name for name, value in self if value is not None}
         if given not in ({"mean"}, {"p50", "p99"}, {"values"}, {"values", "weights"}):
             raise InputError("give a mean; or p50 and p99; or values, with or without weights.")
-        if self.p50 and self.p99 and ticks(self.p99) < ticks(self.p50):
+        if self.p50 and self.p99 and _number(self.p99) < _number(self.p50):
             raise InputError(f"p99 = {self.p99!r} is less than p50 = {self.p50!r}.")
         if self.values is not None and not 0 < len(self.values) == len(self.weights or self.values):
             raise InputError("give at least one value, and as many weights as values.")
         return self
 
+    def sample(self, generator: "np.random.Generator", size: int) -> Any:
+        if self.mean:
+            return generator.standard_exponential(size) * _number(self.mean)
+        if self.values:
+            chosen = generator.choice(len(self.values), size, p=self._shares)
+            return np.array([float(_number(value)) for value in self.values])[chosen]
+        return _number(self.p50) * generator.lognormal(0, self._sigma, size)
+
+    @property
+    def average(self) -> float:
+        if self.mean:
+            return _number(self.mean)
+        if self.values:
+            return float(self._shares @ [float(_number(value)) for value in self.values])
+        return _number(self.p50) * math.exp(self._sigma**2 / 2)
+
+    def quantile(self, share: float) -> float:
+        """For `values`, the largest."""
+        if self.mean:
+            return -math.log(1 - share) * _number(self.mean)
+        if self.values:
+            return max(map(_number, self.values))
+        return _number(self.p50) * math.exp(self._sigma * NormalDist().inv_cdf(share))
+
+    @property
+    def _shares(self) -> Any:
+        weights = np.array(self.weights or [1.0] * len(self.values or ()))
+        return weights / weights.sum()
+
+    @property
+    def _sigma(self) -> float:
+        return math.log(_number(self.p99) / _number(self.p50)) / NormalDist().inv_cdf(0.99)
+
+
+class TimeSpread(Spread[PositiveTime, Time]):
+    pass
+
+
+class CountSpread(Spread[Weight, Whole]):
+    pass
+
+
+_FORM = Discriminator(lambda value: "<table>" if isinstance(value, dict | Table) else "<constant>")
 
 Duration = Annotated[
-    Annotated[Time, Tag("<constant>")] | Annotated[Spread, Tag("<table>")],
-    Discriminator(lambda value: "<table>" if isinstance(value, dict | Table) else "<constant>"),
+    Annotated[Time, Tag("<constant>")] | Annotated[TimeSpread, Tag("<table>")], _FORM
+]
+Amount = Annotated[
+    Annotated[Count, Tag("<constant>")] | Annotated[CountSpread, Tag("<table>")], _FORM
 ]
 
 
-def draws_ps(duration: str | Spread, streams: Streams, name: str) -> Iterator[int]:
+def draws_ps(duration: str | TimeSpread, streams: Streams, name: str) -> Iterator[int]:
     """Endless draws, from the stream of that name."""
     if isinstance(duration, str):
         return repeat(ticks(duration))
-    if duration.mean:
-        return streams.exponential(name, ticks(duration.mean))
-    if duration.values:
-        values = [ticks(value) for value in duration.values]
-        return (values[index] for index in streams.choices(name, _weights(duration)))
-    median, sigma = _log_normal(duration)
-    return streams.times(name, lambda generator, size: median * generator.lognormal(0, sigma, size))
+    return streams.times(name, duration.sample)
 
 
-def mean_ps(duration: str | Spread) -> float:
-    if isinstance(duration, str):
-        return ticks(duration)
-    if duration.mean:
-        return ticks(duration.mean)
-    if duration.values:
-        return float(
-            np.average([float(ticks(v)) for v in duration.values], weights=_weights(duration))
-        )
-    median, sigma = _log_normal(duration)
-    return median * math.exp(sigma**2 / 2)
+def draws(
+    amount: int | CountSpread, streams: Streams, name: str, *, least: int = 1
+) -> Iterator[int]:
+    """Endless whole numbers. A fraction is rounded up or down by chance, which keeps the mean."""
+    if isinstance(amount, int):
+        return repeat(amount)
+    return streams.times(
+        name,
+        lambda generator, size: np.maximum(
+            np.floor(amount.sample(generator, size) + generator.random(size)), least
+        ),
+    )
 
 
-def _weights(spread: Spread) -> list[float]:
-    return spread.weights or [1.0] * len(spread.values or ())
-
-
-def _log_normal(spread: Spread) -> tuple[float, float]:
-    median, p99 = ticks(spread.p50 or 0), ticks(spread.p99 or 0)
-    return median, math.log(p99 / median) / NormalDist().inv_cdf(0.99)
+def mean_ps(duration: str | TimeSpread) -> float:
+    return ticks(duration) if isinstance(duration, str) else duration.average

@@ -16,10 +16,8 @@ from cyclebed.runtimes.larod import constants as c
 from cyclebed.runtimes.larod import ports
 from cyclebed.runtimes.larod.service import Job, Load, Model, Service, Session
 from cyclebed.sim.clock import Action
-from cyclebed.sim.errors import InputError
-from cyclebed.sim.requests import Status
-from cyclebed.workloads.dispatcher import Report, Worker
-from cyclebed.workloads.group import as_input_error
+from cyclebed.sim.requests import Request, Status
+from cyclebed.workloads.serving.station import Report, Worker
 
 Access = Literal["tracked", "untracked", "readwrite"]
 
@@ -37,23 +35,16 @@ def map_network(
     return network.Network(graph, backend, spec, networks.costs_ps(graph, op_costs))
 
 
-def load(service: Service, model: Model, ready: Action, *, cold_start: bool) -> None:
-    """Call `ready` at once, or in a cold start when the model has been compiled and loaded."""
+def load(service: Service, model: Model, ready: Action) -> None:
+    """Take the time that compiling and loading take, waiting for power if need be."""
 
     def loaded(failure: Refusal | None) -> None:
-        if failure and failure.status == c.LAROD_ERROR_POWER_NOT_AVAILABLE:
+        if failure:
             service.machine.clock.at(service.power_returns_ps, lambda: Load(service, model, loaded))
-        elif failure:
-            raise InputError(failure.reason)
         else:
             ready()
 
-    if cold_start:
-        Load(service, model, loaded)
-    else:
-        with as_input_error():
-            service.keep(model)
-        ready()
+    Load(service, model, loaded)
 
 
 def own_work(
@@ -92,7 +83,7 @@ class LarodWorker(Worker):
         steps = [*before, *model.steps(machine.spec), *after]
         self._job = Job(service, session, model, steps, self._ran)
 
-    def serve(self, batch: list[int]) -> None:
+    def serve(self, batch: list[Request]) -> None:
         self.batch, self.marks_ps = batch, [self._clock.now]
         self._job.submit()
 
@@ -100,8 +91,8 @@ class LarodWorker(Worker):
         now, job = self._clock.now, self._job
         if failure:
             log_failure(self._machine, failure)
-            self.marks_ps += (job.queued_ps, now, now, now, now)
-        else:
-            copied_ps = job.started_ps + self._in_ps
-            self.marks_ps += (job.queued_ps, job.started_ps, copied_ps, now - self._out_ps, now)
-        self._report(self, Status.FAILED if failure else Status.COMPLETED)
+            self._report(self, Status.FAILED, failure.status.name)
+            return
+        copied_ps = job.started_ps + self._in_ps
+        self.marks_ps += (job.queued_ps, job.started_ps, copied_ps, now - self._out_ps, now)
+        self._report(self, Status.COMPLETED, "")

@@ -22,6 +22,8 @@ from cyclebed.sim.requests import RequestLog, Status
 from cyclebed.sim.simulation import Simulation
 from cyclebed.sim.threads import HostProcess, HostThread, Waiter, current_thread
 
+STAGES = ("queue", "service")
+
 
 def check_plain(function: Callable[..., object]) -> None:
     """Refuse a generator or a coroutine, which calling would not run."""
@@ -42,7 +44,7 @@ class Request:
         self._log = log
         self._clock = thread.clock
         self._machine_name: str = thread.process.machine.name
-        self._number = log.arrive(self._clock.now)
+        self._request = log.arrive(self._clock.now)
 
     def done(self) -> None:
         self._end(Status.COMPLETED)
@@ -60,14 +62,15 @@ class Request:
         self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
         # A thread that is stopped from outside leaves its request in flight.
-        if self._log.outcome[self._number] < 0 and (error is None or isinstance(error, Exception)):
+        is_open = self._request.id in self._log.in_flight
+        if is_open and (error is None or isinstance(error, Exception)):
             self._end(Status.FAILED if error else Status.COMPLETED)
 
     def _end(self, status: Status) -> None:
-        if self._log.outcome[self._number] >= 0:
+        if self._request.id not in self._log.in_flight:
             raise RuntimeError(f"This request of {self._log.name!r} has already ended.")
-        marks_ps = [self._log.arrival_ps[self._number], self._clock.now]
-        self._log.finish((self._number,), self._machine_name, status, marks_ps)
+        marks_ps: list[float] = [self._request.arrival_ps, self._clock.now]
+        self._log.finish((self._request,), self._machine_name, status, marks_ps)
 
 
 class Bed:
@@ -76,15 +79,9 @@ class Bed:
     Python's own blocking calls (time.sleep, threading, queue) would stop the whole simulator.
     """
 
-    def __init__(
-        self,
-        simulation: Simulation,
-        name: str = "requests",
-        slo_ps: Mapping[str, int] | None = None,
-    ) -> None:
+    def __init__(self, simulation: Simulation, name: str = "requests") -> None:
         self._simulation = simulation
         self._name = name
-        self._slo_ps = dict(slo_ps or {})
         self._made: dict[str, int] = {}
         self._generators: dict[str, np.random.Generator] = {}
 
@@ -123,8 +120,11 @@ class Bed:
         if min(cycles, flops, bytes) < 0:
             raise InputError("The cycles, flops and bytes of some work cannot be negative.")
         thread = current_thread()
-        cpu = thread.process.machine.cpu
-        cpu.work(thread, units.ticks(duration) + cpu.compute_ps(cycles, flops), bytes)
+        machine = thread.process.machine
+        time_ps = units.ticks(duration) + machine.cpu.compute_ps(cycles, flops)
+        if machine.health.slowdown != 1:
+            time_ps = round(time_ps * machine.health.slowdown)
+        machine.cpu.work(thread, time_ps, bytes)
 
     def spawn(self, function: Callable[..., object], /, *args: Any, **kwargs: Any) -> HostThread:
         """Start a thread in the caller's process. It first runs when the caller next waits."""
@@ -207,9 +207,7 @@ class Bed:
         load_plugin(current_thread().process.machine, name, plugin)
 
     def _log(self, name: str) -> RequestLog:
-        log = self._simulation.recorder.request_log(name, ("queue", "service"), self._name)
-        log.slo_ps = self._slo_ps
-        return log
+        return self._simulation.recorder.request_log(name, STAGES, self._name)
 
     def _start(self, process: HostProcess, body: partial[object]) -> HostThread:
         check_plain(body.func)

@@ -13,14 +13,15 @@ from cyclebed.runtimes.xrm.daemon import Daemon
 from cyclebed.runtimes.xrm.records import Cu
 from cyclebed.runtimes.xrm.wants import FULL_LOAD, Want
 from cyclebed.sim.errors import InputError
-from cyclebed.sim.requests import Status
+from cyclebed.sim.requests import Request, Status
 from cyclebed.sim.simulation import Simulation
 from cyclebed.sim.units import NUMBER, SIZE
-from cyclebed.workloads.arrivals import ArrivalsTable
-from cyclebed.workloads.dispatcher import Dispatcher, Report, Worker
 from cyclebed.workloads.fpga import fpga_machines, load_devices
 from cyclebed.workloads.group import Group, as_input_error
-from cyclebed.workloads.settings import Count, File, Numbers, Share, Size, WorkloadTable, numbers
+from cyclebed.workloads.serving.dispatcher import Dispatcher
+from cyclebed.workloads.serving.station import Replica, Report, Worker
+from cyclebed.workloads.serving.table import RoutedTable
+from cyclebed.workloads.settings import Count, File, Numbers, Share, Size, numbers
 
 
 def _layout(written: object) -> object:
@@ -32,11 +33,10 @@ def _layout(written: object) -> object:
     return written
 
 
-class KernelTable(WorkloadTable):
+class KernelTable(RoutedTable):
     kind: Literal["kernel"]
     xclbin: File
     kernel: str | None = None
-    arrivals: ArrivalsTable
     bytes_in: Size = "0 B"
     bytes_out: Size = "0 B"
     cycles: Annotated[float, Field(ge=0, lt=2**64, allow_inf_nan=False)] = 0
@@ -47,25 +47,19 @@ class KernelTable(WorkloadTable):
     devices: Numbers | None = None
     workers_per_cu: Count = 1
 
-    @property
-    def ends_by_itself(self) -> bool:
-        return self.arrivals.count is not None
-
 
 def start_kernel(name: str, table: KernelTable, group: Group, simulation: Simulation) -> None:
     log = simulation.recorder.request_log(name, KernelWorker.STAGES)
-    log.slo_ps = table.slo_ps
-    dispatcher = Dispatcher(log, table.arrivals, simulation)
-    crews = [_crews(table, machine, dispatcher, simulation) for machine in fpga_machines(group)]
-    if not simulation.cold_start:  # machines take turns
-        dispatcher.hire(crew for rank in zip(*crews, strict=True) for crew in rank)
+    dispatcher = Dispatcher(table, log, group, simulation)
+    replicas = [_replicas(table, each, dispatcher, simulation) for each in fpga_machines(group)]
+    dispatcher.add([each for rank in zip(*replicas, strict=True) for each in rank])  # in turns
 
 
-def _crews(
+def _replicas(
     table: KernelTable, machine: FpgaMachine, dispatcher: Dispatcher, simulation: Simulation
-) -> list[list[Worker]]:
+) -> list[Replica]:
     """Take the kernel's CUs through XRM, and give each its workers."""
-    daemon, crews = machine.state(Daemon), list[list[Worker]]()
+    daemon, replicas = machine.state(Daemon), list[Replica]()
     client, load = daemon.connect(), max(1, round(NUMBER.parse(table.load) * FULL_LOAD))
     chosen = numbers(table.devices, len(machine.devices), "device")
     for device in load_devices(machine, chosen, table.xclbin, cold_start=simulation.cold_start):
@@ -75,10 +69,9 @@ def _crews(
             with as_input_error():
                 (channel,) = daemon.allocator.allocate(client, [want])
             make = partial(KernelWorker, machine, dispatcher.served, table, channel.cu, ports)
-            crews.append([make() for _ in range(table.workers_per_cu)])
-    if simulation.cold_start:
-        daemon.request(partial(dispatcher.hire, crews))
-    return crews
+            workers, parts = [make() for _ in range(table.workers_per_cu)], [device.hardware.health]
+            replicas.append(Replica(machine, workers, parts, "ERT_CMD_STATE_ERROR", daemon.request))
+    return replicas
 
 
 class KernelWorker(Worker):
@@ -111,7 +104,7 @@ class KernelWorker(Worker):
         if not (self._job.compute_ps or cu.unit.launch_ps or buffer_bytes or traffic_bytes):
             raise InputError("A job would take no time at all. Give it cycles or bytes.")
 
-    def serve(self, batch: list[int]) -> None:
+    def serve(self, batch: list[Request]) -> None:
         self.batch, self.marks_ps = batch, [self._clock.now]
         if self._in_bytes:
             self._device.to_card.move(self._in_bytes, self._banks, self._copied_in)
@@ -131,4 +124,4 @@ class KernelWorker(Worker):
 
     def _copied_out(self) -> None:
         self.marks_ps.append(self._clock.now)
-        self._report(self, Status.COMPLETED)
+        self._report(self, Status.COMPLETED, "")

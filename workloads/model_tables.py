@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Discriminator, Field, Tag, ValidationInfo
 
+from cyclebed.devices.neuron.kernel.source import is_kernel
 from cyclebed.models import loader
 from cyclebed.models.coarse import coarse
 from cyclebed.models.graph import Graph
@@ -39,6 +40,8 @@ class CoarseModel(Table):
 
 
 def _located(model: object, info: ValidationInfo) -> object:
+    if isinstance(model, str) and is_kernel(model):
+        model = Path(model)
     return str(loader.locate(model, folder(info))) if isinstance(model, str | Path) else model
 
 

@@ -17,7 +17,7 @@ from cyclebed.sim.files import read_text
 from cyclebed.sim.simulation import Simulation
 from cyclebed.sim.threads import HostProcess
 from cyclebed.workloads.group import Group
-from cyclebed.workloads.host import Bed, check_plain
+from cyclebed.workloads.host import STAGES, Bed, check_plain
 from cyclebed.workloads.settings import File, WorkloadTable
 
 
@@ -32,7 +32,7 @@ def start_script(name: str, table: ScriptTable, group: Group, simulation: Simula
     recorder = simulation.recorder
 
     def run(main: Callable[..., object], process: HostProcess) -> None:
-        main(Bed(simulation, name, table.slo_ps), **table.params)
+        main(Bed(simulation, name), **table.params)
         if others := [thread.name for thread in process.threads[1:]]:
             recorder.warn(
                 f"{name}: main returned, which stopped {others[0]}. bed.join waits for it."
@@ -41,7 +41,7 @@ def start_script(name: str, table: ScriptTable, group: Group, simulation: Simula
     def check_measured() -> None:
         if table.slo and not any(log.owner == name for log in recorder.requests.values()):
             recorder.warn(f"{name} has an SLO, but measured nothing with bed.request.")
-            recorder.request_log(name, ("queue", "service")).slo_ps = table.slo_ps
+            recorder.request_log(name, STAGES)
 
     recorder.before_reading(check_measured)
     for machine in group.machines:

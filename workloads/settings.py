@@ -6,15 +6,18 @@ Quantities are checked but kept as the user wrote them, so a saved scenario read
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, field_validator
 
 from cyclebed.devices import catalog, figures
 from cyclebed.sim import units
 from cyclebed.sim.errors import InputError
+from cyclebed.sim.requests import Slo
 
-STATISTIC = re.compile(r"mean|max|p(\d{1,2}(\.\d+)?)")
+_STATISTIC = re.compile(r"mean|max|p(\d{1,2}(\.\d+)?)")
+_SHARES = ("rejected", "failed", "lost")
+_USUAL_SHARE = 0.001
 
 
 class Table(BaseModel):
@@ -39,16 +42,9 @@ def _time(written: object) -> object:
     return "0 s" if written in (0, "0") else written  # nothing is the same in any unit
 
 
-def _slo(written: object) -> object:
-    if not isinstance(written, dict):
-        return written
-    bounds = dict(catalog.flatten(written))  # TOML reads p99.9 as a table in a table
-    for name in bounds:
-        if not STATISTIC.fullmatch(name):
-            raise InputError(
-                f"{name!r} is not a latency statistic. Use mean, max, p50, p99, p99.9..."
-            )
-    return bounds
+def _flat(written: object) -> object:
+    # TOML reads p99.9 as a table in a table.
+    return dict(catalog.flatten(written)) if isinstance(written, dict) else written
 
 
 def _size(written: object) -> object:
@@ -77,6 +73,7 @@ def folder(info: ValidationInfo) -> Path:
 
 
 Count = Annotated[int, Field(ge=1), BeforeValidator(_whole)]
+Whole = Annotated[int, Field(ge=0), BeforeValidator(_whole)]
 Time = Annotated[str, written_as(units.TIME.parse), BeforeValidator(_time)]
 PositiveTime = Annotated[str, written_as(figures.positive(units.TIME))]
 Rate = Annotated[str, written_as(figures.positive(units.RATE))]
@@ -85,19 +82,54 @@ Size = Annotated[str, written_as(units.SIZE.parse), BeforeValidator(_size)]
 Share = Annotated[str | float, written_as(figures.share)]
 Numbers = Annotated[str, BeforeValidator(_number_list)]
 File = Annotated[str, BeforeValidator(_file)]
-Slo = Annotated[dict[str, PositiveTime], BeforeValidator(_slo)]
 
 
 class WorkloadTable(Table):
+    MEASURES: ClassVar[tuple[str, ...]] = ("",)
+    """What an SLO can bound, as it is written before a statistic. Latency has no name there."""
+
     kind: str
     on: str | None = None
     """The machine group. It may be left out when there is only one."""
-    slo: Slo = Field(default_factory=dict)
+    slo: Annotated[dict[str, str | int | float], BeforeValidator(_flat)] = Field(
+        default_factory=dict
+    )
+
+    @field_validator("slo")
+    @classmethod
+    def _known_bounds(cls, slo: dict[str, str | int | float]) -> dict[str, str | int | float]:
+        slo = {"rejected" if name == "dropped" else name: bound for name, bound in slo.items()}
+        for name, bound in slo.items():
+            measure, _, statistic = name.rpartition("_")
+            try:
+                if name in _SHARES and units.NUMBER.parse(bound) >= 1:
+                    raise InputError(f'{bound!r} is all of them. Write a share, like "1%".')
+                if measure in cls.MEASURES and _STATISTIC.fullmatch(statistic):
+                    figures.positive_time(bound)
+                    continue
+            except InputError as error:
+                raise InputError(f"{name}: {error}") from None
+            if name not in (*_SHARES, "since"):
+                examples = ", ".join(f"{each}_p99".lstrip("_") for each in cls.MEASURES)
+                raise InputError(
+                    f"{name!r} is no bound on this kind of workload. Use {examples} or the like "
+                    '(mean, max, p50, p99.9), or a share such as rejected = "1%".'
+                )
+        return slo
 
     @property
     def ends_by_itself(self) -> bool:
         return True
 
     @property
-    def slo_ps(self) -> dict[str, int]:
-        return {name: units.ticks(bound) for name, bound in self.slo.items()}
+    def objective(self) -> Slo:
+        shares = {k: units.NUMBER.parse(bound) for k, bound in self.slo.items() if k in _SHARES}
+        if self.slo and "lost" not in shares:
+            unbounded = ("rejected", "failed") if shares else ("lost",)
+            shares = dict.fromkeys(unbounded, _USUAL_SHARE) | shares
+        times = {k: units.ticks(v) for k, v in self.slo.items() if k not in (*_SHARES, "since")}
+        return Slo(times, shares)
+
+    def scaled(self, factor: float) -> dict[str, Any]:
+        """The keys to change for that many times the load."""
+        return {}

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from cyclebed.cli import listings, profile, studies
+from cyclebed.cli import calibrate, compare, listings, plan, profile, report, run, sweep, validate
 from cyclebed.sim.errors import Deadlock, InputError
 from cyclebed.sim.recorder import logger
 
@@ -21,8 +21,14 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (
-    studies.run,
+    run.run,
     profile.profile,
+    plan.plan,
+    sweep.sweep,
+    compare.compare,
+    report.report,
+    validate.validate,
+    calibrate.calibrate,
     listings.examples,
     listings.machines,
     listings.models,

@@ -10,6 +10,7 @@ from rich.console import Console
 
 import cyclebed
 from cyclebed.reports import folder, terminal
+from cyclebed.reports.pages import page_of
 from cyclebed.sim.errors import Interrupted
 
 RUNS = Path("runs")
@@ -37,9 +38,24 @@ def deliver(
     json: bool,
 ) -> None:
     saved = result.save(out, trace=trace) if out else None  # first: a closed pipe ends the command
+    _show(result, show, saved, json=json)
+
+
+def _show(
+    result: cyclebed.Result | cyclebed.Study,
+    show: Callable[[Console, Mapping[str, Any]], None],
+    saved: Path | None,
+    *,
+    json: bool,
+) -> None:
     if json:
         sys.stdout.write(result.to_json())
     else:
         show(terminal.console(), result.summary)
     if saved:
         print(f"Report: {saved / 'report.html'}", file=sys.stderr if json else sys.stdout)
+
+
+def deliver_study(study: cyclebed.Study, out: Path | None, *, json: bool) -> None:
+    saved = study.save(out) if out else None
+    _show(study, page_of(study.summary).print_summary, saved, json=json)

@@ -33,6 +33,9 @@ def profile(
         str | None,
         typer.Option(metavar="T", help="bf16 (on a camera, int8), fp16, tf32, fp32, fp8 or int8."),
     ] = None,
+    weight_dtype: Annotated[
+        str | None, typer.Option(metavar="T", help="How a decoder's weights are stored: int8.")
+    ] = None,
     tp: Annotated[int, typer.Option(metavar="N", help="Logical cores that share the model.")] = 1,
     lnc: Annotated[
         int | None, typer.Option(metavar="N", help="Physical cores in a logical one.")
@@ -68,6 +71,7 @@ def profile(
             seq_len=seq_len,
             shapes=arguments.shapes(shape),
             dtype=dtype,
+            weight_dtype=weight_dtype,
             tp=tp,
             lnc=lnc,
             device=device,

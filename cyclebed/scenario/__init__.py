@@ -78,6 +78,12 @@ def _set(document: dict[str, Any], key: str, value: object) -> None:
                 "dma.engine_bandwidth or workloads.NAME.batch."
                 f"{suggest(name, Scenario.model_fields, list_up_to=0)}"
             )
+        if isinstance(table.get(name), list) and not passed:  # as in faults.0.at
+            index, _, rest = rest[len(name) + 1 :].partition(".")
+            if not (index.isdecimal() and int(index) < len(table[name]) and rest):
+                raise InputError(f"set: {key}: write {name}.N.KEY, with N counted from 0.")
+            table, passed = table[name][int(index)], [name, index]
+            continue
         if not isinstance(table.get(name), dict):
             table[name] = {}
         rest = rest[len(name) + 1 :]

@@ -8,10 +8,14 @@ from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, mo
 from cyclebed.devices import catalog
 from cyclebed.sim.errors import InputError, suggest
 from cyclebed.sim.units import ticks
+from cyclebed.workloads.arrivals.tables import After
+from cyclebed.workloads.autoscaler import AutoscaleTable
 from cyclebed.workloads.camera import CameraTable
+from cyclebed.workloads.faults import FaultTable
 from cyclebed.workloads.inference import InferenceTable
 from cyclebed.workloads.kernel import KernelTable
 from cyclebed.workloads.script import ScriptTable
+from cyclebed.workloads.serving.table import QueuedTable
 from cyclebed.workloads.settings import Count, PositiveTime, Price, Table, Time, folder
 from cyclebed.workloads.video.table import TranscodeTable
 
@@ -26,6 +30,7 @@ class MachinesTable(Table):
     type: str
     count: Count = 1
     price: Price | None = None
+    autoscale: AutoscaleTable | None = None
     set: Annotated[dict[str, Any], BeforeValidator(_flat)] = Field(default_factory=dict)
 
     @field_validator("type", mode="before")
@@ -34,6 +39,17 @@ class MachinesTable(Table):
         if isinstance(machine, str | Path) and catalog.is_file(machine):
             return str((folder(info) / Path(machine).expanduser()).absolute())
         return machine
+
+    @property
+    def first(self) -> int:
+        """How many machines there are at first."""
+        if not self.autoscale:
+            return self.count
+        return min(max(self.count, self.autoscale.min), self.autoscale.max)
+
+    @property
+    def most(self) -> int:
+        return self.autoscale.max if self.autoscale else self.count
 
 
 class Scenario(Table):
@@ -45,6 +61,7 @@ class Scenario(Table):
     warmup: Time = "0 s"
     detail: Literal["request", "tile"] = "request"
     cold_start: bool = False
+    replications: Count = 1
     machines: Annotated[dict[str, MachinesTable], Field(min_length=1)]
     workloads: Annotated[
         dict[
@@ -56,6 +73,7 @@ class Scenario(Table):
         ],
         Field(min_length=1),
     ]
+    faults: list[FaultTable] = Field(default_factory=list)
 
     @model_validator(mode="after")
     def _holds_together(self) -> Self:
@@ -77,11 +95,80 @@ class Scenario(Table):
                     f'workloads.{name} would never end. Give the scenario a duration = "10 s", or '
                     "its arrivals a count."
                 )
+            if self.machines[self.group_of(name)].autoscale and not isinstance(
+                workload, QueuedTable
+            ):
+                raise InputError(
+                    f"workloads.{name}: a {workload.kind} runs on every machine of its group, so "
+                    "that cannot autoscale."
+                )
+            self._check_chain(name)
         return self
 
     def group_of(self, workload: str) -> str:
         only = next(iter(self.machines)) if len(self.machines) == 1 else ""
         return self.workloads[workload].on or only
+
+    def before(self, workload: str) -> str | None:
+        """The stage that it follows in a pipeline."""
+        after = self._after(workload)
+        return after.workload if after else None
+
+    def in_order(self) -> list[str]:
+        """The workloads, each after the stage that it follows."""
+        return sorted(self.workloads, key=lambda name: len(self._chain(name)))
+
+    def judged_stages(self, workload: str) -> list[str]:
+        """Those that its SLO covers, from the one that it counts from."""
+        chain = self._chain(workload)
+        return chain[chain.index(str(self.workloads[workload].slo.get("since", workload))) :]
+
+    def doubt_about(self, workload: str) -> str:
+        after = self._after(workload)
+        earlier = after and self._after(after.workload)
+        if not (after and earlier and earlier.fan_out != 1 and after.join is None):
+            return ""
+        return (
+            f"{workload} is started by every request of {after.workload}, which fans out. With "
+            "join = true in its arrivals it is started once, when all of a fan-out have completed. "
+            "join = false keeps it as it is."
+        )
+
+    def _after(self, workload: str) -> After | None:
+        arrivals = getattr(self.workloads[workload], "arrivals", None)
+        return arrivals if isinstance(arrivals, After) else None
+
+    def _chain(self, workload: str) -> list[str]:
+        """The stages that lead to it, and itself."""
+        chain = [workload]
+        while earlier := self.before(chain[0]):
+            if earlier not in self.workloads:
+                raise InputError(
+                    f"workloads.{chain[0]}.arrivals.workload: there is no workload {earlier!r}."
+                    f"{suggest(earlier, self.workloads)}"
+                )
+            if earlier in chain:
+                raise InputError(f"workloads.{earlier} comes after itself, and would never start.")
+            chain.insert(0, earlier)
+        return chain
+
+    def _check_chain(self, workload: str) -> None:
+        chain, since = self._chain(workload), self.workloads[workload].slo.get("since", workload)
+        if since not in chain:
+            raise InputError(
+                f"workloads.{workload}.slo.since: {since!r} is no stage before it."
+                f"{suggest(str(since), chain[:-1])}"
+            )
+        for stage in self.judged_stages(workload)[1:2]:
+            if (
+                (after := self._after(stage))
+                and after.join
+                and (earlier := self.before(str(since)))
+            ):
+                raise InputError(
+                    f"workloads.{workload}.slo.since: {stage} joins several requests of {since}. "
+                    f"Count from {earlier}, which started them."
+                )
 
     def resolved(self) -> dict[str, Any]:
         """With defaults filled in and whole paths, so that it runs again from anywhere."""

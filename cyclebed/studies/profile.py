@@ -16,6 +16,8 @@ from cyclebed.devices.neuron.kernel.source import is_kernel
 from cyclebed.devices.neuron.kernel.steps import Kernel
 from cyclebed.devices.neuron.machine import NeuronMachine
 from cyclebed.devices.neuron.operators import critical_path, operator_table
+from cyclebed.models import decoders
+from cyclebed.studies.decoder_profile import profile_decoder
 from cyclebed.models.graph import Graph
 from cyclebed.outcome import about
 from cyclebed.reports.profile import Profile
@@ -40,6 +42,7 @@ def profile(
     seq_len: int | None = None,
     shapes: Mapping[str, int | Sequence[int]] | None = None,
     dtype: str | None = None,
+    weight_dtype: str | None = None,
     tp: int = 1,
     lnc: int | None = None,
     device: str | None = None,
@@ -55,6 +58,15 @@ def profile(
     picks one of larod's on a camera. `set` overrides the machine's figures, and `merge=False`
     simulates every tile and layer by itself.
     """
+    if isinstance(model, str | Path) and not is_kernel(model) and decoders.is_decoder(model, tp):
+        if shapes or op_costs or device or check or not merge:
+            raise InputError("A decoder takes no shapes, op_costs, device or check, and is merged.")
+        return profile_decoder(
+            model, on=on, batch=batch, seq_len=seq_len, tp=tp, lnc=lnc,
+            dtype=dtype, weight_dtype=weight_dtype, set=set,
+        )  # fmt: skip
+    if weight_dtype:
+        raise InputError("weight_dtype is for decoders. Other models take just a dtype.")
     named = kernels.address(model) if is_kernel(model) else model
     workload = {
         "kind": "inference",
@@ -91,7 +103,7 @@ def profile(
         compiled = kernels.build(model, group.spec, workload, check, inputs)
     else:
         kernels.refuse_check(check, inputs)
-        compiled = table.compile(group, merge=merge)
+        compiled = table.compile(group.spec, seq_len, merge=merge)
     graph = compiled.graph
     facts = (
         _on_edge(compiled, group) if isinstance(compiled, Network) else _on_neuron(compiled, group)

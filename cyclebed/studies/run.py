@@ -1,5 +1,6 @@
 """`cyclebed.run`: what happens in a scenario?"""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -13,7 +14,10 @@ from cyclebed.scenario.tables import Scenario
 from cyclebed.sim.errors import Deadlock, InputError
 from cyclebed.sim.simulation import Simulation
 from cyclebed.sim.units import PRICE, ticks
-from cyclebed.workloads import script
+from cyclebed.studies.progress import Progress
+from cyclebed.workloads import faults, host, script
+from cyclebed.workloads.arrivals import pipeline
+from cyclebed.workloads.autoscaler import Autoscaler
 from cyclebed.workloads.camera import Camera
 from cyclebed.workloads.group import Group
 from cyclebed.workloads.inference import start_inference
@@ -27,6 +31,7 @@ _STARTERS: dict[str, Callable[[str, Any, Group, Simulation], object]] = {
     "kernel": start_kernel,
     "script": script.start_script,
 }
+_STEPS_SHOWN = 200
 
 
 def run(
@@ -37,56 +42,113 @@ def run(
     `set` changes keys first, as in {"machines.fleet.count": 8}. Nothing is written to disk.
     """
     settings = scenarios.load(scenario, set)
-    where = "" if isinstance(scenario, Mapping) else f"{scenario}: "
-    end_ps = ticks(settings.duration) if settings.duration else None
-    simulation = Simulation(
-        settings.seed, ticks(settings.warmup), end_ps, cold_start=settings.cold_start
-    )
-    groups = {}
-    for name in settings.machines:
-        with _at(f"{where}machines.{name}"):
-            groups[name] = build_group(name, settings, simulation)
+    with Progress("simulating", settings.replications * _STEPS_SHOWN) as progress:
+        return simulate(settings, where_is(scenario), progress.advance)
 
-    scripts = []
-    with ExitStack() as stack:
-        for name, table in settings.workloads.items():
-            group = groups[settings.group_of(name)]
+
+def where_is(scenario: object) -> str:
+    """What a message about that scenario starts with."""
+    return "" if isinstance(scenario, Mapping) else f"{scenario}: "
+
+
+def simulate(
+    settings: Scenario, where: str = "", on_step: Callable[[], object] | None = None
+) -> Result:
+    results = []
+    for replication in range(settings.replications):
+        with started(settings, where, replication) as under_way:
+            for step in range(1, _STEPS_SHOWN) if on_step and under_way.length_ps else ():
+                under_way.advance(under_way.length_ps * step // _STEPS_SHOWN)
+                on_step()  # type: ignore[misc]
+            under_way.advance()
+        results.append(under_way.result())
+    return Result.pooled(results)
+
+
+class Run:
+    """A scenario's machines and workloads, set up and at time 0."""
+
+    def __init__(self, settings: Scenario, where: str, replication: int, stack: ExitStack) -> None:
+        self.settings = settings
+        end_ps = ticks(settings.duration) if settings.duration else None
+        seed = f"{settings.seed}#{replication}" if replication else settings.seed
+        self.simulation = simulation = Simulation(
+            seed, ticks(settings.warmup), end_ps, cold_start=settings.cold_start
+        )
+        stack.callback(simulation.scheduler.shut_down)
+        self.groups: dict[str, Group] = {}
+        self._scripts: list[str] = []
+        sharers = Counter(map(settings.group_of, settings.workloads))
+        for name in settings.machines:
+            with _at(f"{where}machines.{name}"):
+                self.groups[name] = build_group(name, settings, simulation)
+            self.groups[name].is_shared = sharers[name] > 1
+        for name in settings.in_order():
             with _at(f"{where}workloads.{name}"):
-                if isinstance(table, script.ScriptTable):
-                    scripts.append(table.file)
-                    stack.enter_context(script.importable(table))
-                _STARTERS[table.kind](name, table, group, simulation)
-        _simulate(simulation, scripts)
-    if simulation.recorder.warmup_ps >= simulation.clock.now > 0:
-        simulation.recorder.warn("All was done within the warm-up, so nothing was measured.")
-    return result_of(simulation, list(groups.values()), settings.resolved())
+                self._start(name, stack)
+        for name, table in settings.machines.items():
+            if table.autoscale:
+                Autoscaler(table.autoscale, self.groups[name], simulation)
+        for index, fault in enumerate(settings.faults):
+            with _at(f"{where}faults.{index}"):
+                faults.inject(fault, self.groups, simulation)
+        self.length_ps = end_ps or simulation.traffic_ps
+        """How long it will last, or 0 if that is not known."""
+
+    def advance(self, until_ps: int | None = None) -> bool:
+        """Simulate until that time, or to the end. Returns whether there is more to come."""
+        scheduler, scripts = self.simulation.scheduler, self._scripts
+        try:
+            end_ps = self.simulation.end_ps
+            more = scheduler.run(until_ps or end_ps, or_sooner=end_ps is None)
+        except Deadlock:
+            if not scheduler.unjoined:  # else a thread that died is the likely cause
+                raise
+        except InputError:
+            raise
+        except Exception as error:
+            if scripts:
+                raise script.explain(error, scripts) from error
+            raise
+        for cause in scheduler.unjoined.values():
+            raise script.explain(cause, scripts) from cause
+        return more
+
+    def result(self) -> Result:
+        simulation = self.simulation
+        if simulation.recorder.warmup_ps >= simulation.clock.now > 0:
+            simulation.recorder.warn("All was done within the warm-up, so nothing was measured.")
+        return result_of(simulation, list(self.groups.values()), self.settings.resolved())
+
+    def _start(self, name: str, stack: ExitStack) -> None:
+        settings, recorder = self.settings, self.simulation.recorder
+        table = settings.workloads[name]
+        recorder.slos[name] = table.objective
+        if isinstance(table, script.ScriptTable):
+            self._scripts.append(table.file)
+            stack.enter_context(script.importable(table))
+            if name in map(settings.before, settings.workloads):
+                recorder.request_log(name, host.STAGES)
+        if warning := settings.doubt_about(name):
+            recorder.warn(warning)
+        _STARTERS[table.kind](name, table, self.groups[settings.group_of(name)], self.simulation)
+        if len(stages := settings.judged_stages(name)) > 1:
+            pipeline.measure_through([recorder.requests[x] for x in stages], recorder.warmup_ps)
+
+
+@contextmanager
+def started(settings: Scenario, where: str = "", replication: int = 0) -> Iterator[Run]:
+    with ExitStack() as stack:
+        yield Run(settings, where, replication, stack)
 
 
 def build_group(name: str, settings: Scenario, simulation: Simulation) -> Group:
     table = settings.machines[name]
-    group = Group(
-        name, catalog.load(table.type, table.set), table.count, simulation, settings.detail
-    )
+    spec, spare = catalog.load(table.type, table.set), table.most - table.first
+    group = Group(name, spec, table.first, simulation, settings.detail, spare)
     if table.price:
         group.price_per_hour = PRICE.parse(table.price)
     return group
-
-
-def _simulate(simulation: Simulation, scripts: list[str]) -> None:
-    scheduler = simulation.scheduler
-    try:
-        scheduler.run(simulation.end_ps)
-    except Deadlock:
-        if not scheduler.unjoined:  # else a thread that died is the likely cause
-            raise
-    except Exception as error:
-        if scripts:
-            raise script.explain(error, scripts) from error
-        raise
-    finally:
-        scheduler.shut_down()
-    for cause in scheduler.unjoined.values():
-        raise script.explain(cause, scripts) from cause
 
 
 @contextmanager

@@ -6,6 +6,7 @@ from functools import cached_property
 from cyclebed.devices.edge.backends import backends_of
 from cyclebed.devices.edge.steps import Step
 from cyclebed.devices.figures import Spec
+from cyclebed.devices.health import Health
 from cyclebed.devices.machine import Detail, Machine
 from cyclebed.sim.clock import Action
 from cyclebed.sim.meter import Meter
@@ -21,8 +22,15 @@ class EdgeMachine(Machine):
         """The network whose weights are on the NPU."""
         self.cores_contended = False
         """Whether work has had to wait for a core. It then gets its turn between others' layers."""
+        self._npu_health = Health()
         self._peak_rates: dict[object, float] = {}
         self._dram_contended = detail == "tile"
+
+    def parts(self) -> dict[str, Health]:
+        return {"npu": self._npu_health}
+
+    def health_of(self, unit: str) -> Health:
+        return self._npu_health if unit == "npu" else self.health
 
     def expect(self, runner: object, steps: Sequence[Step]) -> None:
         """Hear what `runner` may run. DRAM that cannot be saturated need only be metered."""
@@ -39,6 +47,8 @@ class EdgeMachine(Machine):
 
     def run(self, step: Step, done: Action) -> None:
         """Start a step. All units but the CPU's cores must be free."""
+        if (slowdown := (self._npu_health if step.unit == "npu" else self.health).slowdown) != 1:
+            step = step._replace(time_ps=round(step.time_ps * slowdown))
         unit, name, time_ps, traffic_bytes, _, _ = step
         clock = self.clock
         end_ps = self.take_core(time_ps) if unit == "cpu" else clock.now + time_ps

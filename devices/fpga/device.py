@@ -5,6 +5,7 @@ from collections import Counter
 from cyclebed.devices.fpga.compute_unit import ComputeUnit
 from cyclebed.devices.fpga.memory import DmaQueue, MemoryBank
 from cyclebed.devices.fpga.xclbin import Bank, Cu, CuType, Xclbin
+from cyclebed.devices.health import Health
 from cyclebed.devices.machine import Machine
 from cyclebed.sim.errors import InputError
 
@@ -15,6 +16,7 @@ class FpgaDevice:
         self.name = f"{machine.name}/device{index}"
         self.image: Xclbin | None = None
         self.cus: list[ComputeUnit] = []
+        self.health = Health()
         self.ready_ps = 0
         """When the latest reconfiguration ends."""
         self.holders: set[object] = set()

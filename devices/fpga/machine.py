@@ -2,6 +2,7 @@
 
 from cyclebed.devices.figures import Spec
 from cyclebed.devices.fpga.device import FpgaDevice
+from cyclebed.devices.health import Health
 from cyclebed.devices.machine import Detail, Machine
 from cyclebed.sim.recorder import Recorder
 
@@ -10,3 +11,6 @@ class FpgaMachine(Machine):
     def __init__(self, name: str, spec: Spec, recorder: Recorder, detail: Detail) -> None:
         super().__init__(name, spec, recorder, detail)
         self.devices = [FpgaDevice(self, index) for index in range(spec.whole("devices"))]
+
+    def parts(self) -> dict[str, Health]:
+        return {f"device{device.index}": device.health for device in self.devices}

@@ -3,6 +3,7 @@
 from typing import Any
 
 from cyclebed.devices.figures import Spec
+from cyclebed.devices.health import Health
 from cyclebed.devices.neuron.dma import DmaEngines
 from cyclebed.devices.neuron.engines import (
     Engine,
@@ -26,6 +27,7 @@ class NeuronCore:
         """The time for which executions hold the core."""
         self.owner: str | None = None
         """The name of the process that has reserved it."""
+        self.health = Health()
         sbuf, psum = Port(), Port()
         self.tensor = TensorEngine(recorder, name, spec, sbuf, psum)
         self.vector = VectorEngine(recorder, name, spec, sbuf, psum)

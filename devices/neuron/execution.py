@@ -31,7 +31,7 @@ class Usage:
         self._executable = executable
         self._detail = detail
         self._drawn = False
-        self.held = recorder.tally()
+        self.held = recorder.tally(cores[0].meter)
         """In picoseconds."""
         for core in cores:
             core.meter.follow(self.held, 1)
@@ -52,7 +52,23 @@ class Usage:
     @cached_property
     def runs(self) -> Tally:
         """In whole executions, each of which uses the engines as the solo run did."""
-        runs, solo, stack = self.recorder.tally(), self.executable.solo, self.cores[0].stack
+        return self._feed_engines()
+
+    @cached_property
+    def replays(self) -> Tally:
+        """The same with the holding of the core, so that most executions make just one entry."""
+        replays = self._feed_engines()
+        for core in self.cores:
+            core.meter.follow(replays, self.whole_ps)
+        return replays
+
+    @cached_property
+    def whole_ps(self) -> int:
+        return self.setup_ps + self.executable.duration_ps
+
+    def _feed_engines(self) -> Tally:
+        solo, stack = self.executable.solo, self.cores[0].stack
+        runs = self.recorder.tally(stack.meter)
         for core in self.working:
             meters = [*(engine.meter for engine in core.engines), core.dma.meter]
             for meter, busy_ps in zip(meters, solo.busy_ps(), strict=True):
@@ -87,25 +103,26 @@ class Usage:
 class Execution:
     """Holds a logical core from `start_ps` until it calls `done`, or is aborted."""
 
-    __slots__ = ("_done", "_over", "_settled_ps", "_timer", "_usage", "start_ps")
+    __slots__ = ("_done", "_settled_ps", "_timer", "_usage", "is_over", "slowdown", "start_ps")
 
-    def __init__(self, usage: Usage, start_ps: int, done: Action) -> None:
+    def __init__(self, usage: Usage, start_ps: int, slowdown: float, done: Action) -> None:
         self.start_ps = self._settled_ps = start_ps
+        self.slowdown = slowdown
         self._usage = usage
         self._done = done
-        self._over = False
+        self.is_over = False
         self._timer: int | None = None
 
     def settle(self) -> None:
         """Bring the meters up to now."""
         now = self._usage.clock.now
-        if not self._over and now > self._settled_ps:
+        if not self.is_over and now > self._settled_ps:
             self._account(self._settled_ps, now)
             self._settled_ps = now
 
     def abort(self) -> None:
         self.settle()
-        self._over = True
+        self.is_over = True
         if self._timer is not None:
             self._usage.clock.cancel(self._timer)
 
@@ -117,7 +134,7 @@ class Execution:
 
     def _finish(self) -> None:
         self.settle()
-        self._over, self._timer = True, None
+        self.is_over, self._timer = True, None
         usage = self._usage
         if usage.recorder.tracing:
             for core in usage.cores:
@@ -131,27 +148,43 @@ class Hold(Execution):
     __slots__ = ()
 
     def __init__(self, usage: Usage, start_ps: int, duration_ps: int, done: Action) -> None:
-        super().__init__(usage, start_ps, done)
+        super().__init__(usage, start_ps, 1, done)
         self._timer = usage.clock.at(start_ps + duration_ps, self._finish)
 
 
 class Replay(Execution):
     __slots__ = ()
 
-    def __init__(self, usage: Usage, start_ps: int, done: Action) -> None:
-        super().__init__(usage, start_ps, done)
-        end_ps = start_ps + usage.setup_ps + usage.executable.duration_ps
-        self._timer = usage.clock.at(end_ps, self._finish)
+    def __init__(self, usage: Usage, start_ps: int, slowdown: float, done: Action) -> None:
+        # Written out, with no call of the base's, since each request of a large run comes here.
+        self.start_ps = self._settled_ps = start_ps
+        self.slowdown, self._usage, self._done, self.is_over = slowdown, usage, done, False
+        end_ps = start_ps + usage.whole_ps
+        if slowdown != 1:
+            end_ps += round(usage.executable.duration_ps * (slowdown - 1))
+        self._timer = usage.clock.at(end_ps, self._end)
+
+    def _end(self) -> None:
+        usage = self._usage
+        if usage.recorder.tracing or self._settled_ps != self.start_ps or self.slowdown != 1:
+            self._finish()
+        else:
+            usage.replays.add(self.start_ps, usage.clock.now, 1)
+            self.is_over, self._timer = True, None
+            self._done()
 
     def _account(self, start_ps: int, end_ps: int) -> None:
-        super()._account(start_ps, end_ps)
         usage = self._usage
-        start_ps = max(start_ps, self.start_ps + usage.setup_ps)
+        usage.held.add(start_ps, end_ps, end_ps - start_ps)
+        if start_ps < self.start_ps + usage.setup_ps:
+            start_ps = self.start_ps + usage.setup_ps
         if end_ps > start_ps:
-            usage.runs.add(start_ps, end_ps, (end_ps - start_ps) / usage.executable.duration_ps)
+            whole_ps = usage.executable.duration_ps * self.slowdown
+            usage.runs.add(start_ps, end_ps, (end_ps - start_ps) / whole_ps)
 
     def _draw(self) -> None:
-        self._usage.draw(self._usage.executable.solo, self.start_ps + self._usage.setup_ps)
+        usage = self._usage
+        usage.draw(usage.executable.solo, self.start_ps + usage.setup_ps, self.slowdown)
 
 
 class InPhases(Execution):
@@ -159,8 +192,8 @@ class InPhases(Execution):
 
     __slots__ = ("_index", "_phase_start_ps", "_transfer")
 
-    def __init__(self, usage: Usage, start_ps: int, done: Action) -> None:
-        super().__init__(usage, start_ps, done)
+    def __init__(self, usage: Usage, start_ps: int, slowdown: float, done: Action) -> None:
+        super().__init__(usage, start_ps, slowdown, done)
         self._index = 0
         self._transfer: Transfer | None = None
         self._timer = usage.clock.at(start_ps + usage.setup_ps, self._begin_phase)
@@ -173,6 +206,7 @@ class InPhases(Execution):
     def _begin_phase(self) -> None:
         usage = self._usage
         duration_ps, hbm_bytes = usage.executable.phases[self._index]
+        duration_ps = round(duration_ps * self.slowdown)
         self._phase_start_ps, self._timer = usage.clock.now, None
         if hbm_bytes and duration_ps:
             rate = hbm_bytes * SECOND / duration_ps
@@ -204,8 +238,8 @@ class InPhases(Execution):
 class Live(Execution):
     __slots__ = ("_runs", "_unfinished")
 
-    def __init__(self, usage: Usage, start_ps: int, done: Action) -> None:
-        super().__init__(usage, start_ps, done)
+    def __init__(self, usage: Usage, start_ps: int, slowdown: float, done: Action) -> None:
+        super().__init__(usage, start_ps, slowdown, done)
         self._runs: list[ProgramRun] = []
         self._unfinished = len(usage.working)
         self._timer = usage.clock.at(start_ps + usage.setup_ps, self._begin)

@@ -1,6 +1,7 @@
 """What the runtime calls a core: one or two physical cores, and their ways to memory and host."""
 
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 
 from cyclebed.devices.neuron.chip import Chip
 from cyclebed.devices.neuron.core import NeuronCore
@@ -25,77 +26,96 @@ class LogicalCore:
         self._usage: dict[Executable | None, Usage] = {}
         self._running: Execution | None = None
         self._recorder.before_reading(self._settle)
+        self.is_down = False
+        self.on_failure: Callable[[LogicalCore], object] = lambda core: None
+        """Called if it goes down during an execution."""
+        self._healths = cores[0].health, cores[-1].health
+        for core in cores:
+            core.health.watchers.append(self._check_health)
 
     def execute(self, executable: Executable, not_before: int, done: Action) -> Execution:
         """Run a network, at the least detail that gives the result which the machine asks for."""
+        first, last = self._healths
+        slowdown, now = first.slowdown, self._clock.now
+        if last.slowdown > slowdown:
+            slowdown = last.slowdown
         kind: type[Replay | InPhases | Live] = Replay
         if self.stack.can_saturate:
-            kind = Live if self._machine.detail == "tile" else InPhases
-        self._running = kind(self._usage_of(executable), max(not_before, self._clock.now), done)
+            kind = Live if self._machine.detail == "tile" and slowdown == 1 else InPhases
+        usage = self._usage.get(executable) or self._usage_of(executable)
+        self._running = kind(usage, not_before if not_before > now else now, slowdown, done)
         return self._running
 
     def hold(self, duration_ps: int, done: Action) -> Execution:
         """Keep the core for exactly that long, for a model that the user has timed."""
+        duration_ps = round(duration_ps * max(health.slowdown for health in self._healths))
         self._running = Hold(self._usage_of(None), self._clock.now, duration_ps, done)
         return self._running
 
-    def write(self, size_bytes: int, done: Action, *, copies: int = 1, host_ps: int = 0) -> None:
+    def write(self, size_bytes: int, done: Action, copies: int = 1, host_ps: int = 0) -> None:
         """Copy from the host: a CPU core stages the bytes, and they cross the link to HBM.
 
         Several `copies`, made one after another, can be timed as one. `host_ps` is further work
         for the CPU core.
         """
-        staged_ps = self._stage(size_bytes, host_ps)
-        self._clock.at(
-            staged_ps + copies * self._link_latency_ps,
-            lambda: self._move(self.chip.pcie_in, size_bytes, size_bytes, done),
-        )
+        cpu = self._machine.cpu
+        staged_ps = cpu.cores.reserve(host_ps + round(size_bytes * cpu.copy_ps_per_byte))
+        self._move(self.chip.pcie_in, staged_ps + copies * self._link_latency_ps, size_bytes, done)
 
-    def read(self, size_bytes: int, done: Action, *, copies: int = 1, host_ps: int = 0) -> None:
+    def read(self, size_bytes: int, done: Action, copies: int = 1, host_ps: int = 0) -> None:
         """Copy to the host, by the same steps in reverse."""
 
         def unstage() -> None:
-            self._clock.at(self._stage(size_bytes, host_ps), done)
+            cpu = self._machine.cpu
+            self._clock.at(
+                cpu.cores.reserve(host_ps + round(size_bytes * cpu.copy_ps_per_byte)), done
+            )
 
-        self._clock.after(
-            copies * self._link_latency_ps,
-            lambda: self._move(self.chip.pcie_out, size_bytes, size_bytes, unstage),
-        )
+        start_ps = self._clock.now + copies * self._link_latency_ps
+        self._move(self.chip.pcie_out, start_ps, size_bytes, unstage)
 
     def copy(self, size_bytes: int, done: Action, *, reads: bool = True) -> None:
         """Copy or fill within HBM, on one DMA engine."""
-        self._clock.after(
-            self._link_latency_ps + self._spec.whole("dma.startup"),
-            lambda: self._move(self._copier, size_bytes, size_bytes * (1 + reads), done),
-        )
+        start_ps = self._clock.now + self._link_latency_ps + self._spec.whole("dma.startup")
+        self._move(self._copier, start_ps, size_bytes, done, 1 + reads)
 
     def _usage_of(self, executable: Executable | None) -> Usage:
         if executable not in self._usage:
             self._usage[executable] = Usage(self.cores, executable, self._machine.detail)
         return self._usage[executable]
 
-    def _stage(self, size_bytes: int, host_ps: int) -> int:
-        cpu = self._machine.cpu
-        return cpu.cores.reserve(host_ps + round(size_bytes * cpu.copy_ps_per_byte))
+    def _check_health(self) -> None:
+        self.is_down = any(core.health.is_down for core in self.cores)
+        running = self._running
 
-    def _move(self, link: Link, size_bytes: int, hbm_bytes: int, done: Action) -> None:
-        """Bytes pass a link and HBM at once, and have arrived when they are through both."""
-        clock, start_ps = self._clock, self._clock.now
-        contended = self.stack.can_saturate and size_bytes > 0
+        def fail() -> None:  # later, so that whoever hands out work has heard of the fault first
+            if running and not running.is_over:
+                self.on_failure(self)
 
-        def passed() -> None:
-            if not contended:
-                self.stack.meter.add(start_ps, clock.now, hbm_bytes)
-            if self._recorder.tracing:
-                self._recorder.span(link.name, "copy", start_ps, clock.now)
-            done()
+        if self.is_down:
+            self._clock.at(self._clock.now, fail, rank=0)
 
+    def _move(
+        self, link: Link, start_ps: int, size_bytes: int, done: Action, passes: int = 1
+    ) -> None:
+        """Bytes cross a link, and HBM `passes` times. They have arrived when through both."""
+        stack, recorder, hbm_bytes = self.stack, self._recorder, size_bytes * passes
+        contended = stack.can_saturate and size_bytes > 0
+        if recorder.tracing:
+            done = partial(self._record_copy, link, start_ps, 0 if contended else hbm_bytes, done)
+        elif not contended:  # the run is long by now, and a copy a mere instant of it
+            stack.meter.count(hbm_bytes)
         if contended:
             rate = link.bytes_per_s
-            in_hbm = self.stack, hbm_bytes, rate * hbm_bytes / size_bytes
-            transfer_together([(link, size_bytes, rate), in_hbm], passed)
+            parts = [(link, size_bytes, rate), (stack, hbm_bytes, rate * passes)]
+            self._clock.at(start_ps, partial(transfer_together, parts, done))
         else:
-            link.transfer(size_bytes, passed)
+            link.send(start_ps, size_bytes, done)
+
+    def _record_copy(self, link: Link, start_ps: int, hbm_bytes: int, done: Action) -> None:
+        self.stack.meter.add(start_ps, self._clock.now, hbm_bytes)
+        self._recorder.span(link.name, "copy", start_ps, self._clock.now)
+        done()
 
     @cached_property
     def _link_latency_ps(self) -> int:

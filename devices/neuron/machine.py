@@ -1,6 +1,7 @@
 """A Neuron instance: a host, and chips of cores and HBM stacks behind PCIe links."""
 
 from cyclebed.devices.figures import Spec
+from cyclebed.devices.health import Health
 from cyclebed.devices.machine import Detail, Machine
 from cyclebed.devices.neuron.chip import Chip
 from cyclebed.devices.neuron.executable import Executable
@@ -15,6 +16,10 @@ class NeuronMachine(Machine):
         self.executables: dict[bytes, Executable] = {}
         """By artifact, so that a network which is loaded again is not mapped again."""
         self._logical_cores: dict[int, list[LogicalCore]] = {}
+
+    def parts(self) -> dict[str, Health]:
+        cores = (core for chip in self.chips for core in chip.cores)
+        return {core.name.removeprefix(f"{self.name}/"): core.health for core in cores}
 
     def logical_cores(self, lnc: int) -> list[LogicalCore]:
         """The machine as a process sees it that joins `lnc` neighbouring cores into one."""

@@ -7,7 +7,9 @@ from itertools import count
 
 from cyclebed.devices.edge.machine import EdgeMachine
 from cyclebed.devices.edge.steps import Step
+from cyclebed.devices.health import Health
 from cyclebed.runtimes.api import Refusal
+from cyclebed.runtimes.larod.constants import LAROD_ERROR_JOB
 from cyclebed.sim.meter import Meter
 
 DEFAULT_PRIORITY = 50
@@ -15,11 +17,17 @@ DEFAULT_PRIORITY = 50
 Done = Callable[[Refusal | None], object]
 
 
+def hardware_failure() -> Refusal:
+    return Refusal(LAROD_ERROR_JOB, "The hardware is down.")
+
+
 class Task:
     """A job or a load. One can be submitted again once it is done."""
 
     meter: Meter | None = None
     """Of its back end."""
+    health: Health | None = None
+    """Of the hardware that it runs on. If that goes down, it fails as its step ends."""
     queued_ps = started_ps = 0
 
     def __init__(self, session: object, done: Done, priority: int = DEFAULT_PRIORITY) -> None:
@@ -68,18 +76,20 @@ class Lane:
             self._step()
 
     def _step(self) -> None:
-        for step in self._steps:
+        task = self._running
+        assert task
+        failure = hardware_failure() if task.health and task.health.is_down else None
+        if not failure and (step := next(self._steps, None)):
             self._machine.run(step, self._step)
             return
         self._settle()
-        task, self._running = self._running, None
-        assert task
+        self._running = None
         if self._round_robin and task.session in self._waiting:  # behind all who came meanwhile
             self._turns.remove(task.session)
             self._turns.append(task.session)
         while self._turns and self._running is None:
             self._start(self._next())
-        task.done(None)
+        task.done(failure)
 
     def _next(self) -> Task:
         if len(self._waiting) > 1:

@@ -15,7 +15,7 @@ from cyclebed.devices.edge.steps import Step, merged
 from cyclebed.devices.figures import Spec
 from cyclebed.runtimes.api import Refusal
 from cyclebed.runtimes.larod import constants as c
-from cyclebed.runtimes.larod.lanes import DEFAULT_PRIORITY, Done, Lane, Task
+from cyclebed.runtimes.larod.lanes import DEFAULT_PRIORITY, Done, Lane, Task, hardware_failure
 from cyclebed.runtimes.larod.ports import Port, ports_of
 from cyclebed.sim.errors import InputError, suggest
 
@@ -96,6 +96,8 @@ class Service:
     def keep(self, model: Model) -> None:
         """Hold a model that has been loaded."""
         self.check_open(model.owner)
+        if model.id in self.models:
+            return
         try:
             self.machine.cpu.memory.take(model.memory_bytes, f"The model {model.name}")
         except OutOfMemory as error:
@@ -223,7 +225,7 @@ class Job(Task):
         super().__init__(session, done, priority)
         machine, program = service.machine, model.program
         self._service, self._session, self._model = service, session, model
-        self._lane = service.lane(model.backend)
+        self._lane, self.health = service.lane(model.backend), machine.health_of(model.backend.unit)
         self.meter = machine.recorder.meter(f"{machine.name}/{model.backend.name}", "backend")
         name = model.name if isinstance(program, Network) else "preprocessing"
         self._steps = self._contended_steps = [step for step in steps if step.time_ps]
@@ -240,6 +242,8 @@ class Job(Task):
         service, model = self._service, self._model
         service.check_turn(self._session, model.backend)
         service.check_access(model, self._session)
+        if self.health and self.health.is_down:
+            raise hardware_failure()
         steps = self._contended_steps if service.machine.cores_contended else self._steps
         if self._reload and service.machine.npu_holds is not model:
             service.machine.npu_holds = model

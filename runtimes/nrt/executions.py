@@ -1,9 +1,11 @@
 """Requests that run a model."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from cyclebed.devices.neuron.execution import Execution
+from cyclebed.devices.neuron.logical_core import LogicalCore
 from cyclebed.models import graph
 from cyclebed.runtimes import values
 from cyclebed.runtimes.api import Refusal
@@ -21,10 +23,38 @@ from cyclebed.sim.units import format_time
 _WORST_SLOWDOWN = 100
 
 
-class Launch(Request):
-    """One run of a model, with no thought for its tensors. It can be submitted again and again."""
+CORE_FAILURE = NRT_STATUS.NRT_EXEC_HW_ERR_NC_UE
+
+
+class CoreRequest(Request):
+    """Work that holds a core, and fails with it."""
 
     execution: Execution | None = None
+
+    def abort(self) -> None:
+        if self.execution:
+            self.execution.abort()
+
+    def _take(self, core: LogicalCore, finish: Finish) -> LogicalCore:
+        if core.is_down:
+            raise _down(core)
+        self._finish, core.on_failure = finish, self._fail
+        return core
+
+    def _fail(self, core: LogicalCore) -> None:
+        self.abort()
+        self._finish(_down(core))
+
+
+def _down(core: LogicalCore) -> Refusal:
+    return Refusal(CORE_FAILURE, f"{core.name} is down.")
+
+
+class Launch(CoreRequest):
+    """One run of a model, with no thought for its tensors. It can be submitted again and again."""
+
+    start_ps = 0
+    """When it last had its core."""
 
     def __init__(self, clock: Clock, model: Model) -> None:
         self._clock = clock
@@ -37,18 +67,20 @@ class Launch(Request):
         """The earliest start on the core. Set it anew before submitting again."""
 
     def start(self, finish: Finish) -> None:
-        model, self._finish = self._model, finish
-        self.execution = model.vnc.core.execute(model.executable, self.ready_ps, self._ended)
-        if self._may_time_out:
-            self._timer = self._clock.at(self.execution.start_ps + model.timeout_ps, self._time_out)
+        model = self._model
+        core = self._take(model.vnc.core, finish)
+        self.execution = core.execute(model.executable, self.ready_ps, self._ended)
+        self.start_ps = self.execution.start_ps
+        if self._may_time_out or self.execution.slowdown != 1:
+            self._timer = self._clock.at(self.start_ps + model.timeout_ps, self._time_out)
 
     def abort(self) -> None:
         self._disarm()
-        if self.execution:
-            self.execution.abort()
+        super().abort()
 
     def _ended(self) -> None:
-        self._disarm()
+        if self._timer is not None:
+            self._disarm()
         self._finish(None)
 
     def _disarm(self) -> None:
@@ -120,8 +152,11 @@ class Execute(Request):
         self._run()
 
     def _run(self) -> None:
-        if not self._aborted:
-            self._launch.start(self._ran)
+        try:
+            if not self._aborted:
+                self._launch.start(self._ran)
+        except Refusal as refusal:
+            self._runtime.machine.clock.after(0, partial(self._ran, refusal))
 
     def _ran(self, failure: Refusal | None) -> None:
         self._repeats -= 1

@@ -13,6 +13,12 @@ Finish = Callable[[Refusal | None], None]
 """Ends a request, with its failure if it failed."""
 
 
+_FATAL: dict[object, str] = {
+    NRT_STATUS.NRT_TIMEOUT: "a timeout",
+    NRT_STATUS.NRT_EXEC_HW_ERR_NC_UE: "a hardware error",
+}
+
+
 class Request:
     """Work for a unit. Whoever submits it sets `done`."""
 
@@ -75,6 +81,10 @@ class ExecutionUnit:
             self._watchers.append(waiter := Waiter(current_thread()))
             waiter.wait(f"{self.name} to drain")
 
+    def reset(self) -> None:
+        """Take requests again, as after a restart of the runtime."""
+        self._disabled_by = ""
+
     def abandon(self) -> None:
         """Drop all requests without a word: the process has ended."""
         if self._line:
@@ -95,8 +105,8 @@ class ExecutionUnit:
         if not self._line:
             return
         request = self._line.popleft()
-        if failure and failure.status is NRT_STATUS.NRT_TIMEOUT:
-            self._disabled_by = "a timeout"
+        if failure and failure.status in _FATAL:
+            self._disabled_by = _FATAL[failure.status]
         request.done(failure)
         self.completed += 1
         if self.on_sequence and (event := self.on_sequence.pop(self.completed, None)):

@@ -77,6 +77,10 @@ class Daemon:
         """As xrmLoadOneDevice. No request is served until `ready_ps`."""
         return self.loader.load(device_id, file, instantly=instantly).id
 
+    def restart(self, ready_ps: int) -> None:
+        """Serve nobody until then."""
+        self._stall_until(ready_ps)
+
     def _stall_until(self, ready_ps: int) -> None:
         duration_ps = ready_ps - max(self._clock.now, self.ready_ps)
         if duration_ps > 0:

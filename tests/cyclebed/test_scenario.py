@@ -46,8 +46,8 @@ def file(tmp_path):
         ('"500 µs"', "2", 'workloads.ranker.max_wait: 2 has no unit. Write it like "2 ms".'),
         ('"100/s"', '"100"', "workloads.ranker.arrivals.rate: '100' has no unit"),
         ('"100/s"', '"0/s"', "must be more than 0"),
-        ('"20 ms"', "20", "workloads.ranker.slo.p99.9: 20 has no unit"),
-        ("p99.9", "tail", "'tail' is not a latency statistic"),
+        ('"20 ms"', "20", "workloads.ranker.slo: p99.9: 20 has no unit"),
+        ("p99.9", "tail", "'tail' is no bound on this kind"),
         (
             '"inf2.xlarge"',
             '"inf2.xlarg"',

@@ -27,10 +27,10 @@ def saved(result, tmp_path_factory):
 def test_the_summary_has_what_the_format_promises(saved):
     summary = json.loads((saved / "result.json").read_text())
     ranker = summary["workloads"]["ranker"]
-    assert (summary["format"], summary["simulated_s"], summary["cost"]) == (
+    assert (summary["format"], summary["simulated_s"], summary["cost"]["per_hour"]) == (
         1,
         0.3,
-        {"per_hour": 2 * 0.758},
+        2 * 0.758,
     )
     assert list(ranker["latency_ms"]) == ["mean", "p50", "p90", "p99", "max"]
     assert ranker["slo_met"] is True

@@ -54,7 +54,7 @@ def test_the_published_ladder_fits_four_to_a_device_and_the_ninth_is_rejected():
     }
     assert (w["admitted"], w["rejected"], w["rejected_by_limit"]["load"]) == (8, 1, 1)
     assert list(result.requests.status) == ["in_flight"] * 8 + ["rejected"]
-    assert result.requests.limit[8] == "decoder load"
+    assert result.requests.reason[8] == "decoder load"
     assert reserved(result, "decoder_1") == pytest.approx([1, 1], abs=1e-3)
     assert reserved(result, "kernel_vcu_encoder") == pytest.approx([20 / 32] * 2, abs=1e-3)
     assert (w["late_frames"], result.summary["warnings"]) == (0, [])

@@ -10,7 +10,8 @@ import numpy as np
 
 from cyclebed.sim.streams import Streams
 from cyclebed.sim.units import RATE, SECOND
-from cyclebed.workloads.arrivals import Open, arrival_times
+from cyclebed.workloads.arrivals.tables import Open
+from cyclebed.workloads.arrivals.times import at_rate
 from cyclebed.workloads.distributions import draws_ps, mean_ps
 from cyclebed.workloads.video.fleet import Booking, Fleet
 from cyclebed.workloads.video.offers import Offer, Source
@@ -80,7 +81,7 @@ def _arrivals(source: Source, longest_ps: float, streams: Streams) -> Iterator[t
             yield -past_ps, next(offers)._replace(session_ps=round(length_ps * generator.random()))
 
     # Counted back from time 0, so that evenly spaced arrivals keep their spacing across it.
-    ages_ps = arrival_times(table.arrivals, streams, f"{name}/arrivals")
+    ages_ps = at_rate(table.arrivals, streams, f"{name}/arrivals")
     for age_ps in reversed(list(takewhile(lambda age_ps: age_ps < past_ps, ages_ps))):
         if age_ps:
             yield -age_ps, next(offers)

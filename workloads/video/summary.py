@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from cyclebed.sim.histogram import Histogram
-from cyclebed.sim.units import MS, NUMBER, ticks
+from cyclebed.sim.units import MS
 from cyclebed.workloads.video.fleet import Fleet
 from cyclebed.workloads.video.frames import FrameLog
 from cyclebed.workloads.video.ladder import LIMITS, STAGES, Ladder, in_words
-from cyclebed.workloads.video.table import FRAME, REJECTED, WAIT, TranscodeTable
+from cyclebed.workloads.video.table import FRAME, WAIT, TranscodeTable
 
 _STATISTICS = ("mean", "p50", "p90", "p99", "max")
 
@@ -50,7 +50,10 @@ def summarise(
         else None,
         "waits": table.wait,
         "ladders": ladders,
-        "slo": {name: _judge(name, bound, whole, times_ps) for name, bound in table.slo.items()},
+        "slo": {
+            name: _judge(name, bound_ps, times_ps)
+            for name, bound_ps in table.objective.bounds_ps.items()
+        },
     }
 
 
@@ -121,16 +124,12 @@ def _in_ms(latency_ps: Histogram, name: str) -> float | None:
     return latency_ps.statistic(name) / MS if latency_ps.count else None
 
 
-def _judge(
-    name: str, bound: str | float, whole: dict[str, Any], times_ps: dict[str, Histogram]
-) -> dict[str, Any]:
-    if name == REJECTED:
-        share, most = whole["rejected_share"], NUMBER.parse(bound)
-        return {"bound_share": most, "value_share": share, "met": share <= most}
+def _judge(name: str, bound_ps: int, times_ps: dict[str, Histogram]) -> dict[str, Any]:
     subject, _, statistic = name.partition("_")
-    value_ms, bound_ms = _in_ms(times_ps[subject], statistic), ticks(bound) / MS
+    value_ms, bound_ms = _in_ms(times_ps[subject], statistic), bound_ps / MS
     return {
         "bound_ms": bound_ms,
         "value_ms": value_ms,
+        "ci_ms": None,
         "met": value_ms is not None and value_ms <= bound_ms,
     }

@@ -1,43 +1,20 @@
 """The scenario table of a `transcode` workload."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
-from cyclebed.devices import catalog, figures
 from cyclebed.devices.fpga.video import Format
 from cyclebed.sim.errors import InputError
-from cyclebed.sim.units import NUMBER
-from cyclebed.workloads.arrivals import ArrivalsTable, Open
+from cyclebed.workloads.arrivals.tables import Open
 from cyclebed.workloads.distributions import Duration, Weight, mean_ps
-from cyclebed.workloads.settings import STATISTIC, PositiveTime, Table, WorkloadTable, written_as
+from cyclebed.workloads.serving.table import QueuedTable
+from cyclebed.workloads.settings import PositiveTime, Table, written_as
 
-REJECTED, FRAME, WAIT = "rejected", "frame", "wait"
-_USUAL_REJECTED = "0.1%"
+FRAME, WAIT = "frame", "wait"
 
 Video = Annotated[str, written_as(Format.parse)]
 Outputs = Annotated[list[Video], Field(min_length=1)]
-
-
-def _slo(written: object) -> object:
-    if not isinstance(written, dict) or not written:
-        return written
-    bounds = {REJECTED: _USUAL_REJECTED} | dict(catalog.flatten(written))
-    for name, bound in bounds.items():
-        subject, _, statistic = name.partition("_")
-        if name == REJECTED:
-            if NUMBER.parse(bound) > 1:
-                raise InputError(
-                    f'rejected = {bound!r} is more than all. Write a share, like "1%".'
-                )
-        elif subject in (FRAME, WAIT) and STATISTIC.fullmatch(statistic):
-            figures.positive_time(bound)
-        else:
-            raise InputError(
-                f'{name!r} is no bound on streams. Use frame_p99 = "50 ms", '
-                'wait_p99 = "10 s" or rejected = "1%".'
-            )
-    return bounds
 
 
 class LadderTable(Table):
@@ -48,9 +25,10 @@ class LadderTable(Table):
     weight: Weight = 1
 
 
-class TranscodeTable(WorkloadTable):
+class TranscodeTable(QueuedTable):
+    MEASURES: ClassVar[tuple[str, ...]] = (FRAME, WAIT)
+
     kind: Literal["transcode"]
-    arrivals: ArrivalsTable
     session: Duration
     input: Video | None = None
     outputs: Outputs | None = None
@@ -60,7 +38,6 @@ class TranscodeTable(WorkloadTable):
     placement: Literal["first-fit", "least-used", "most-used"] = "first-fit"
     steady_start: bool = False
     frame_deadline: PositiveTime = "100 ms"
-    slo: Annotated[dict[str, str | float], BeforeValidator(_slo)] = Field(default_factory=dict)  # type: ignore[assignment]
 
     @model_validator(mode="after")
     def _holds_together(self) -> Self:
@@ -71,10 +48,6 @@ class TranscodeTable(WorkloadTable):
         if self.steady_start and not isinstance(self.arrivals, Open):
             raise InputError("steady_start needs arrivals with a rate. Closed ones start at once.")
         return self
-
-    @property
-    def ends_by_itself(self) -> bool:
-        return self.arrivals.count is not None
 
     @property
     def ladders(self) -> list[LadderTable]:

@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 from cyclebed.devices.fpga.video import Format
 from cyclebed.runtimes.xrm.daemon import Daemon
 from cyclebed.sim.errors import InputError
-from cyclebed.sim.requests import Status
+from cyclebed.sim.requests import Request, Status
 from cyclebed.sim.simulation import Simulation
 from cyclebed.sim.units import ticks
-from cyclebed.workloads.arrivals import Closed, start_arrivals
+from cyclebed.workloads.arrivals import start_arrivals
+from cyclebed.workloads.arrivals.tables import Closed
 from cyclebed.workloads.distributions import mean_ps
 from cyclebed.workloads.group import Group
 from cyclebed.workloads.video.fleet import Booking, Fleet, VideoDevice
@@ -30,7 +31,7 @@ _STAGES = ("admission", "session")
 class _Request(NamedTuple):
     turn: int
     """Its place among the arrivals of all workloads of the site."""
-    number: int
+    request: Request
     offer: Offer
 
 
@@ -90,12 +91,12 @@ class Transcode:
         self._warned = False
 
         self._log = self._recorder.request_log(name, _STAGES)
-        self._log.labels = {"ladder": [], "limit": []}
-        self._log.summarise = self._summarise
+        self._log.columns = ("ladder",)
+        self._log.summaries.append(self._summarise)
         self._log.series = {"streams running": self._running}
         self._offers = source.offers(simulation.streams, name)
         self._arrivals = start_arrivals(
-            table.arrivals, f"{name}/arrivals", simulation, self._arrive
+            table.arrivals, self._log, simulation, self._arrive, session_ps=mean_ps(table.session)
         )
         if table.steady_start and simulation.cold_start:
             raise InputError("steady_start and cold_start contradict each other. Choose one.")
@@ -135,14 +136,13 @@ class Transcode:
 
         self._clock.at(start_ps + offer.session_ps, leave)
 
-    def _arrive(self) -> None:
+    def _arrive(self, arrived: Request) -> None:
         offer, now = next(self._offers), self._clock.now
-        request, entry = _Request(next(self._site.turns), self._log.arrive(now), offer), offer.entry
-        self._log.labels["ladder"].append(entry.ladder.name)
-        self._log.labels["limit"].append("")
+        request, entry = _Request(next(self._site.turns), arrived, offer), offer.entry
+        arrived.values = (entry.ladder.name,)
         if now >= self._recorder.warmup_ps:
             entry.offered += 1
-            entry.unanswered[request.number] = now
+            entry.unanswered[arrived.id] = now
         if line := self._site.lines[entry]:
             line.append(request)
             self._site.offer_room()  # XRM does not hear of memory that a program has freed
@@ -166,29 +166,29 @@ class Transcode:
             self._reject(request, choice)
 
     def _admit(self, request: _Request, devices: list[VideoDevice]) -> None:
-        _, number, offer = request
+        _, arrived, offer = request
         entry, now, machine = offer.entry, self._clock.now, devices[0].machine.name
-        if number in entry.unanswered:
+        if arrived.id in entry.unanswered:
             entry.admitted += 1
-            entry.wait_ps.add(now - entry.unanswered.pop(number))
-        self._log.finish([number], machine, Status.IN_FLIGHT, [now, math.nan])
+            entry.wait_ps.add(now - entry.unanswered.pop(arrived.id))
+        arrived.progress = machine, [now]
         self.run(offer, self._fleet.book(entry.ladder, devices), now)
 
         def complete() -> None:
-            self._log.finish([number], machine, Status.COMPLETED, [now, self._clock.now])
+            self._log.finish([arrived], machine, Status.COMPLETED, [now, self._clock.now])
             devices[0].daemon.request(partial(self._arrivals.answered, 1))
 
         self._clock.after(offer.session_ps, complete)
         self._site.offer_room()
 
     def _reject(self, request: _Request, resource: str) -> None:
-        _, number, offer = request
+        _, arrived, offer = request
         entry, arrivals = offer.entry, self._table.arrivals
-        if entry.unanswered.pop(number, None) is not None:
+        if entry.unanswered.pop(arrived.id, None) is not None:
             entry.rejected[resource] += 1
             entry.fragmented += self._fleet.is_fragmented_for(entry.ladder)
-        self._log.labels["limit"][number] = in_words(resource)
-        self._log.finish([number], "", Status.REJECTED, [self._clock.now] * len(_STAGES))
+        marks_ps = self._log.ending_now((), self._clock.now)
+        self._log.finish([arrived], "", Status.REJECTED, marks_ps, in_words(resource))
         if isinstance(arrivals, Closed) and not mean_ps(arrivals.think):
             # Asking again at once, it would be rejected thousands of times a second.
             self._clock.after(offer.session_ps, partial(self._arrivals.answered, 1))
@@ -218,5 +218,5 @@ class Transcode:
         return summarise(self._table, self._entries, self._fleet, self._clock.now) | {
             "streams_running": {"mean": self._running.mean(), "peak": peak},
             # Streams are meant to pile up while they run. Only a long line for room is overload.
-            "overloaded": in_line > 2 * math.sqrt(len(self._log.outcome)),
+            "overloaded": in_line > 2 * math.sqrt(self._log.arrived),
         }

@@ -1,4 +1,4 @@
-"""The commands that simulate."""
+"""The `run` command."""
 
 from typing import Annotated
 

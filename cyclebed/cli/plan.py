@@ -1,0 +1,5 @@
+"""The `plan` command."""
+
+
+def plan() -> None:
+    raise NotImplementedError

@@ -1,0 +1,5 @@
+"""The `validate` command."""
+
+
+def validate() -> None:
+    raise NotImplementedError

@@ -1,0 +1,7 @@
+"""`cyclebed.plan`."""
+
+from cyclebed.reports.study import Study
+
+
+def plan() -> Study:
+    raise NotImplementedError

@@ -1,0 +1,24 @@
+"""The pages of studies. Each has a module here, and a template, of its name.
+
+The module has `print_summary(out, summary)` for the terminal, and `figures(summary)`, which gives
+the template's matplotlib figures by name.
+"""
+
+from collections.abc import Mapping
+from importlib import import_module
+from types import ModuleType
+from typing import Any
+
+
+def page_of(summary: Mapping[str, Any]) -> ModuleType:
+    return import_module(f"{__name__}.{summary['study']}")
+
+
+def render_study(summary: Mapping[str, Any]) -> str:
+    from cyclebed.reports import html, plots  # matplotlib is slow to import
+
+    page = page_of(summary)
+    with plots.style():
+        figures = {name: html.inline(figure) for name, figure in page.figures(summary).items()}
+    template = html.environment().get_template(f"{summary['study']}.html.jinja")
+    return template.render(summary=summary, figures=figures, page=page)

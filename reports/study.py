@@ -1,0 +1,56 @@
+"""`Study`: what a plan, a sweep, a comparison or a validation gave."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cyclebed.reports import folder, tables
+from cyclebed.reports.result import FORMAT
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Study:
+    """`summary` is what result.json holds, and `table` what table.csv does.
+
+    `kind` names the module in `reports.pages` that draws it, from its summary alone.
+    """
+
+    def __init__(
+        self, kind: str, summary: Mapping[str, Any], rows: Sequence[Mapping[str, object]]
+    ) -> None:
+        self.summary: dict[str, Any] = {
+            "format": FORMAT,
+            "generator": f"{folder.GENERATOR} {version('cyclebed')}",
+            "study": kind,
+            **summary,
+        }
+        names = dict.fromkeys(name for row in rows for name in row)
+        self._columns: tables.Columns = {"row": np.arange(len(rows))} | {
+            name: np.fromiter((row.get(name) for row in rows), object, len(rows)) for name in names
+        }
+
+    def __repr__(self) -> str:
+        return f"<Study: a {self.summary['study']}>"
+
+    @cached_property
+    def table(self) -> "pd.DataFrame":
+        return tables.frame(self._columns).set_index("row").infer_objects()
+
+    def to_json(self) -> str:
+        return tables.to_json(self.summary)
+
+    def save(self, out: str | Path) -> Path:
+        """Write result.json, table.csv and report.html to a folder, and return it."""
+        from cyclebed.reports.pages import render_study  # matplotlib is slow to import
+
+        path = Path(out).expanduser()
+        folder.check(path)
+        files = {folder.SUMMARY: self.to_json(), "table.csv": tables.to_csv(self._columns)}
+        folder.write(path, files | {"report.html": render_study(self.summary)})
+        return path

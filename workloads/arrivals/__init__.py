@@ -1,0 +1,168 @@
+"""When requests arrive."""
+
+import math
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import islice, takewhile
+from typing import Any
+
+from cyclebed.sim.requests import Request, RequestLog
+from cyclebed.sim.simulation import Simulation
+from cyclebed.sim.units import SECOND, format_time, ticks
+from cyclebed.workloads.arrivals import pipeline, times
+from cyclebed.workloads.arrivals.tables import After, Closed, Kind, Open, Profiled, Replayed
+from cyclebed.workloads.distributions import Spread, draws_ps
+
+Admit = Callable[[Request], object]
+
+
+class Arrivals:
+    """Enters each request in the log, and hands it to `admit`."""
+
+    waits_for_answers = False
+
+    def __init__(self, log: RequestLog, simulation: Simulation, admit: Admit) -> None:
+        self._log, self._admit = log, admit
+        self._clock = simulation.clock
+        self._end_ps = math.inf if simulation.end_ps is None else simulation.end_ps
+
+    def answered(self, requests: int) -> None:
+        """Hear that this many requests have ended."""
+
+
+def start_arrivals(
+    table: Kind,
+    log: RequestLog,
+    simulation: Simulation,
+    admit: Admit,
+    *,
+    needs: tuple[str, ...] = (),
+    session_ps: float = 0,
+) -> Arrivals:
+    """`needs` names the sizes that a trace may give. With `session_ps`, the mean time for which a
+    request stays, a number of concurrent ones becomes a rate."""
+    stream, streams = f"{log.owner}/arrivals", simulation.streams
+    if isinstance(table, After):
+        log.is_steady = simulation.recorder.requests[table.workload].is_steady
+        pipeline.follow(table, log, simulation, admit)
+        return Arrivals(log, simulation, admit)
+    if isinstance(table, Closed):
+        clients = _Clients(log, simulation, admit, draws_ps(table.think, streams, stream))
+        clients.begin(table)
+        return clients
+    if isinstance(table, Open):
+        times_ps = islice(times.at_rate(table, streams, stream), table.count)
+        return _OnTime(log, simulation, admit, times_ps)
+    log.is_steady = False
+    if isinstance(table, Replayed):
+        replay = times.Replay.of(table, needs)
+        _tell(table, replay.about, float(replay.times_ps.max(initial=0)), log, simulation)
+        admit = _with_sizes(admit, replay) if replay.sizes else admit
+        return _OnTime(log, simulation, admit, times.one_by_one(replay.times_ps))
+    curve = times.Curve.of(table, simulation.end_ps)
+    _tell(table, curve.about, curve.edges_ps[-1], log, simulation)
+    if table.values == "concurrent" and not session_ps:
+        clients = _Clients(log, simulation, admit, draws_ps("0 s", streams, stream))
+        clients.vary(curve)
+        return clients
+    if table.values == "concurrent":  # by Little's law
+        curve = times.Curve(curve.edges_ps, curve.levels * SECOND / session_ps, curve.about)
+    return _OnTime(log, simulation, admit, curve.times(table.burstiness, streams, stream))
+
+
+def _tell(
+    table: Replayed | Profiled,
+    about: dict[str, Any],
+    length_ps: float,
+    log: RequestLog,
+    simulation: Simulation,
+) -> None:
+    """Say what was made of a file."""
+    warn, end_ps = simulation.recorder.warn, simulation.end_ps
+    simulation.traffic_ps = max(simulation.traffic_ps, round(length_ps))
+    if about:
+        log.summaries.append(lambda: {"traffic": about})
+    if dropped := about.get("dropped"):
+        reasons = ", ".join(f"{count:,} {reason}" for reason, count in dropped.items())
+        warn(f"{log.name}: rows of its {table.kind} were dropped, of {about['rows']:,}: {reasons}.")
+    if table.file and end_ps and not 0.9 < length_ps / end_ps < 1.1:
+        fate = "the rest is not run" if length_ps > end_ps else "the machines then stand idle"
+        warn(
+            f"{log.name}: its {table.kind} lasts {format_time(length_ps)} and the scenario "
+            f"{format_time(end_ps)}, so {fate}. Leave duration out to run just the {table.kind}."
+        )
+
+
+def _with_sizes(admit: Admit, replay: times.Replay) -> Admit:
+    def admit_sized(request: Request) -> None:
+        request.sizes = {role: sizes[request.id].item() for role, sizes in replay.sizes.items()}
+        admit(request)
+
+    return admit_sized
+
+
+class _OnTime(Arrivals):
+    def __init__(
+        self, log: RequestLog, simulation: Simulation, admit: Admit, times_ps: Iterator[int]
+    ) -> None:
+        super().__init__(log, simulation, admit)
+        if simulation.end_ps is not None:
+            times_ps = takewhile(simulation.end_ps.__gt__, times_ps)
+        at, arrive, now = self._clock.at, log.arrive, next(times_ps, None)
+
+        def come() -> None:  # a closure, since this is the hottest path of all
+            nonlocal now
+            request = arrive(now)  # type: ignore[arg-type]
+            if (now := next(times_ps, None)) is not None:
+                at(now, come)
+            admit(request)
+
+        if now is not None:
+            at(now, come)
+
+
+class _Clients(Arrivals):
+    waits_for_answers = True
+
+    def __init__(
+        self, log: RequestLog, simulation: Simulation, admit: Admit, thoughts_ps: Iterator[int]
+    ) -> None:
+        super().__init__(log, simulation, admit)
+        self._thoughts_ps = thoughts_ps
+        self._left: float = math.inf
+        self._clients = self._leaving = 0
+
+    def begin(self, table: Closed) -> None:
+        self._left = table.count or math.inf
+        if isinstance(table.think, Spread):
+            self.answered(table.clients)
+        else:
+            think_ps = ticks(table.think)
+            for client in range(table.clients):  # out of step, as they would be in steady state
+                self._send(client * think_ps // table.clients)
+
+    def vary(self, curve: times.Curve) -> None:
+        for time_ps, level in zip(
+            times.one_by_one(curve.edges_ps), [*curve.levels, 0], strict=True
+        ):
+            self._clock.at(time_ps, partial(self._become, round(level)))
+
+    def answered(self, requests: int) -> None:
+        leaving = min(requests, self._leaving)
+        self._leaving -= leaving
+        for think_ps in islice(self._thoughts_ps, requests - leaving):
+            self._send(think_ps)
+
+    def _become(self, clients: int) -> None:
+        """Clients join at once, and leave when they have their answer."""
+        more, self._clients = clients - self._clients, clients
+        self._leaving += max(-more, 0)
+        self.answered(max(more, 0))
+
+    def _send(self, delay_ps: int) -> None:
+        if self._left and self._clock.now + delay_ps < self._end_ps:
+            self._left -= 1
+            self._clock.after(delay_ps, self._come)
+
+    def _come(self) -> None:
+        self._admit(self._log.arrive(self._clock.now))

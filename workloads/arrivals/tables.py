@@ -1,0 +1,159 @@
+"""The kinds of `arrivals` in a scenario."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from cyclebed.sim.errors import InputError
+from cyclebed.sim.units import NUMBER, RATE, ticks
+from cyclebed.workloads.distributions import Amount, Duration, Weight
+from cyclebed.workloads.settings import Count, File, Rate, Table, Time, written_as
+
+
+def _burstiness(written: object) -> object:
+    if isinstance(written, int | float) and not 1 <= written <= 100:
+        raise InputError(
+            f"{written!r} must be from 1 to 100. It is the coefficient of variation of the gaps: "
+            "1 is Poisson, and more is burstier. vLLM's burstiness b is 1 / sqrt(b) here."
+        )
+    return written
+
+
+def parse_window(written: object) -> tuple[int | None, int]:
+    """Its start, or None for the busiest, and its length."""
+    text = str(written).strip().lower()
+    start_ps, length_ps = None, 0
+    if text.startswith("busiest"):
+        length = text.removeprefix("busiest").strip()
+        length_ps = ticks(f"1 {length}" if length.isalpha() else length)
+    elif len(ends := re.split(r"\s+to\s+", text)) == 2:
+        start_ps = ticks(ends[0])
+        length_ps = ticks(ends[1]) - start_ps
+    if length_ps <= 0:
+        raise InputError(f'{written!r} is not a window like "busiest 1 h" or "2 h to 3 h".')
+    return start_ps, length_ps
+
+
+Burstiness = Annotated[float, BeforeValidator(_burstiness)]
+Window = Annotated[str, written_as(parse_window)]
+
+
+class _Arrivals(Table):
+    @property
+    def ends(self) -> bool:
+        """Whether they stop by themselves."""
+        return getattr(self, "count", None) is not None
+
+    def scaled(self, factor: float) -> dict[str, Any]:
+        """The keys to change for that many times the load."""
+        return {}
+
+
+class Open(_Arrivals):
+    """Requests come at a rate, whatever becomes of them."""
+
+    kind: Literal["poisson", "fixed"]
+    rate: Rate
+    count: Count | None = None
+
+    def scaled(self, factor: float) -> dict[str, Any]:
+        return {"rate": f"{RATE.parse(self.rate) * factor:.6g}/s"}
+
+
+class Bursty(Open):
+    kind: Literal["bursty"]  # type: ignore[assignment]
+    burstiness: Burstiness = 3
+
+
+class Closed(_Arrivals):
+    """Each client sends a request, waits for its answer, thinks, and sends the next."""
+
+    kind: Literal["closed"]
+    clients: Count
+    think: Duration = "0 s"
+    count: Count | None = None
+
+    def scaled(self, factor: float) -> dict[str, Any]:
+        return {"clients": max(1, int(self.clients * factor))}
+
+
+class _Recorded(_Arrivals):
+    columns: dict[str, str | int] = Field(default_factory=dict)
+    time_unit: str | None = None
+    date_order: str | None = None
+    window: Window | None = None
+
+    @property
+    def ends(self) -> bool:
+        return True
+
+    @property
+    def reading(self) -> dict[str, Any]:
+        return self.model_dump(include={"columns", "time_unit", "date_order"})
+
+
+class Replayed(_Recorded):
+    """A row of a file for each request."""
+
+    kind: Literal["trace"]
+    file: File
+    speed: Weight = 1
+
+    def scaled(self, factor: float) -> dict[str, Any]:
+        return {"speed": self.speed * factor}
+
+
+class Profiled(_Recorded):
+    """A load that changes over time."""
+
+    kind: Literal["profile"]
+    points: list[list[str | float]] | None = None
+    file: File | None = None
+    values: Literal["rate", "count", "concurrent"] = "rate"
+    between: Literal["step", "linear"] = "step"
+    scale: Weight = 1
+    speed: Weight = 1
+    burstiness: Burstiness = 1
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if (self.points is None) == (self.file is None):
+            raise InputError("a profile needs either points or a file.")
+        if self.points is not None:
+            times_ps = [time_ps for time_ps, _ in self.parsed_points]
+            if len(times_ps) < 2 or times_ps != sorted(set(times_ps)):
+                raise InputError("points must be at least two, in the order of their times.")
+        return self
+
+    @property
+    def parsed_points(self) -> list[tuple[int, float]]:
+        """Each time, with its value: a second, if it is a rate."""
+        if any(len(point) != 2 for point in self.points or ()):
+            raise InputError('each point is a time and a value, like ["1 h", "500/s"].')
+        unit = RATE if self.values == "rate" else NUMBER
+        return [
+            (ticks(str(time)) if time else 0, unit.parse(value) if value else 0)
+            for time, value in self.points or ()
+        ]
+
+    def scaled(self, factor: float) -> dict[str, Any]:
+        return {"scale": self.scale * factor}
+
+
+class After(_Arrivals):
+    """Requests come as those of another workload complete."""
+
+    kind: Literal["after"]
+    workload: str
+    fan_out: Amount = 1
+    delay: Time = "0 s"
+    join: bool | None = None
+
+    @property
+    def ends(self) -> bool:
+        return True
+
+
+Kind = Open | Bursty | Closed | Replayed | Profiled | After
+ArrivalsTable = Annotated[Kind, Field(discriminator="kind")]

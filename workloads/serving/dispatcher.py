@@ -1,0 +1,205 @@
+"""One workload's way from arrivals to replicas, which come and go."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import zip_longest
+
+from cyclebed.devices.machine import Machine
+from cyclebed.sim.requests import Outcome, Request, RequestLog, Status
+from cyclebed.sim.simulation import Simulation
+from cyclebed.sim.units import ticks
+from cyclebed.workloads.arrivals import Arrivals, start_arrivals
+from cyclebed.workloads.group import Group
+from cyclebed.workloads.serving.clients import Clients
+from cyclebed.workloads.serving.routing import RANDOM_RANGE, ROUTERS, Router
+from cyclebed.workloads.serving.station import Replica, Station, Worker
+from cyclebed.workloads.serving.table import RoutedTable
+
+Screen = Callable[[Request], str]
+"""Gives an arriving request its sizes. Returns why it can never be served, if so."""
+
+
+class Dispatcher:
+    """Workers report to `served`. `needs` names the sizes that a trace may give."""
+
+    def __init__(
+        self,
+        table: RoutedTable,
+        log: RequestLog,
+        group: Group,
+        simulation: Simulation,
+        *,
+        batch: int = 1,
+        max_wait_ps: int = 0,
+        screen: Screen | None = None,
+        needs: tuple[str, ...] = (),
+    ) -> None:
+        self._log, self._group, self._batch = log, group, batch
+        self._clock, self._cold_start = simulation.clock, simulation.cold_start
+        self._new_station = partial(Station, self._clock, batch, max_wait_ps, table.queue_limit)
+        self._shared = self._new_station()
+        """The one queue. With a router, where requests wait while no replica is up."""
+        self._router: Router | None = None
+        if table.routing in ROUTERS:
+            numbers = simulation.streams.times(
+                f"{log.owner}/routing", lambda rng, size: rng.integers(RANDOM_RANGE, size=size)
+            )
+            self._router = ROUTERS[table.routing](numbers)
+        self._replicas: defaultdict[Machine, list[Replica]] = defaultdict(list)
+
+        admit: Callable[[Request], object] = self._route
+        if not self._router and table.queue_limit is None:
+            admit = self._shared.add
+        self._finish = log.finish
+        if table.timeout or table.retries:
+            clients = Clients(table, log, simulation, admit, self._withdraw)
+            self._finish, admit = clients.finish, clients.ask  # type: ignore[assignment]
+        if screen:
+            admit = partial(self._screen, screen, admit)
+        arrivals = start_arrivals(table.arrivals, log, simulation, admit, needs=needs)
+        if arrivals.waits_for_answers:
+            log.on_end.append(partial(self._answer, arrivals, ticks(table.backoff)))
+        group.tenants.append(self)
+
+    def add(self, replicas: Sequence[Replica], *, is_loaded: bool | None = None) -> None:
+        """Take replicas on. On a cold start they are loaded first, unless that is known."""
+        for replica in replicas:
+            station = self._new_station() if self._router else self._shared
+            for worker in replica.workers:
+                worker.station = station
+            self._replicas[replica.machine].append(replica)
+            for part in replica.parts:
+                part.watchers.append(partial(self._reload, replica))
+        if self._cold_start if is_loaded is None else not is_loaded:
+            for replica in replicas:
+                self._reload(replica)
+            return
+        for replica in replicas:
+            replica.is_loaded = True
+        self._open([each for each in replicas if each.machine in self._group.serving])
+
+    def served(self, worker: Worker, status: Status, reason: str) -> None:
+        batch, worker.batch = worker.batch, None
+        if batch:
+            marks_ps = worker.marks_ps
+            if reason:
+                marks_ps = self._log.ending_now(marks_ps, self._clock.now)
+            self._finish(batch, worker.machine_name, status, marks_ps, reason)
+            if self._router:
+                self._router.count(worker.station, -len(batch))
+        if worker.is_wanted:
+            worker.station.hire(worker)
+
+    def demand(self) -> float:
+        slots = sum(len(each.workers) for each in self._replicas[self._group.machines[0]])
+        return len(self._log.in_flight) / (slots * self._batch)
+
+    def use(self, machine: Machine) -> None:
+        self._open([each for each in self._replicas[machine] if each.is_loaded])
+
+    def drain(self, machine: Machine) -> None:
+        waiting = [
+            request for replica in self._replicas[machine] for request in self._close(replica)
+        ]
+        for request in waiting:
+            self._route(request)
+
+    def is_using(self, machine: Machine) -> bool:
+        return any(worker.batch for each in self._replicas[machine] for worker in each.workers)
+
+    def _answer(self, clients: Arrivals, backoff_ps: int, outcome: Outcome) -> None:
+        if outcome[2] is Status.COMPLETED:
+            clients.answered(len(outcome[0]))
+        else:  # asking again at once, they could be refused for ever with no time passing
+            self._clock.after(backoff_ps, partial(clients.answered, len(outcome[0])))
+
+    def _screen(self, screen: Screen, admit: Callable[[Request], object], request: Request) -> None:
+        if reason := screen(request):
+            marks_ps = self._log.ending_now((), self._clock.now)
+            self._log.finish((request,), "", Status.REJECTED, marks_ps, reason)
+        else:
+            admit(request)
+
+    def _route(self, request: Request) -> None:
+        router = self._router
+        station = request.station = router.choose() if router and router.stations else None
+        if not (station or self._shared).add(request):
+            self._give_up([request], "", Status.REJECTED, (), "queue full")
+        elif router and station:
+            router.count(station, +1)
+
+    def _withdraw(self, request: Request) -> None:
+        station = request.station or self._shared
+        if station.withdraw(request) and self._router and request.station:
+            self._router.count(station, -1)
+
+    def _give_up(
+        self,
+        requests: list[Request],
+        machine: str,
+        status: Status,
+        marks_ps: Sequence[float],
+        reason: str,
+    ) -> None:
+        if requests:
+            marks = self._log.ending_now(marks_ps, self._clock.now)
+            self._finish(requests, machine, status, marks, reason)
+
+    def _reload(self, replica: Replica) -> None:
+        """A part has failed or come back, or the replica has yet to be loaded."""
+        replica.loads += 1
+        replica.is_loaded, load = False, replica.loads
+
+        def loaded() -> None:
+            if replica.loads == load:
+                replica.is_loaded = True
+                self._open([replica] if replica.machine in self._group.serving else [])
+
+        if not any(part.is_down for part in replica.parts):
+            replica.load(loaded)
+            return
+        name, failure = replica.machine.name, replica.failure
+        self._give_up(self._close(replica), name, Status.FAILED, (), failure)
+        for worker in replica.workers:
+            if batch := worker.batch:
+                worker.batch = []
+                worker.give_up()
+                self._give_up(batch, name, Status.FAILED, worker.marks_ps, failure)
+                if self._router:
+                    self._router.count(worker.station, -len(batch))
+
+    def _open(self, replicas: Sequence[Replica]) -> None:
+        """Each one's first worker is hired before any one's second."""
+        replicas = [replica for replica in replicas if not replica.is_open]
+        for replica in replicas:
+            replica.is_open = True
+            if self._router:
+                self._router.add(replica.workers[0].station)
+        for rank in zip_longest(*(replica.workers for replica in replicas)):
+            for worker in filter(None, rank):
+                worker.is_wanted = True
+                if worker.batch is None:
+                    worker.station.hire(worker)
+        if self._router and replicas and self._shared.queue:
+            self._clock.after(0, self._route_waiting)  # after others that open at this instant
+
+    def _route_waiting(self) -> None:
+        for request in self._shared.empty():
+            self._route(request)
+
+    def _close(self, replica: Replica) -> list[Request]:
+        """Give it no more work. Returns what was waiting in a queue of its own."""
+        if not replica.is_open:
+            return []
+        replica.is_open, station = False, replica.workers[0].station
+        for worker in replica.workers:
+            worker.is_wanted = False
+            if worker.batch is None:
+                station.idle.remove(worker)
+        if not self._router:
+            return []
+        waiting = station.empty()
+        self._router.remove(station)
+        self._router.count(station, -len(waiting))
+        return waiting
