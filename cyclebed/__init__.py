@@ -10,16 +10,16 @@ from cyclebed import tile
 from cyclebed.compiler import compile
 from cyclebed.reports.profile import Profile
 from cyclebed.reports.result import Result
+from cyclebed.reports.study import Study
 from cyclebed.sim.errors import Deadlock, InputError
 from cyclebed.sim.ref import Ref
-from cyclebed.reports.study import Study
-from cyclebed.studies.plan import plan
-from cyclebed.studies.sweep import sweep
-from cyclebed.studies.compare import compare
-from cyclebed.studies.validate import validate
 from cyclebed.studies.calibrate import calibrate
+from cyclebed.studies.compare import compare
+from cyclebed.studies.plan import plan
 from cyclebed.studies.profile import profile
 from cyclebed.studies.run import run
+from cyclebed.studies.sweep import sweep
+from cyclebed.studies.validate import validate
 from cyclebed.testbed import Testbed
 
 __all__ = [
@@ -28,9 +28,15 @@ __all__ = [
     "Profile",
     "Ref",
     "Result",
+    "Study",
     "Testbed",
+    "calibrate",
+    "compare",
     "compile",
+    "plan",
     "profile",
-    "run", "Study", "plan", "sweep", "compare", "validate", "calibrate",
+    "run",
+    "sweep",
     "tile",
+    "validate",
 ]

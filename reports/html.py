@@ -41,24 +41,28 @@ def render(summary: Mapping[str, Any], recording: Recording) -> str:
     with plots.style():
         inside = timelines.Inside(recording) if recording.instructions else None
         has_history = bool(recording.history.by_resource) and not is_profile
-        return environment().get_template("report.html.jinja").render(
-            summary=summary,
-            is_profile=is_profile,
-            heat_rows=plots.HEAT_ROWS,
-            kinds=by_kind(resources),
-            resources_used=len(recording.history.by_resource),
-            compute_units=[
-                (name, resources[name]) for name in used if resources[name]["kind"] == "cu"
-            ],
-            workload_plots={
-                each.name: inline(None if is_profile else _workload_plot(each, recording))
-                for each in recording.requests
-            },
-            heat_map=inline(plots.utilization(recording) if has_history else None),
-            calls=inline(timelines.calls(recording)),
-            inside=inside,
-            whole=inline(inside.whole() if inside else None),
-            close_up=inline(inside.close_up() if inside else None),
+        return (
+            environment()
+            .get_template("report.html.jinja")
+            .render(
+                summary=summary,
+                is_profile=is_profile,
+                heat_rows=plots.HEAT_ROWS,
+                kinds=by_kind(resources),
+                resources_used=len(recording.history.by_resource),
+                compute_units=[
+                    (name, resources[name]) for name in used if resources[name]["kind"] == "cu"
+                ],
+                workload_plots={
+                    each.name: inline(None if is_profile else _workload_plot(each, recording))
+                    for each in recording.requests
+                },
+                heat_map=inline(plots.utilization(recording) if has_history else None),
+                calls=inline(timelines.calls(recording)),
+                inside=inside,
+                whole=inline(inside.whole() if inside else None),
+                close_up=inline(inside.close_up() if inside else None),
+            )
         )
 
 

@@ -17,7 +17,6 @@ from cyclebed.devices.neuron.kernel.steps import Kernel
 from cyclebed.devices.neuron.machine import NeuronMachine
 from cyclebed.devices.neuron.operators import critical_path, operator_table
 from cyclebed.models import decoders
-from cyclebed.studies.decoder_profile import profile_decoder
 from cyclebed.models.graph import Graph
 from cyclebed.outcome import about
 from cyclebed.reports.profile import Profile
@@ -26,6 +25,7 @@ from cyclebed.runtimes.nrt.memory import CoreMemory
 from cyclebed.sim.errors import InputError
 from cyclebed.sim.simulation import Simulation
 from cyclebed.sim.units import format_size
+from cyclebed.studies.decoder_profile import profile_decoder
 from cyclebed.studies.run import build_group
 from cyclebed.workloads.group import Group
 from cyclebed.workloads.inference import InferenceTable, start_inference
