@@ -13,6 +13,9 @@ Json = Annotated[bool, typer.Option("--json", help="Print one JSON document, and
 Trace = Annotated[bool, typer.Option("--trace", help="Also write trace.json, for Perfetto.")]
 Out = Annotated[Path | None, typer.Option(metavar="DIR", help="The folder to write to.")]
 
+_QUOTED_OR_MARK = re.compile(r""""(?:\\.|[^"\\])*"|'[^']*'|[][{},]""")
+_THOUSANDS = re.compile(r"(^|,)\s*[1-9]\d{0,2},(0\d\d\b|\d{3}\s*[^\d\s,.])")
+
 
 def pairs(option: str, given: list[str] | None) -> dict[str, str]:
     found = {}
@@ -27,6 +30,24 @@ def pairs(option: str, given: list[str] | None) -> dict[str, str]:
 def settings(given: list[str] | None) -> dict[str, object]:
     """Each value as TOML reads it, or else as text, so that `2 ms` needs no inner quotes."""
     return {key: _value(text) for key, text in pairs("--set", given).items()}
+
+
+def varied(given: list[str] | None) -> dict[str, list[object]]:
+    """The values of each KEY=A,B. A comma within quotes, brackets or braces parts nothing."""
+    found: dict[str, list[object]] = {}
+    for each in given or []:
+        ((key, text),) = pairs("--vary", [each]).items()
+        parts = _between_commas(text)
+        if key in found:
+            raise InputError(f"--vary {key} is given twice. List all its values in one: {key}=A,B.")
+        if not all(parts):
+            raise InputError(f"--vary {each!r}: a value is missing beside a comma.")
+        if len(parts) == text.count(",") + 1 and _THOUSANDS.search(text):
+            raise InputError(
+                f"--vary {each!r}: commas part the values, so write thousands without: 4000/s."
+            )
+        found[key] = [_value(part) for part in parts]
+    return found
 
 
 def model(given: str) -> str | dict[str, object]:
@@ -45,6 +66,16 @@ def shapes(given: list[str] | None) -> dict[str, int | list[int]]:
             raise InputError(f"--shape {name}={text}: give a size like 224, or 1x3x224x224.")
         found[name] = [int(part) for part in parts] if len(parts) > 1 else int(parts[0])
     return found
+
+
+def _between_commas(text: str) -> list[str]:
+    parts, start, depth = [], 0, 0
+    for mark in _QUOTED_OR_MARK.finditer(text):
+        depth += (mark[0] in "[{") - (mark[0] in "]}")
+        if mark[0] == "," and depth <= 0:
+            parts.append(text[start : mark.start()].strip())
+            start = mark.end()
+    return [*parts, text[start:].strip()]
 
 
 def _value(text: str) -> object:
