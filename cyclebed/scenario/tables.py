@@ -14,6 +14,7 @@ from cyclebed.workloads.camera import CameraTable
 from cyclebed.workloads.faults import FaultTable
 from cyclebed.workloads.inference import InferenceTable
 from cyclebed.workloads.kernel import KernelTable
+from cyclebed.workloads.llm.table import LlmTable
 from cyclebed.workloads.script import ScriptTable
 from cyclebed.workloads.serving.table import QueuedTable
 from cyclebed.workloads.settings import Count, PositiveTime, Price, Table, Time, folder
@@ -67,7 +68,12 @@ class Scenario(Table):
         dict[
             str,
             Annotated[
-                InferenceTable | CameraTable | TranscodeTable | KernelTable | ScriptTable,
+                InferenceTable
+                | LlmTable
+                | CameraTable
+                | TranscodeTable
+                | KernelTable
+                | ScriptTable,
                 Field(discriminator="kind"),
             ],
         ],

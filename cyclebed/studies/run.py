@@ -22,10 +22,12 @@ from cyclebed.workloads.camera import Camera
 from cyclebed.workloads.group import Group
 from cyclebed.workloads.inference import start_inference
 from cyclebed.workloads.kernel import start_kernel
+from cyclebed.workloads.llm.start import start_llm
 from cyclebed.workloads.video.transcode import Transcode
 
 _STARTERS: dict[str, Callable[[str, Any, Group, Simulation], object]] = {
     "inference": start_inference,
+    "llm": start_llm,
     "camera": Camera,
     "transcode": Transcode,
     "kernel": start_kernel,

@@ -14,7 +14,9 @@ class Ranks:
         self._machine, self._cores, self._lnc = machine, cores, lnc
         self._tallies: dict[StepCost, Tally] = {}
 
-    def record(self, step: StepCost, start_ps: int, end_ps: int, times: float = 1) -> None:
+    def record(
+        self, step: StepCost, start_ps: int, end_ps: int, times: float = 1, slowdown: float = 1
+    ) -> None:
         """Count steps alike, spread evenly over an interval, which may lie ahead.
 
         Cores, engines, HBM and links are metered. The host's part is left to the caller.
@@ -22,6 +24,10 @@ class Ranks:
         if step not in self._tallies:
             self._tallies[step] = self._followed_tally(step)
         self._tallies[step].add(start_ps, end_ps, times)
+        if slowdown != 1:  # the same work holds the cores for longer
+            for number in self._cores:
+                for core in self._machine.logical_cores(self._lnc)[number].cores:
+                    core.meter.add(start_ps, end_ps, times * step.device_ps * (slowdown - 1))
 
     def _followed_tally(self, step: StepCost) -> Tally:
         machine = self._machine

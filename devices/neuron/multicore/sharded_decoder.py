@@ -49,7 +49,10 @@ class ShardedDecoder:
         lnc: int | None = None,
         dtype: str | None = None,
         weight_dtype: str | None = None,
+        *,
+        has_neighbours: bool = False,
     ) -> None:
+        """With `has_neighbours`, other copies run on the cores that share a rank's HBM stack."""
         check_neuron(spec)
         self.decoder, self.spec, self.tp = decoder, spec, tp
         self.lnc = logical_size(spec, lnc)
@@ -57,10 +60,20 @@ class ShardedDecoder:
         self.formats = Formats.of(decoder, dtype, weight_dtype)
         self.rank = sharding.shard(decoder, tp)
         """The part of the model that each rank holds."""
-        self._dtypes = dtype, weight_dtype
+        self._dtypes, self._has_neighbours = (dtype, weight_dtype), has_neighbours
         self._fabric = IdleFabric(spec)
         self._steps: dict[tuple[int, int, int], StepCost] = {}
         self._executables: dict[object, Executable] = {}
+
+    @property
+    def options(self) -> tuple[object, ...]:
+        """All that its steps depend on, beside the model and the machine."""
+        return self.tp, self.lnc, *self._dtypes, self._ranks_on_a_stack
+
+    def on(self, spec: Spec, tp: int | None = None) -> "ShardedDecoder":
+        """The same model on another machine, or on another number of cores."""
+        options = tp or self.tp, self.lnc, *self._dtypes
+        return ShardedDecoder(self.decoder, spec, *options, has_neighbours=self._has_neighbours)
 
     def prefill(self, batch: int, length: int) -> StepCost:
         """Reading `batch` prompts of `length` tokens, and giving each its first token."""
@@ -112,8 +125,7 @@ class ShardedDecoder:
     def smallest_tp(self, max_batch: int, max_seq_len: int) -> int | None:
         """None if the whole machine is too small."""
         for tp in self.allowed_tp:
-            other = ShardedDecoder(self.decoder, self.spec, tp, self.lnc, *self._dtypes)
-            if other.fits(max_batch, max_seq_len):
+            if self.on(self.spec, tp).fits(max_batch, max_seq_len):
                 return tp
         return None
 
@@ -230,7 +242,7 @@ class ShardedDecoder:
     @cached_property
     def _ranks_on_a_stack(self) -> int:
         cores = self.spec.whole("chip.cores") // self.spec.whole("hbm.stacks")
-        return min(self.tp, cores // self.lnc)
+        return cores // self.lnc if self._has_neighbours else min(self.tp, cores // self.lnc)
 
     @cached_property
     def _rank_spec(self) -> Spec:

@@ -1,0 +1,1 @@
+"""The `llm` workload: a language model served token by token on NeuronCores."""

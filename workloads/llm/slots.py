@@ -1,0 +1,54 @@
+"""The places in a copy's batch, as the dispatcher sees them."""
+
+from collections.abc import Callable
+
+from cyclebed.devices.machine import Machine
+from cyclebed.sim.clock import Action
+from cyclebed.sim.requests import Request, Status
+from cyclebed.workloads.serving.station import Report, Worker
+
+
+class Slot(Worker):
+    """Holds one request. While free it is closed, with an empty batch, until it is opened.
+
+    An engine opens one at a time, and only while it has room. What it cannot take so stays in the
+    queue, where limits, timeouts and other copies reach it.
+    """
+
+    input_tokens = output_tokens = cache_bytes = 0
+    first_step = 0
+    """How many decode steps its engine had made when its first token came."""
+
+    def __init__(
+        self, machine: Machine, report: Report, take: Callable[["Slot"], object], fail: Action
+    ) -> None:
+        super().__init__(machine, report)
+        self.batch = []
+        self._take, self._fail = take, fail
+
+    def serve(self, batch: list[Request]) -> None:
+        (request,) = self.batch = batch
+        self.input_tokens, self.output_tokens = request.values
+        self.marks_ps = []
+        # A client that retries sends attempts, and the log holds the request behind them.
+        self._logged: Request = getattr(request, "request", request)
+        self._logged.progress = self.machine_name, self.marks_ps
+        self._take(self)
+
+    def give_up(self) -> None:
+        self._logged.progress = Request.progress
+        self._fail()
+
+    def open(self) -> None:
+        self._report(self, Status.COMPLETED, "")  # of no request, which only asks for one
+
+    def close(self) -> None:
+        if self.is_wanted:
+            self.station.idle.remove(self)
+        self.batch = []
+
+    def complete(self) -> None:
+        self.marks_ps.append(self._clock.now)
+        is_wanted, self.is_wanted = self.is_wanted, False  # or it would be opened
+        self._report(self, Status.COMPLETED, "")
+        self.batch, self.is_wanted = [], is_wanted
