@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from cyclebed.models import cnns, detectors, huggingface
+from cyclebed.models import cnns, detectors, huggingface, unet
 from cyclebed.models.graph import Graph
 from cyclebed.models.shapes import Sizes
 from cyclebed.sim.errors import InputError, suggest
@@ -63,6 +63,7 @@ BUILT_IN: Mapping[str, Network] = {
     "vgg19": _vgg("VGG-19", 2, 2, 4, 4, 4),
     "mobilenet_v1": _cnn("MobileNet v1", cnns.mobilenet_v1),
     "mobilenet_v2": _cnn("MobileNet v2", cnns.mobilenet_v2),
+    "unet": Network("U-Net segmenter, 224 x 224 images in 2 classes", unet.unet),
     "ssd_mobilenet_v2": Network(
         "SSD MobileNet v2 detector, 300 x 300 images in 90 classes, with suppression",
         detectors.ssd_mobilenet_v2,
