@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from cyclebed.published.statements import statement
 from cyclebed.reports.result import Result
 from cyclebed.sim.recorder import logger
 from cyclebed.sim.simulation import Simulation
@@ -39,7 +40,20 @@ def about(
         "warnings": [*simulation.recorder.warnings, *unused],
         "assumptions": _used(groups, "assumed"),
         "fitted": _used(groups, "fitted"),
+        "accuracy": _accuracy(groups, scenario),
     }
+
+
+def _accuracy(groups: Sequence[Group], scenario: Mapping[str, Any]) -> list[dict[str, Any]]:
+    specs = {group.name: group.spec for group in groups}
+    # A decoder's profile and a Testbed name no workloads, and only a Testbed has a detail.
+    is_decoder = "detail" not in scenario
+    implied = {"call": {"kind": "llm"}} if is_decoder else {"host code": {"kind": "script"}}
+    statements = []
+    for name, table in (scenario.get("workloads") or implied).items():
+        on = table.get("on") or groups[0].name
+        statements.append(statement(name, table, scenario["machines"][on], specs[on]))
+    return statements
 
 
 def _used(groups: Sequence[Group], origin: str) -> list[dict[str, object]]:

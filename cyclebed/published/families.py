@@ -1,0 +1,23 @@
+"""The families of model for which errors are stated."""
+
+from cyclebed.models.graph import Graph, Kind
+
+PLURALS = {
+    "encoder": "encoders",
+    "cnn": "CNNs",
+    "vit": "vision transformers",
+    "decoder": "decoders",
+    "kernel": "tile kernels",
+    "edge": "8-bit CNNs",
+}
+
+
+def family_of(graph: Graph) -> str:
+    """Going by its layers: cnn, vit, encoder, or other."""
+    operators = graph.operators
+    conv_macs = sum(op.macs for op in operators if op.kind is Kind.CONV)
+    if 2 * conv_macs > graph.macs:
+        return "cnn"
+    if any(op.kind is Kind.MATMUL and not op.weights for op in operators):  # attention
+        return "vit" if conv_macs else "encoder"
+    return "other"
