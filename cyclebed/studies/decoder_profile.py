@@ -58,6 +58,7 @@ def profile_decoder(
     profile = Profile(simulation.recorder, about(simulation, [group], scenario) | facts)
     if steps:
         profile.summary |= _timing(*steps)
+        profile.summary["findings"].append(_fit(facts))
     return profile
 
 
@@ -132,6 +133,11 @@ def _timing(prefill: StepCost, decode: StepCost) -> dict[str, Any]:
             "operators": decode.operators(),
         },
     }
+
+
+def _fit(facts: Mapping[str, Any]) -> dict[str, str]:
+    text = f"The smallest tp that fits this batch and length is {facts['smallest_tp']}."
+    return {"kind": "memory", "subject": "hbm", "text": text}
 
 
 def _finding(what: str, step: StepCost) -> dict[str, str]:

@@ -26,7 +26,7 @@ def test_a_decoder_that_fits(tmp_path):
     kinds = [each["kind"] for each in summary["resources"].values()]
     assert (kinds.count("tensor"), kinds.count("neuronlink")) == (4, 2)
     assert all(0 <= each["utilization"] <= 1 for each in summary["resources"].values())
-    assert "TPOT" in printed(profile)
+    assert all(text in printed(profile) for text in ("TTFT", "TPOT", "smallest tp"))
     assert "kv cache" in (profile.save(tmp_path / "out") / "report.html").read_text()
 
 
