@@ -60,7 +60,7 @@ def _replicas(
 ) -> list[Replica]:
     """Take the kernel's CUs through XRM, and give each its workers."""
     daemon, replicas = machine.state(Daemon), list[Replica]()
-    client, load = daemon.connect(), max(1, round(NUMBER.parse(table.load) * FULL_LOAD))
+    client, load = daemon.connect_for_good(), max(1, round(NUMBER.parse(table.load) * FULL_LOAD))
     chosen = numbers(table.devices, len(machine.devices), "device")
     for device in load_devices(machine, chosen, table.xclbin, cold_start=simulation.cold_start):
         units = runnable(device.hardware, table.kernel, table.cus)
@@ -69,7 +69,7 @@ def _replicas(
             with as_input_error():
                 (channel,) = daemon.allocator.allocate(client, [want])
             make = partial(KernelWorker, machine, dispatcher.served, table, channel.cu, ports)
-            workers, parts = [make() for _ in range(table.workers_per_cu)], [device.hardware.health]
+            workers, parts = [make() for _ in range(table.workers_per_cu)], [device.hardware.usable]
             replicas.append(Replica(machine, workers, parts, "ERT_CMD_STATE_ERROR", daemon.request))
     return replicas
 
@@ -110,6 +110,9 @@ class KernelWorker(Worker):
             self._device.to_card.move(self._in_bytes, self._banks, self._copied_in)
         else:
             self._copied_in()
+
+    def give_up(self) -> None:
+        self.batch = None  # the device has dropped its copy or its job
 
     def _copied_in(self) -> None:
         self.marks_ps += (self._clock.now, self._clock.now + self._unit.launch_ps)

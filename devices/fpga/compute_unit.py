@@ -8,6 +8,7 @@ from typing import NamedTuple
 from cyclebed.devices.figures import Spec
 from cyclebed.devices.fpga.memory import MemoryBank
 from cyclebed.devices.fpga.xclbin import Cu
+from cyclebed.devices.health import Health
 from cyclebed.sim.link import transfer_together
 from cyclebed.sim.meter import Meter
 from cyclebed.sim.recorder import Recorder
@@ -46,6 +47,7 @@ class ComputeUnit:
         info: Cu,
         spec: Spec,
         clock_hz: float | None,
+        health: Health,
     ) -> None:
         self.name = name
         self.info = info
@@ -56,6 +58,8 @@ class ComputeUnit:
         self._clock = recorder.clock
         self._spec = spec
         self._clock_hz = clock_hz
+        self._health = health
+        self._timer: int | None = None
         self._line: deque[tuple[int, Job, Done]] = deque()
         self._started_ps = self._settled_ps = 0
         recorder.before_reading(self._settle)
@@ -97,27 +101,36 @@ class ComputeUnit:
         if len(self._line) == 1:
             self._await_launch()
 
+    def abort(self) -> None:
+        """Drop all jobs, and tell nobody. The banks have to drop their traffic too."""
+        self._settle()
+        if self._line and self._timer is not None:
+            self._clock.cancel(self._timer)
+        self._line.clear()
+
     def _await_launch(self) -> None:
         self._started_ps = self._settled_ps = max(self._line[0][0], self._clock.now)
         job = self._line[0][1]
         if job.traffic:
-            self._clock.at(self._started_ps, self._stream)
+            self._timer = self._clock.at(self._started_ps, self._stream)
         else:
-            self._clock.at(self._started_ps + job.compute_ps, self._finish)
+            end_ps = self._started_ps + round(job.compute_ps * self._health.slowdown)
+            self._timer = self._clock.at(end_ps, self._finish)
 
     def _stream(self) -> None:
         """Each port moves its bytes no faster than its width allows, or the computing needs."""
-        job, parts = self._line[0][1], []
+        job, parts, slowdown = self._line[0][1], [], self._health.slowdown
         for bank, size_bytes, port_bytes in job.traffic:
             if size_bytes:
-                rate = (port_bytes or self._spec["cu.port_width"]) * self.clock_hz
-                parts.append(
-                    (bank, size_bytes, min(rate, size_bytes * SECOND / max(job.compute_ps, 1)))
-                )
+                port_rate = (port_bytes or self._spec["cu.port_width"]) * self.clock_hz
+                needed_rate = size_bytes * SECOND / max(job.compute_ps, 1)
+                rate = min(port_rate, needed_rate, bank.bytes_per_s) / slowdown
+                parts.append((bank, size_bytes, rate))
         if parts:
+            self._timer = None
             transfer_together(parts, self._finish)
         else:
-            self._clock.after(job.compute_ps, self._finish)
+            self._timer = self._clock.after(round(job.compute_ps * slowdown), self._finish)
 
     def _finish(self) -> None:
         self._settle()

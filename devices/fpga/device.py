@@ -7,7 +7,24 @@ from cyclebed.devices.fpga.memory import DmaQueue, MemoryBank
 from cyclebed.devices.fpga.xclbin import Bank, Cu, CuType, Xclbin
 from cyclebed.devices.health import Health
 from cyclebed.devices.machine import Machine
+from cyclebed.sim.clock import Action
 from cyclebed.sim.errors import InputError
+
+
+class DeviceHealth(Health):
+    """It also tells of a change of speed, which work that advances in bulk would miss."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.on_speed: Action = lambda: None
+
+    def slow_down(self, factor: float) -> None:
+        super().slow_down(factor)
+        self.on_speed()
+
+    def speed_up(self, factor: float) -> None:
+        super().speed_up(factor)
+        self.on_speed()
 
 
 class FpgaDevice:
@@ -16,7 +33,15 @@ class FpgaDevice:
         self.name = f"{machine.name}/device{index}"
         self.image: Xclbin | None = None
         self.cus: list[ComputeUnit] = []
-        self.health = Health()
+        self.health = DeviceHealth()
+        self.health.watchers.append(self._health_changed)
+        self.usable = Health()
+        """Down during a fault, and then until the image has been put back."""
+        self.outages = 0
+        self.on_loss: dict[Action, None] = {}
+        """For work under way: each is called once, if the device goes down and drops it."""
+        self.on_buffers: Action = lambda: None
+        """Called when a program has allocated or freed memory on it."""
         self.ready_ps = 0
         """When the latest reconfiguration ends."""
         self.holders: set[object] = set()
@@ -43,12 +68,8 @@ class FpgaDevice:
         alike = Counter(self._cu_name(cu) for cu in image.cus)
         self.cus = [self._make_cu(cu, alike[self._cu_name(cu)]) for cu in image.cus]
         duration_ps = 0 if instantly else self._spec.whole("device.reconfiguration")
-        now = self._recorder.clock.now
-        self.ready_ps = max(now, not_before) + duration_ps
-        if duration_ps:
-            start_ps = self.ready_ps - duration_ps
-            self._recorder.span(self.name, "reconfiguration", start_ps, self.ready_ps)
-        return self.ready_ps - now
+        self._reconfigure(duration_ps, not_before)
+        return self.ready_ps - self._recorder.clock.now
 
     def unload(self) -> None:
         for cu in self.cus:
@@ -81,6 +102,34 @@ class FpgaDevice:
             )
         return self._banks[entry]
 
+    def _health_changed(self) -> None:
+        if self.health.is_down:
+            self._drop_work()
+        elif self.image is None:
+            self.usable.recover()
+        else:
+            self._reconfigure(self._spec.whole("device.reconfiguration"))
+            self._recorder.clock.at(self.ready_ps, self.usable.recover)
+
+    def _drop_work(self) -> None:
+        self.outages += 1
+        for cu in self.cus:
+            cu.abort()
+        self.to_card.abort()
+        self.from_card.abort()
+        for bank in self._banks.values():
+            bank.abort_all()
+        self.usable.fail()
+        for tell in list(self.on_loss):
+            tell()
+        self.on_loss.clear()
+
+    def _reconfigure(self, duration_ps: int, not_before: int = 0) -> None:
+        start_ps = max(self._recorder.clock.now, not_before)
+        self.ready_ps = start_ps + duration_ps
+        if duration_ps:
+            self._recorder.span(self.name, "reconfiguration", start_ps, self.ready_ps)
+
     def _cu_name(self, cu: Cu) -> str:
         return f"{self.name}/{_segment(cu.instance or cu.kernel)}"
 
@@ -89,7 +138,9 @@ class FpgaDevice:
         assert self.image
         name, kind = self._cu_name(cu), "soft_kernel" if cu.type is CuType.SOFT else "cu"
         meter = self._recorder.meter(name, kind, alike, label=cu.kernel, reservable=True)
-        return ComputeUnit(self._recorder, name, meter, cu, self._spec, self.image.clock_hz)
+        return ComputeUnit(
+            self._recorder, name, meter, cu, self._spec, self.image.clock_hz, self.health
+        )
 
 
 def _segment(name: str) -> str:

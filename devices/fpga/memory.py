@@ -10,7 +10,13 @@ from cyclebed.sim.link import Link, transfer_together
 from cyclebed.sim.recorder import Recorder
 
 
-class MemoryBank(Link):
+class CardLink(Link):
+    def abort_all(self) -> None:
+        for transfer in list(self._transfers):
+            self.abort(transfer)
+
+
+class MemoryBank(CardLink):
     """A DDR bank, an HBM pseudo-channel or a block of on-chip RAM."""
 
     def __init__(
@@ -27,11 +33,12 @@ class DmaQueue:
     def __init__(self, recorder: Recorder, name: str, spec: Spec, *, to_card: bool) -> None:
         kind = "pcie_in" if to_card else "pcie_out"
         factor = 1 if to_card else spec.peek("pcie.return_factor")
-        self.link = Link(recorder, f"{name}/{kind}", kind, spec.peek("pcie.bandwidth") * factor)
+        self.link = CardLink(recorder, f"{name}/{kind}", kind, spec.peek("pcie.bandwidth") * factor)
         self._figures = ("pcie.bandwidth",) if to_card else ("pcie.bandwidth", "pcie.return_factor")
         self._recorder = recorder
         self._spec = spec
         self._line: deque[tuple[int, Sequence[MemoryBank], Action]] = deque()
+        self._timer: int | None = None
 
     def move(self, size_bytes: int, banks: Sequence[MemoryBank], done: Action) -> None:
         """Copy a buffer that is spread evenly over `banks`."""
@@ -39,12 +46,21 @@ class DmaQueue:
         if len(self._line) == 1:
             self._set_up()
 
+    def abort(self) -> None:
+        """Drop all copies, and tell nobody. The banks have to drop their side of them too."""
+        if self._timer is not None:
+            self._recorder.clock.cancel(self._timer)
+            self._timer = None
+        self.link.abort_all()
+        self._line.clear()
+
     def _set_up(self) -> None:
         self._spec.use(*self._figures)
         self._started_ps = self._recorder.clock.now
-        self._recorder.clock.after(self._spec.whole("pcie.latency"), self._transfer)
+        self._timer = self._recorder.clock.after(self._spec.whole("pcie.latency"), self._transfer)
 
     def _transfer(self) -> None:
+        self._timer = None
         size_bytes, banks, _ = self._line[0]
         rate = self.link.bytes_per_s
         parts = [(bank, size_bytes / len(banks), rate / len(banks)) for bank in banks]

@@ -99,7 +99,7 @@ class Allocator:
         """Why no CU was found."""
         devices = self.devices if want.device is None else [self.devices[want.device]]
         if any(device.candidates(want) for device in devices):
-            why = "those with room are on devices that this client cannot use"
+            why = "those with room are on devices that are down, or that this client cannot use"
         elif any(device.matching(want) for device in devices):
             why = "none that matches has the load or a channel to spare"
         elif any(device.cus for device in devices):
@@ -117,6 +117,7 @@ class Allocator:
             devices = [device := self.device(want.device)]
             if not device.admits(client, want):
                 why = "is in use by another client" if device.cus else "has no xclbin loaded"
+                why = "is down" if device.usable.is_down else why
                 raise Refusal(Status.XRM_ERROR_NO_DEV, f"Device {device.id} {why}.")
         cu = rule(devices, want)
         if cu is None:

@@ -25,7 +25,7 @@ def xrmDestroyContext(lib: Library, context: Client | None) -> Status:
 
 @API.function(library, on_failure=False)
 def xrmIsDaemonRunning(lib: Library, context: Client | None) -> bool:
-    """True for any live context: the simulated daemon never stops."""
+    """False for a context whose daemon has stopped, even if it has started again."""
     lib.ask(context)
     return True
 

@@ -1,6 +1,7 @@
 """xrmd: one for each machine, serving one request at a time."""
 
 from cyclebed.devices.fpga.machine import FpgaMachine
+from cyclebed.devices.health import Health
 from cyclebed.runtimes.xrm.allocator import Allocator
 from cyclebed.runtimes.xrm.constants import (
     XRM_DEFAULT_LIMIT_CONCURRENT_CLIENT,
@@ -37,8 +38,14 @@ class Daemon:
         self._server = Server(machine.recorder, f"{machine.name}/xrmd", "daemon")
         self._request_ps = machine.spec.whole("xrm.request")
         self._stalled_ps = 0  # in all, so far
-        self._clients: set[Client] = set()
+        self._clients: dict[Client, None] = {}
         self._connections = 0
+        self.health = Health()
+        """Down while it restarts, and with its machine."""
+        self._host = machine.health
+        self._host.watchers.append(self._follow_host)
+        if self._host.is_down:
+            self._stop()
 
     def request(self, action: Action) -> None:
         """Call `action` from the clock, when a request made now has been served."""
@@ -63,12 +70,18 @@ class Daemon:
         if len(self._clients) == XRM_DEFAULT_LIMIT_CONCURRENT_CLIENT:
             raise failed(f"The daemon has its limit of {len(self._clients)} clients.")
         self._connections += 1
-        self._clients.add(client := Client(self._connections))
+        self._clients[client := Client(self._connections)] = None
+        return client
+
+    def connect_for_good(self) -> Client:
+        """For a built-in workload, which is the first to reconnect after a restart and takes again
+        what it held. That comes to the same as its channels staying on the books."""
+        del self._clients[client := self.connect()]
         return client
 
     def disconnect(self, client: Client) -> None:
         """Take back the client's pools and channels."""
-        self._clients.remove(client)
+        self._clients.pop(client, None)
         self.pools.recycle(client)
         for channel in list(client.channels):
             self.allocator.release(channel)
@@ -78,8 +91,23 @@ class Daemon:
         return self.loader.load(device_id, file, instantly=instantly).id
 
     def restart(self, ready_ps: int) -> None:
-        """Serve nobody until then."""
-        self._stall_until(ready_ps)
+        """Stop, and come back at that time with the devices as they are but no clients."""
+        self._stop()
+        self._clock.at(ready_ps, self.health.recover)
+
+    def _follow_host(self) -> None:
+        if self._host.is_down:
+            self._stop()
+        else:
+            self.health.recover()
+
+    def _stop(self) -> None:
+        self.health.fail()
+        for client in list(self._clients):
+            client.is_lost = True
+            self.disconnect(client)
+        self.groups.clear()
+        self.groups_v2.clear()
 
     def _stall_until(self, ready_ps: int) -> None:
         duration_ps = ready_ps - max(self._clock.now, self.ready_ps)

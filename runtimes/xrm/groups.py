@@ -30,6 +30,9 @@ class Groups:
         self._check(name)
         del self._options[name]
 
+    def clear(self) -> None:
+        self._options.clear()
+
     def options(self, name: str, pool_id: int = 0) -> Options:
         self._check(name)
         return [[replace(w, pool_id=pool_id) for w in wants] for wants in self._options[name]]

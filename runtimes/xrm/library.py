@@ -10,7 +10,7 @@ from cyclebed.runtimes.api import Api, Refusal
 from cyclebed.runtimes.xrm.constants import Status
 from cyclebed.runtimes.xrm.daemon import Daemon
 from cyclebed.runtimes.xrm.records import Channel, Client
-from cyclebed.runtimes.xrm.status import failed, invalid, no_kernel
+from cyclebed.runtimes.xrm.status import connect_fail, failed, invalid, no_kernel
 from cyclebed.runtimes.xrm.wants import Want, in_words
 from cyclebed.sim.threads import HostProcess, Waiter, current_thread
 
@@ -32,6 +32,8 @@ class Library:
 
     def connect(self) -> Client:
         self.daemon.wait_turn(current_thread(), _DAEMON)
+        if self.daemon.health.is_down:
+            raise connect_fail("The XRM daemon is not running.")
         client = self.daemon.connect()
         self._clients[client] = None
         return client
@@ -48,6 +50,8 @@ class Library:
             self.daemon.wait_turn(current_thread(), what)
         if context not in self._clients:  # another thread may have destroyed it meanwhile
             raise invalid("The context has been destroyed, or belongs to another process.")
+        if context.is_lost:
+            raise connect_fail("The XRM daemon has stopped since this context was created.")
         return context
 
     @contextmanager

@@ -94,14 +94,18 @@ class Loader:
         return self._read(path, (path.absolute(), stat.st_mtime_ns, stat.st_size))
 
     def _any(self, image: Xclbin) -> Device:
-        devices = [device for device in self._allocator.devices if device.enabled]
+        devices = [
+            device
+            for device in self._allocator.devices
+            if device.enabled and not device.usable.is_down
+        ]
         for device in devices:
             if not device.cus and (not device.is_locked or device.has_image(image.uuid)):
                 return device
         for device in devices:
             if not device.is_busy and not device.is_locked:
                 return device
-        raise failed("No device can be loaded: each is disabled, busy or held through XRT.")
+        raise failed("No device can be loaded: each is disabled, down, busy or held through XRT.")
 
     def _named(self, device_id: int, image: Xclbin) -> Device:
         try:
@@ -110,6 +114,8 @@ class Loader:
             raise failed(refusal.reason) from None
         if not device.enabled:
             raise failed(f"Device {device_id} is disabled.")
+        if device.usable.is_down:
+            raise failed(f"Device {device_id} is down.")
         if not device.has_image(image.uuid):
             if device.cus:
                 raise failed(f"Device {device_id} has {device.file} loaded. Unload it first.")

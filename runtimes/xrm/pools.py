@@ -84,11 +84,14 @@ class Pools:
 
     def _idle_device(self, uuid: bytes) -> Device:
         for device in self._allocator.devices:
-            if device.cus and device.has_image(uuid) and not device.is_busy:
+            is_idle = not (device.is_busy or device.usable.is_down)
+            if device.cus and device.has_image(uuid) and is_idle:
                 return device
         raise failed(f"Too few idle devices have the xclbin {uuid.hex()}.")
 
     def _take_whole(self, pool: Pool, device: Device) -> None:
+        if device.usable.is_down:
+            raise failed(f"Device {device.id} is down.")
         if not device.cus or device.is_busy:
             raise failed(f"Device {device.id} is {'busy' if device.cus else 'not loaded'}.")
         whole = Want(for_pool=pool.id)

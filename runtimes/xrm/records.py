@@ -17,6 +17,8 @@ class Client:
     def __init__(self, number: int) -> None:
         self.number = number
         self.channels: dict[Channel, None] = {}
+        self.is_lost = False
+        """Whether the daemon has stopped since it connected."""
 
     def __repr__(self) -> str:
         return f"<XRM context {self.number}>"
@@ -95,6 +97,7 @@ class Device:
         self.hardware = hardware
         self.id = hardware.index
         self.enabled = True
+        self.usable = hardware.usable
         self.file = ""
         """The name under which its xclbin was loaded."""
         self.cus: list[Cu] = []
@@ -120,7 +123,7 @@ class Device:
         return self.hardware.image is not None and self.hardware.image.uuid == uuid
 
     def is_open_to(self, client: Client) -> bool:
-        return bool(self.cus) and self.owner in (None, client)
+        return bool(self.cus) and self.owner in (None, client) and not self.usable.is_down
 
     def admits(self, client: Client, want: Want) -> bool:
         if want.exclusive and any(other is not client for other in self.channel_counts):

@@ -23,6 +23,10 @@ def no_kernel(reason: str) -> Refusal:
     return Refusal(Status.XRM_ERROR_NO_KERNEL, reason)
 
 
+def connect_fail(reason: str) -> Refusal:
+    return Refusal(Status.XRM_ERROR_CONNECT_FAIL, reason)
+
+
 def given(pointer: T | None, name: str) -> T:
     if pointer is None:
         raise invalid(f"{name} is None.")

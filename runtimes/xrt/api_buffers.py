@@ -2,7 +2,7 @@
 
 from cyclebed.runtimes.api import Buffer, Refusal
 from cyclebed.runtimes.xrt.constants import XRT_BO_FLAGS_CACHEABLE, Errno, xclBOSyncDirection
-from cyclebed.runtimes.xrt.handles import BufferObject, Device
+from cyclebed.runtimes.xrt.handles import BufferObject, Device, check_usable
 from cyclebed.runtimes.xrt.library import API, Library, invalid, library
 from cyclebed.sim.storage import as_bytes
 from cyclebed.sim.threads import Waiter, current_thread
@@ -88,9 +88,14 @@ def xrtBOSync(
             queue, source, target = buffer.fpga.from_card, buffer.on_card, buffer.on_host
         case _:
             raise invalid(f"dir is {dir}, which is not an xclBOSyncDirection.")
-    waiter = Waiter(current_thread())
+    check_usable(fpga := buffer.fpga)
+    waiter, outages = Waiter(current_thread()), fpga.outages
+    fpga.on_loss[waiter.wake] = None
     queue.move(size, [buffer.bank], waiter.wake)
     waiter.wait("its copy")
+    fpga.on_loss.pop(waiter.wake, None)
+    if fpga.outages != outages:
+        raise Refusal(Errno.EIO, f"Device {fpga.index} went down during the copy.")
     source.copy_to(offset, target, offset, size)
     return 0
 

@@ -92,7 +92,7 @@ def xrtRunWaitFor(xrt: Library, rhdl: Run | None, timeout_ms: int) -> ert_cmd_st
 
 @API.function(library, on_failure=ERT_CMD_STATE_ABORT)
 def xrtRunState(xrt: Library, rhdl: Run | None) -> ert_cmd_state:
-    """NEW until it is started, then RUNNING, then COMPLETED."""
+    """NEW until it is started, then RUNNING, then COMPLETED, or ERROR if its device fails."""
     return xrt.live(rhdl, "rhdl").state
 
 

@@ -7,6 +7,7 @@ class Errno(IntEnum):
     """Linux's numbers, negated as XRT returns them."""
 
     ENOENT = -2
+    EIO = -5
     ENOMEM = -12
     EBUSY = -16
     ENODEV = -19

@@ -14,6 +14,12 @@ from cyclebed.sim.threads import current_thread
 _PAGE_BYTES = 4096
 
 
+def check_usable(fpga: FpgaDevice) -> None:
+    if fpga.usable.is_down:
+        state = "down" if fpga.health.is_down else "being reconfigured after a fault"
+        raise Refusal(Errno.EIO, f"Device {fpga.index} is {state}.")
+
+
 class Device(Handle):
     def __init__(self, fpga: FpgaDevice) -> None:
         self.what = f"device {fpga.index}"
@@ -23,6 +29,8 @@ class Device(Handle):
         thread = current_thread()
         while thread.clock.now < self.fpga.ready_ps:
             thread.sleep_until(self.fpga.ready_ps, f"{self.what} to be reconfigured")
+        if self.fpga.health.is_down:
+            check_usable(self.fpga)
 
     def loaded_image(self) -> Xclbin:
         """Waits for a reconfiguration that is under way, whoever began it."""
@@ -50,7 +58,7 @@ class BufferObject(Handle):
         self.what = f"a buffer in {self.bank.tag}"
         self.size_bytes = size_bytes
         self.on_host = Storage(size_bytes, user_bytes)
-        self.on_card = Storage(size_bytes)
+        self._on_card, self._outages = Storage(size_bytes), self.fpga.outages
         self._base_address = image.banks[group].base_address
         self._offset: int | None = None
         self._rooms = [self.bank.capacity, *([host_memory] if user_bytes is None else [])]
@@ -62,6 +70,14 @@ class BufferObject(Handle):
         for room in self._rooms:
             room.take(size_bytes, "The buffer")
         self.fpga.holders.add(self)
+        self.fpga.on_buffers()
+
+    @property
+    def on_card(self) -> Storage:
+        """An outage of the device wipes it."""
+        if self._outages != self.fpga.outages:
+            self._on_card, self._outages = Storage(self.size_bytes), self.fpga.outages
+        return self._on_card
 
     @property
     def address(self) -> int:
@@ -91,6 +107,7 @@ class BufferObject(Handle):
         for room in self._rooms:
             room.give_back(self.size_bytes)
         self.fpga.holders.remove(self)
+        self.fpga.on_buffers()
 
 
 class Kernel(Handle):

@@ -5,7 +5,7 @@ from cyclebed.devices.fpga.xclbin import CuType
 from cyclebed.runtimes.api import Refusal
 from cyclebed.runtimes.xrt import kernels
 from cyclebed.runtimes.xrt.constants import Errno, ert_cmd_state
-from cyclebed.runtimes.xrt.handles import BufferObject, Kernel
+from cyclebed.runtimes.xrt.handles import BufferObject, Kernel, check_usable
 from cyclebed.runtimes.xrt.library import Handle, Library, invalid
 from cyclebed.sim.threads import Waiter, current_thread
 
@@ -17,7 +17,7 @@ class Run(Handle):
 
     def __init__(self, owner: Library, kernel: Kernel) -> None:
         self.what = f"a run of {kernel.name}"
-        self.state = ert_cmd_state.ERT_CMD_STATE_NEW
+        self.state = self._outcome = ert_cmd_state.ERT_CMD_STATE_NEW
         self._owner = owner
         self._kernel = kernel
         self._arguments: dict[int, object] = {}
@@ -34,6 +34,9 @@ class Run(Handle):
         kernel = self._owner.live(self._kernel, "The run's kernel")
         if self.state is ert_cmd_state.ERT_CMD_STATE_RUNNING:
             raise Refusal(Errno.EBUSY, f"This run of {kernel.name} has not ended. Wait for it.")
+        if kernel.fpga.usable.is_down:
+            self.state = ert_cmd_state.ERT_CMD_STATE_ERROR
+            check_usable(kernel.fpga)
         buffers = {i: each for i, each in self._arguments.items() if isinstance(each, BufferObject)}
         for index, buffer in buffers.items():
             self._check_buffer(index, buffer)
@@ -43,9 +46,10 @@ class Run(Handle):
             Traffic(buffers[index].bank, size_bytes, cu.info.port_bytes.get(index))
             for index, size_bytes in work.sizes_bytes.items()
         ]
-        cu.run(cu.job(kernel.name, work.cycles, traffic), self._end)
+        cu.run(cu.job(kernel.name, work.cycles, traffic), self._complete)
         self.state = ert_cmd_state.ERT_CMD_STATE_RUNNING
         kernel.fpga.holders.add(self)
+        kernel.fpga.on_loss[self._fail] = None
 
     def wait(self, timeout_ps: int | None) -> ert_cmd_state:
         if self.state is ert_cmd_state.ERT_CMD_STATE_NEW:
@@ -54,10 +58,18 @@ class Run(Handle):
             self._waiters.append(waiter := Waiter(current_thread()))
             if not waiter.wait(f"{self.what} to end", timeout_ps):
                 return ert_cmd_state.ERT_CMD_STATE_TIMEOUT
-        return ert_cmd_state.ERT_CMD_STATE_COMPLETED
+            return self._outcome  # another thread may have started it again since
+        return self.state
 
-    def _end(self, _started_ps: int) -> None:
-        self.state = ert_cmd_state.ERT_CMD_STATE_COMPLETED
+    def _complete(self, _started_ps: int) -> None:
+        self._end(ert_cmd_state.ERT_CMD_STATE_COMPLETED)
+
+    def _fail(self) -> None:
+        self._end(ert_cmd_state.ERT_CMD_STATE_ERROR)
+
+    def _end(self, state: ert_cmd_state) -> None:
+        self.state = self._outcome = state
+        del self._kernel.fpga.on_loss[self._fail]
         self._kernel.fpga.holders.discard(self)
         for waiter in self._waiters:
             waiter.wake()

@@ -146,3 +146,57 @@ def test_a_real_xclbin_runs_on_f1(run, shared_data):
     summary = run("f1.2xlarge", xclbin=path, bytes_in="1 MB", bytes_out="1 MB", cycles=250_000)
     assert summary["workloads"]["w"]["breakdown_ms"]["execute"] == pytest.approx(1, rel=0.01)
     assert all(summary["resources"][f"m/0/device0/bank{n}"]["utilization"] for n in range(2))
+
+
+ROUTINGS = ["shared-queue", "round-robin", "least-loaded", "power-of-two", "random"]
+TEN_MS = {"cycles": 3e6, "figures": {"cu.clock": "300 MHz"}}
+
+
+def fault(kind, target="m/0", **more):
+    return [{"kind": kind, "target": target, "at": "1 s", "duration": "1 s", **more}]
+
+
+@pytest.mark.parametrize("routing", ROUTINGS)
+def test_a_device_that_is_down_does_no_work_until_it_is_reconfigured(run, routing):
+    summary = run(
+        cu_count=2,
+        cycles=3e6,
+        bytes_in="1 MB",
+        routing=routing,
+        figures={"cu.clock": "300 MHz", "devices": 2, "device.reconfiguration": "1 s"},
+        arrivals={"kind": "closed", "clients": 64},
+        top={"duration": "4 s", "faults": fault("down", "m/0/device1")},
+    )
+    w, resources = summary["workloads"]["w"], summary["resources"]
+    assert set(w["reasons"]) == {"ERT_CMD_STATE_ERROR"}
+    assert w["failed"] == 2 or routing != "shared-queue"
+    assert 0.35 < resources["m/0/device1/k_0"]["utilization"] < 0.5
+    assert w["completed"] == pytest.approx(2 * (4 + 2) / 0.01, rel=0.12)
+
+
+@pytest.mark.parametrize("work", [TEN_MS, {"traffic": "130 MB"}])
+def test_a_slow_device_stretches_computing_and_traffic_alike(run, work):
+    def latency_ms(faults):
+        top = {"duration": "1.9 s", "warmup": "1.1 s", "faults": faults}
+        summary = run(cu_count=1, arrivals={"kind": "fixed", "rate": "10/s"}, top=top, **work)
+        return summary["workloads"]["w"]["breakdown_ms"]["execute"]
+
+    assert latency_ms(fault("slow", factor=3)) == pytest.approx(3 * latency_ms([]))
+
+
+def test_jobs_do_not_pass_through_xrm_and_so_outlive_its_restart(run):
+    top = {"duration": "3 s", "faults": fault("xrm-restart")}
+    summary = run(cu_count=1, arrivals={"kind": "closed", "clients": 2}, top=top, **TEN_MS)
+    assert summary["workloads"]["w"]["completed"] == pytest.approx(300, abs=3)
+    assert summary["resources"]["m/0/device0/k_0"]["reserved"] == 1
+
+
+@pytest.mark.parametrize("routing", ROUTINGS)
+def test_an_autoscaler_keeps_the_machines_that_littles_law_asks_for(run, routing):
+    autoscale = {"max": 8, "target": "70%", "interval": "1 s", "startup": "1 s", "cooldown": "1 s"}
+    machines = {"m": {"type": "alveo-u280", "count": 8, "autoscale": autoscale}}
+    top = {"duration": "12 s", "warmup": "8 s", "machines": machines}
+    arrivals = {"kind": "fixed", "rate": "97/s"}  # of 10 ms or less each, on four CUs a machine
+    summary = run(cu_count=4, cycles=3e6, routing=routing, arrivals=arrivals, top=top)
+    assert summary["machines"]["m"]["mean_count"] == pytest.approx(1)
+    assert summary["workloads"]["w"]["throughput_per_s"] == pytest.approx(97, abs=1)

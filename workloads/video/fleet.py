@@ -1,118 +1,23 @@
 """The video devices of a group and the room on them, which all workloads there share."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 
 from cyclebed.devices.fpga.compute_unit import ComputeUnit
 from cyclebed.devices.fpga.images import TRANSCODE
-from cyclebed.devices.fpga.machine import FpgaMachine
-from cyclebed.runtimes.xrm.daemon import Daemon
-from cyclebed.runtimes.xrm.records import Channel, Client, Device
-from cyclebed.runtimes.xrm.wants import FULL_LOAD, Want
+from cyclebed.devices.machine import Machine
+from cyclebed.runtimes.xrm.records import Channel
+from cyclebed.sim.clock import Action
 from cyclebed.sim.errors import InputError
 from cyclebed.sim.meter import Level
 from cyclebed.sim.simulation import Simulation
 from cyclebed.workloads.fpga import fpga_machines, load_devices
 from cyclebed.workloads.group import Group
-from cyclebed.workloads.video.ladder import (
-    MEMORY,
-    SCALER_OUTPUTS,
-    SOFT_KERNELS,
-    STAGES,
-    Ladder,
-    Part,
-)
-
-Rooms = dict[str, list[int]]
-"""For each resource, what is free: of each CU for a load, and else as one figure."""
-
-
-class VideoDevice:
-    """XRM counts load and soft kernels. Scaler outputs and memory run out behind its back."""
-
-    def __init__(self, machine: FpgaMachine, device: Device) -> None:
-        self.machine = machine
-        self.daemon = machine.state(Daemon)
-        self.id = device.id
-        self.rated_shares = defaultdict[object, float](float)
-        """How much the streams on it take of each of their `Ladder.ceilings`."""
-        self.on_outside_change: Callable[[], None] = lambda: None
-        """Called when another client of XRM takes or frees something."""
-        self._device = device
-        self._is_changing = False
-        device.watcher = self._notice
-        device.hardware.holders.add(self)  # or a script's load on demand could wipe it when idle
-        self._client = machine.state(_connect)
-        self._cus = {stage: device.matching(Want(kernel=stage)) for stage in STAGES}
-        self._soft = {name: device.matching(Want(kernel=k)) for name, k in SOFT_KERNELS.items()}
-        self._scaler_outputs = machine.spec.whole("video.scaler_outputs")
-        bank = device.hardware.bank(0)
-        assert bank
-        self._memory = bank.capacity
-        self.most = (
-            dict.fromkeys(STAGES, FULL_LOAD)
-            | {name: len(cus) for name, cus in self._soft.items()}
-            | {
-                SCALER_OUTPUTS: min(
-                    self._scaler_outputs, machine.spec.whole("video.outputs_per_input")
-                ),
-                MEMORY: self._memory.limit_bytes,
-            }
-        )
-        """What one stream can have of each resource, when it is alone."""
-        self._read_books()
-
-    def rooms(self) -> Rooms:
-        return self._cu_rooms | {
-            SCALER_OUTPUTS: [self._scaler_outputs],
-            MEMORY: [self._memory.limit_bytes - self._memory.used_bytes],
-        }
-
-    def lacks(self, part: Part) -> list[str]:
-        rooms = self.rooms()
-        return [resource for resource, need in part.needs.items() if max(rooms[resource]) < need]
-
-    def take(self, part: Part) -> list[Channel]:
-        """Call this only when the device lacks nothing."""
-        needs = part.needs
-        wants = [Want(kernel=s, load=needs[s], device=self.id) for s in STAGES if s in needs]
-        for name, kernel in SOFT_KERNELS.items():
-            wants += [Want(kernel=kernel, device=self.id)] * needs.get(name, 0)
-        self._is_changing = True
-        channels = self.daemon.allocator.allocate(self._client, wants)
-        self._read_books()
-        self._scaler_outputs -= needs.get(SCALER_OUTPUTS, 0)
-        self._memory.take(needs[MEMORY], "A stream")
-        return channels
-
-    def give_back(self, part: Part, channels: list[Channel]) -> None:
-        self._is_changing = True
-        for channel in channels:
-            self.daemon.allocator.release(channel)
-        self._read_books()
-        self._scaler_outputs += part.needs.get(SCALER_OUTPUTS, 0)
-        self._memory.give_back(part.needs[MEMORY])
-
-    def _notice(self) -> None:
-        if not self._is_changing:
-            self._read_books()
-            self.on_outside_change()
-
-    def _read_books(self) -> None:
-        self._is_changing = False
-        is_open = self._device.is_open_to(self._client)
-        self._cu_rooms = {
-            stage: [(FULL_LOAD - cu.used) * is_open for cu in cus]
-            for stage, cus in self._cus.items()
-        } | {name: [sum(not cu.used for cu in cus)] for name, cus in self._soft.items()}
-        self.load = max(cu.used for cus in self._cus.values() for cu in cus)
-        """Of its fullest CU."""
-
-
-def _connect(machine: FpgaMachine) -> Client:
-    return machine.state(Daemon).connect()
+from cyclebed.workloads.video.device import Rooms, VideoDevice
+from cyclebed.workloads.video.ladder import STAGES, Ladder, Part
+from cyclebed.workloads.video.placement import Choice, Ranking
 
 
 @dataclass(eq=False)
@@ -137,50 +42,50 @@ class Fleet:
             )
         self._spec = group.spec
         self._recorder = simulation.recorder
-        self.devices = [
-            VideoDevice(machine, device)
-            for machine in fpga_machines(group)
-            for device in load_devices(
-                machine,
-                list(range(len(machine.devices))),
-                TRANSCODE,
-                cold_start=simulation.cold_start,
-            )
-        ]
-        self.on_room: Callable[[], None] = lambda: None
-        """Called when there may be more room than before."""
-        for device in self.devices:
-            device.on_outside_change = partial(self._changed_outside, device)
-        self._rooms = {device: device.rooms() for device in self.devices}
-        self._free = sum(map(_totals, self._rooms.values()), Counter[str]())
-        self._capacity = Counter(self._free)
+        self.devices: list[VideoDevice] = []
+        self._devices_of: dict[Machine, list[VideoDevice]] = {}
+        for machine in fpga_machines(group):
+            ids = list(range(len(machine.devices)))
+            loaded = load_devices(machine, ids, TRANSCODE, cold_start=simulation.cold_start)
+            self._devices_of[machine] = [
+                VideoDevice(machine, each, len(self.devices) + each.id) for each in loaded
+            ]
+            self.devices += self._devices_of[machine]
+        self.on_room: Action = lambda: None
+        """Called when there may be more room, other than by `release`. XRM may be in mid-call."""
+        self.bookings = Counter[Machine]()
+        self._empty = self.devices[0].rooms()
+        self._closed: Rooms = {resource: [0] for resource in self._empty}
+        self._rooms = dict.fromkeys(self.devices, self._closed)
+        self._free = dict.fromkeys(self._empty, 0)
+        self._open = self._recorder.level()
         self._fitting: dict[Part, int] = {}
         self._stranded: dict[Part, Level] = {}
+        self._rankings: dict[Ladder, Ranking] = {}
+        for device in self.devices:
+            device.is_serving = device.machine in group.serving
+            device.on_outside_change = partial(self._changed_outside, device)
+        self._recount(self.devices)
 
-    def choose(self, ladder: Ladder, placement: str) -> list[VideoDevice] | str:
-        """A device for each part, all in one machine; or else the resource that is short."""
-        if resource := ladder.impossible:
-            return resource
-        ranked = self.devices
-        if placement != "first-fit":
-            sign = 1 if placement == "least-used" else -1
-            ranked = sorted(ranked, key=lambda device: sign * device.load)
-        first, *others = ladder.parts
-        nearest: list[str] = []
-        for device in ranked:
-            chosen, lacking = [device], device.lacks(first)
-            if others and not lacking:
-                peers = [d for d in ranked if d.machine is device.machine and d is not device]
-                lacks = {peer: peer.lacks(others[0]) for peer in peers}
-                peer = min(lacks, key=lambda peer: len(lacks[peer]), default=None)
-                chosen, lacking = ([device, peer], lacks[peer]) if peer else (chosen, ["encoder"])
-            if not lacking:
-                return chosen
-            nearest = min(nearest or lacking, lacking, key=len)
-        return nearest[0]
+    def add(self, ladder: Ladder, placement: str) -> None:
+        """Keep its places in order, and count of the room for it that fragmentation strands."""
+        if ladder.impossible:
+            return
+        self._rankings[ladder] = Ranking(ladder, placement, self.devices)
+        if len(ladder.parts) == 1:
+            part = ladder.parts[0]
+            self._fitting[part] = sum(_fitting(part, rooms) for rooms in self._rooms.values())
+            self._stranded[part] = self._recorder.level()
+            self._recount([])
 
-    def book(self, ladder: Ladder, devices: list[VideoDevice]) -> Booking:
-        """On the devices that have just been chosen."""
+    def choose(self, ladder: Ladder) -> Choice:
+        if ladder.impossible:
+            return Choice(1, (0, 0), ladder.impossible, (0,))
+        return self._rankings[ladder].best()
+
+    def book(self, ladder: Ladder, choice: Choice) -> Booking:
+        """Where it has just been found to fit."""
+        devices = [self.devices[number] for number in choice.numbers]
         pairs = zip(devices, ladder.parts, strict=True)
         booking = Booking(ladder, devices, [device.take(part) for device, part in pairs])
         self._changed(booking, +1)
@@ -191,33 +96,34 @@ class Fleet:
         for device, part, channels in parts:
             device.give_back(part, channels)
         self._changed(booking, -1)
-        self.on_room()
 
-    def watch(self, ladder: Ladder) -> None:
-        """Keep count of the room that fragmentation strands, in streams of this ladder."""
-        part = ladder.parts[0]
-        if len(ladder.parts) == 1 and not ladder.impossible:
-            self._fitting[part] = sum(_fitting(part, rooms) for rooms in self._rooms.values())
-            self._stranded[part] = self._recorder.level()
-            self._stranded[part].change(self._pooled(part, self._free) - self._fitting[part])
+    def set_serving(self, machine: Machine, is_serving: bool) -> None:
+        for device in self._devices_of[machine]:
+            device.is_serving = is_serving
+            self._changed_outside(device)
+
+    def machines_for(self, ladder: Ladder) -> float:
+        """The share of a machine that a stream fills, among others like it."""
+        if ladder.impossible:
+            return 0
+        devices = sum(1 / max(_fitting(part, self._empty), 1) for part in ladder.parts)
+        return devices / self._spec["devices"]
 
     def stranded(self, ladder: Ladder) -> tuple[float, float] | None:
-        """Its mean over time, in streams, and as a share of all that the devices could hold."""
+        """Its mean over time, in streams, and as a share of all that open devices could hold."""
         part = ladder.parts[0]
         if part not in self._stranded:
             return None
-        streams = self._stranded[part].mean()
-        return streams, streams / max(self._pooled(part, self._capacity), 1)
+        streams, devices = self._stranded[part].mean(), round(self._open.mean(), 9)
+        capacity = {resource: sum(free) * devices for resource, free in self._empty.items()}
+        return streams, streams / max(_pooled(part, capacity), 1)
 
     def is_fragmented_for(self, ladder: Ladder) -> bool:
         level = self._stranded.get(ladder.parts[0])
         return level is not None and level.value >= 1
 
-    def _pooled(self, part: Part, free: Counter[str]) -> int:
-        """The streams that would fit, were all the free room on one device."""
-        return min(free[resource] // need for resource, need in part.needs.items())
-
     def _changed(self, booking: Booking, streams: int) -> None:
+        self.bookings[booking.devices[0].machine] += streams
         cards = streams * self._spec["video.devices_per_card"] / len(booking.devices)
         for device in booking.devices:
             for rated, ceiling in booking.ladder.ceilings.items():
@@ -229,19 +135,25 @@ class Fleet:
         self.on_room()
 
     def _recount(self, devices: list[VideoDevice]) -> None:
+        closed = self._closed
         for device in devices:
-            before, after = self._rooms[device], device.rooms()
-            self._rooms[device] = after
-            self._free.update(_totals(after))
-            self._free.subtract(_totals(before))
+            before = self._rooms[device]
+            after = self._rooms[device] = closed if device.closure else device.rooms()
+            if opened := (before is closed) - (after is closed):
+                self._open.change(opened)
+            for resource, free in after.items():
+                self._free[resource] += sum(free) - sum(before[resource])
             for part in self._fitting:
                 self._fitting[part] += _fitting(part, after) - _fitting(part, before)
+            for ranking in self._rankings.values():
+                ranking.notice(device)
         for part, level in self._stranded.items():
-            level.change(self._pooled(part, self._free) - self._fitting[part] - level.value)
+            level.change(_pooled(part, self._free) - self._fitting[part] - level.value)
 
 
-def _totals(rooms: Rooms) -> Counter[str]:
-    return Counter({resource: sum(free) for resource, free in rooms.items()})
+def _pooled(part: Part, free: Mapping[str, float]) -> float:
+    """The streams that would fit, were all the free room on one device."""
+    return min(free[resource] // need for resource, need in part.needs.items())
 
 
 def _fitting(part: Part, rooms: Rooms) -> int:

@@ -15,7 +15,8 @@ from cyclebed.devices.fpga.compute_unit import ComputeUnit, Job
 from cyclebed.sim.histogram import Histogram
 from cyclebed.sim.recorder import Recorder
 from cyclebed.sim.units import SECOND
-from cyclebed.workloads.video.fleet import Booking, VideoDevice
+from cyclebed.workloads.video.device import VideoDevice
+from cyclebed.workloads.video.fleet import Booking
 from cyclebed.workloads.video.ladder import STAGES
 
 _LONGEST_ROUND_S = Fraction(1, 4)
@@ -45,6 +46,8 @@ class Stream:
         self.ladder = booking.ladder
         self.units = booking.units()
         self.log = log
+        self.slowdowns = [1.0] * len(self.units)
+        """Of each part's device, since the stream last began to advance in bulk."""
         self._start_ps = start_ps
         period_ps = SECOND / self.ladder.source.fps
         self._numerator, self._denominator = period_ps.numerator, period_ps.denominator
@@ -83,12 +86,27 @@ class OneByOne:
     def _arrive(self, stream: Stream, frame: int) -> None:
         self._plan(stream, frame + 1)
         clock, jobs, parts = self._clock, stream.ladder.jobs(frame), stream.ladder.parts
-        key, branches = object(), len(parts)
-        if clock.now >= self._recorder.warmup_ps:
-            stream.log.unfinished[key] = clock.now
+        log, arrival_ps, branches = stream.log, clock.now, len(parts)
+
+        def end() -> None:
+            """A frame that is lost with its device counts only if it was late already."""
+            nonlocal branches
+            for device in stream.booking.devices:
+                del device.hardware.on_loss[end]
+            is_counted = log.unfinished.pop(end, None) is not None
+            if is_counted and (not branches or clock.now - arrival_ps > log.deadline_ps):
+                log.add(clock.now - arrival_ps)
+            branches = 0
+
+        for device in stream.booking.devices:
+            device.hardware.on_loss[end] = None
+        if arrival_ps >= self._recorder.warmup_ps:
+            log.unfinished[end] = arrival_ps
 
         def advance(part: int, stage: int, _started_ps: int = 0) -> None:
             nonlocal branches
+            if not branches:  # lost with its other device
+                return
             if stage == 1 and part == 0:  # decoded
                 for other in range(1, len(parts)):
                     clock.after(parts[other].delay_ps, partial(advance, other, stage))
@@ -102,8 +120,8 @@ class OneByOne:
                 unit.run(last, partial(advance, part, stage + 1))
                 return
             branches -= 1
-            if not branches and key in stream.log.unfinished:
-                stream.log.add(clock.now - stream.log.unfinished.pop(key))
+            if not branches:
+                end()
 
         advance(0, 0)
 
@@ -121,6 +139,7 @@ class InBulk:
             self._settle(device)
         for device in stream.booking.devices:
             self._streams[device].append(stream)
+        stream.slowdowns = [device.hardware.health.slowdown for device in stream.booking.devices]
 
     def stop(self, stream: Stream) -> None:
         self._settle(stream.booking.devices[0])
@@ -149,10 +168,11 @@ class InBulk:
     def _count_busy_time(self, streams: list[Stream], start_ps: int, end_ps: int) -> None:
         shares: defaultdict[ComputeUnit, float] = defaultdict(float)
         for stream in streams:
-            for units, busy in zip(stream.units, stream.ladder.busy, strict=True):
+            parts = zip(stream.units, stream.ladder.busy, stream.slowdowns, strict=True)
+            for units, busy, slowdown in parts:
                 for unit, share in zip(units, busy, strict=True):
                     if unit:
-                        shares[unit] += share
+                        shares[unit] += share * slowdown
         for unit, share in shares.items():
             unit.meter.add(start_ps, end_ps, min(share, 1) * (end_ps - start_ps))
 
@@ -203,7 +223,10 @@ def _one_round(streams: list[Stream], start_ps: int, round_ps: int) -> list[tupl
             stream, _, jobs = frames[index]
             if (lengths := jobs[part][stage]) and (unit := stream.units[part][stage]):
                 begin_ps = max(ready_ps + unit.launch_ps, free_at.get(unit, ready_ps))
-                token[0] = free_at[unit] = begin_ps + sum(lengths)
+                length_ps = sum(lengths)
+                if (slowdown := stream.slowdowns[part]) > 1:
+                    length_ps = round(length_ps * slowdown)
+                token[0] = free_at[unit] = begin_ps + length_ps
         if stage == 0:
             tokens += [
                 [decoded_ps + other.delay_ps, index, 1]

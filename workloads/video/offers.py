@@ -30,11 +30,16 @@ class Source:
     name: str
     table: TranscodeTable
     entries: list[Entry]
+    mean_session_ps: float
+
+    def sessions_ps(self, streams: Streams, name: str) -> Iterator[int]:
+        """Endless. They are 0 where a trace gives each stream its own."""
+        return draws_ps(self.table.session or "0 s", streams, name)
 
     def offers(self, streams: Streams, name: str) -> Iterator[Offer]:
         """Endless, from the random streams under that name."""
         ladders = streams.choices(f"{name}/mix", [entry.weight for entry in self.entries])
-        sessions_ps = draws_ps(self.table.session, streams, f"{name}/session")
+        sessions_ps = self.sessions_ps(streams, f"{name}/session")
         phases = streams.generator(f"{name}/phase")
         for index, session_ps in zip(ladders, sessions_ps, strict=True):
             entry = self.entries[index]

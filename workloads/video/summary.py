@@ -21,6 +21,8 @@ class Entry:
     ladder: Ladder
     weight: float
     frames: FrameLog
+    present: int = 0
+    """Those that run, wait or are about to try again, whenever they came."""
     offered: int = 0
     admitted: int = 0
     rejected: Counter[str] = field(default_factory=Counter)
@@ -28,7 +30,7 @@ class Entry:
     fragmented: int = 0
     """Rejected while the devices together had room."""
     wait_ps: Histogram = field(default_factory=Histogram)
-    """From arrival to admission."""
+    """From arrival to admission, or to giving up the wait."""
     unanswered: dict[int, int] = field(default_factory=dict)
     """When each stream that is neither admitted nor rejected yet arrived, by its number."""
 

@@ -1,12 +1,12 @@
 """The scenario table of a `transcode` workload."""
 
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
 from cyclebed.devices.fpga.video import Format
 from cyclebed.sim.errors import InputError
-from cyclebed.workloads.arrivals.tables import Open
+from cyclebed.workloads.arrivals.tables import Open, Profiled, Replayed
 from cyclebed.workloads.distributions import Duration, Weight, mean_ps
 from cyclebed.workloads.serving.table import QueuedTable
 from cyclebed.workloads.settings import PositiveTime, Table, written_as
@@ -29,7 +29,7 @@ class TranscodeTable(QueuedTable):
     MEASURES: ClassVar[tuple[str, ...]] = (FRAME, WAIT)
 
     kind: Literal["transcode"]
-    session: Duration
+    session: Duration | None = None
     input: Video | None = None
     outputs: Outputs | None = None
     mix: Annotated[list[LadderTable], Field(min_length=1)] | None = None
@@ -39,14 +39,40 @@ class TranscodeTable(QueuedTable):
     steady_start: bool = False
     frame_deadline: PositiveTime = "100 ms"
 
+    @model_validator(mode="before")
+    @classmethod
+    def _is_not_routed(cls, written: Any) -> Any:
+        if isinstance(written, dict) and "routing" in written:
+            raise InputError(
+                f"routing = {written['routing']!r} is for requests that queue. Streams take a "
+                'placement: "first-fit", "least-used" or "most-used".'
+            )
+        return written
+
     @model_validator(mode="after")
     def _holds_together(self) -> Self:
         if bool(self.mix) == bool(self.input) or (self.mix and self.outputs):
             raise InputError("give either an input with its outputs, or a mix of such ladders.")
-        if not mean_ps(self.session):
+        if self.session is None and not isinstance(self.arrivals, Replayed):
+            raise InputError('session is missing. Say how long a stream runs, like "10 min".')
+        if self.session is not None and not mean_ps(self.session):
             raise InputError("a session must last more than no time.")
-        if self.steady_start and not isinstance(self.arrivals, Open):
-            raise InputError("steady_start needs arrivals with a rate. Closed ones start at once.")
+        if self.steady_start and not isinstance(self.arrivals, Open | Profiled):
+            raise InputError(
+                f"steady_start needs arrivals with a rate or a profile, not {self.arrivals.kind!r}."
+                " Use a warmup of a few sessions in its place."
+            )
+        for key in ("queue_limit", "timeout"):
+            if (bound := getattr(self, key)) is not None and not self.wait:
+                raise InputError(
+                    f"{key} = {bound!r} bounds the wait for room, but these streams do not wait. "
+                    "Add wait = true, or leave it out."
+                )
+        if "since" in self.slo:
+            raise InputError(
+                f"slo.since = {self.slo['since']!r} cannot be used: frames and the wait for room "
+                "count from a stream's own arrival. Give the earlier stage an slo of its own."
+            )
         return self
 
     @property

@@ -1,80 +1,42 @@
 """Streams arrive, take their CUs through XRM, run for their session, and leave."""
 
-import math
-from bisect import insort
-from collections import deque
-from functools import cached_property, partial
-from itertools import count
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
 from cyclebed.devices.fpga.video import Format
-from cyclebed.runtimes.xrm.daemon import Daemon
+from cyclebed.runtimes.xrt.constants import ERT_CMD_STATE_ERROR
 from cyclebed.sim.errors import InputError
 from cyclebed.sim.requests import Request, Status
 from cyclebed.sim.simulation import Simulation
-from cyclebed.sim.units import ticks
+from cyclebed.sim.units import SECOND, ticks
 from cyclebed.workloads.arrivals import start_arrivals
-from cyclebed.workloads.arrivals.tables import Closed
+from cyclebed.workloads.arrivals.tables import Closed, Replayed
+from cyclebed.workloads.arrivals.times import Replay
 from cyclebed.workloads.distributions import mean_ps
 from cyclebed.workloads.group import Group
-from cyclebed.workloads.video.fleet import Booking, Fleet, VideoDevice
-from cyclebed.workloads.video.frames import FrameLog, InBulk, OneByOne, Stream
+from cyclebed.workloads.serving.clients import backoffs_ps
+from cyclebed.workloads.video import verdicts
+from cyclebed.workloads.video.device import CLOSURES
+from cyclebed.workloads.video.fleet import Booking, Fleet
+from cyclebed.workloads.video.frames import FrameLog, Stream
 from cyclebed.workloads.video.ladder import Ladder, in_words
-from cyclebed.workloads.video.offers import Offer, Source
-from cyclebed.workloads.video.steady import play_past
+from cyclebed.workloads.video.offers import Source
+from cyclebed.workloads.video.placement import Choice
+from cyclebed.workloads.video.site import Site, Ticket
 from cyclebed.workloads.video.summary import Entry, summarise
 from cyclebed.workloads.video.table import LadderTable, TranscodeTable
 
 _STAGES = ("admission", "session")
-
-
-class _Request(NamedTuple):
-    turn: int
-    """Its place among the arrivals of all workloads of the site."""
-    request: Request
-    offer: Offer
-
-
-class _Site:
-    """What the transcode workloads of one group share."""
-
-    def __init__(self, group: Group, simulation: Simulation) -> None:
-        self.fleet = Fleet(group, simulation)
-        self.one_by_one = group.machines[0].detail == "tile"
-        self.workloads: dict[Source, Transcode] = {}
-        self.turns = count()
-        self.lines: dict[Entry, deque[_Request]] = {}
-        """For each ladder of each workload, the streams that wait for room."""
-        self._simulation = simulation
-        self.fleet.on_room = self.offer_room
-        simulation.clock.at(0, self._start_steady, rank=0)
-
-    @cached_property
-    def frames(self) -> OneByOne | InBulk:
-        """First asked for when the run has begun, and all workloads have had their say."""
-        return (OneByOne if self.one_by_one else InBulk)(self._simulation.recorder)
-
-    def offer_room(self) -> None:
-        """To the stream that has waited longest, of those that now fit."""
-        for request in sorted(line[0] for line in self.lines.values() if line):
-            workload = self.workloads[request.offer.source]
-            if not isinstance(choice := workload.choose(request), str):
-                workload.ask(self.lines[request.offer.entry].popleft(), choice[0].daemon)
-                return
-
-    def _start_steady(self) -> None:
-        if sources := [source for source in self.workloads if source.table.steady_start]:
-            for each in play_past(sources, self.fleet, self._simulation.streams):
-                self.workloads[each.offer.source].run(each.offer, each.booking, each.start_ps)
+_SESSION, _TIMEOUT, _CUT_OFF = "session_s", "timeout", ERT_CMD_STATE_ERROR.name
 
 
 class Transcode:
     def __init__(
         self, name: str, table: TranscodeTable, group: Group, simulation: Simulation
     ) -> None:
-        if _Site not in group.servers:
-            group.servers[_Site] = _Site(group, simulation)
-        self._site: _Site = group.servers[_Site]
+        if Site not in group.servers:
+            group.servers[Site] = Site(group, simulation)
+        self._site: Site = group.servers[Site]
         self._fleet: Fleet = self._site.fleet
         self._name, self._table = name, table
         self._clock, self._recorder = simulation.clock, simulation.recorder
@@ -82,11 +44,11 @@ class Transcode:
         self._entries = [self._entry(each, group) for each in table.ladders]
         if len({entry.ladder.name for entry in self._entries}) < len(self._entries):
             raise InputError("Two ladders of the mix are alike, or have one name. Name them apart.")
-        self._site.one_by_one |= any(entry.ladder.can_outrun_its_load for entry in self._entries)
-        self._site.lines |= {entry: deque() for entry in self._entries}
-        source = Source(name, table, self._entries)
-        self._site.workloads[source] = self
-        self._running = self._recorder.level()
+        self._source = Source(name, table, self._entries, _mean_session_ps(table))
+        self._site.workloads[self._source] = self
+        self._lines = [self._site.lines[entry] for entry in self._entries]
+        self._running, self._off_air = self._recorder.level(), self._recorder.level()
+        self._counts = {"retries": 0, "timeouts": 0, "interruptions": 0}
         self._peak = 0
         self._warned = False
 
@@ -94,9 +56,15 @@ class Transcode:
         self._log.columns = ("ladder",)
         self._log.summaries.append(self._summarise)
         self._log.series = {"streams running": self._running}
-        self._offers = source.offers(simulation.streams, name)
+        self._offers = self._source.offers(simulation.streams, name)
+        self._backoffs_ps = backoffs_ps(table, simulation, name)
         self._arrivals = start_arrivals(
-            table.arrivals, self._log, simulation, self._arrive, session_ps=mean_ps(table.session)
+            table.arrivals,
+            self._log,
+            simulation,
+            self._arrive,
+            needs=() if table.session else (_SESSION,),
+            session_ps=self._source.mean_session_ps,
         )
         if table.steady_start and simulation.cold_start:
             raise InputError("steady_start and cold_start contradict each other. Choose one.")
@@ -114,86 +82,165 @@ class Transcode:
             self._recorder.warn(
                 f"{name} can never run: it needs more {in_words(resource)} than a stream can have."
             )
-        self._fleet.watch(ladder)
+        self._fleet.add(ladder, self._table.placement)
         return Entry(ladder, table.weight, FrameLog(ticks(self._table.frame_deadline)))
 
-    def choose(self, request: _Request) -> list[VideoDevice] | str:
-        return self._fleet.choose(request.offer.entry.ladder, self._table.placement)
+    def place(self, ticket: Ticket, choice: Choice) -> None:
+        """The room is booked at once, or streams that arrive together would all go for the same."""
+        self._disarm(ticket)
+        booking = self._fleet.book(ticket.offer.entry.ladder, choice)
+        booking.devices[0].daemon.request(partial(self._admit, ticket, booking))
 
-    def ask(self, request: _Request, daemon: Daemon) -> None:
-        daemon.request(partial(self._decide, request, daemon))
-
-    def run(self, offer: Offer, booking: Booking, start_ps: int) -> None:
-        stream = Stream(booking, start_ps + offer.phase_ps, offer.entry.frames)
-        self._site.frames.start(stream)
+    def run(self, ticket: Ticket, booking: Booking, start_ps: int) -> None:
+        stream = Stream(booking, start_ps + ticket.offer.phase_ps, ticket.offer.entry.frames)
+        self._site.start(stream, ticket)
         self._change_running(+1)
         self._check_rating(booking)
+        assert ticket.end_ps is not None
+        ticket.timer = self._clock.at(ticket.end_ps, partial(self._complete, ticket, stream))
 
-        def leave() -> None:
-            self._site.frames.stop(stream)
-            self._change_running(-1)
-            booking.devices[0].daemon.request(partial(self._fleet.release, booking))
+    def cut_off(self, ticket: Ticket, stream: Stream) -> None:
+        self._disarm(ticket)
+        self._stop(stream)
+        self._off_air.change(+1)
+        self._counts["interruptions"] += self._clock.now >= self._recorder.warmup_ps
+        self._fail(ticket, _CUT_OFF)
 
-        self._clock.at(start_ps + offer.session_ps, leave)
-
-    def _arrive(self, arrived: Request) -> None:
-        offer, now = next(self._offers), self._clock.now
-        request, entry = _Request(next(self._site.turns), arrived, offer), offer.entry
-        arrived.values = (entry.ladder.name,)
-        if now >= self._recorder.warmup_ps:
+    def _arrive(self, request: Request) -> None:
+        offer = next(self._offers)
+        if not self._table.session:
+            offer = offer._replace(session_ps=round(request.sizes[_SESSION] * SECOND))
+        ticket, entry = Ticket(offer, request), offer.entry
+        request.values = (entry.ladder.name,)
+        entry.present += 1
+        if self._is_measured(ticket):
             entry.offered += 1
-            entry.unanswered[arrived.id] = now
-        if line := self._site.lines[entry]:
-            line.append(request)
-            self._site.offer_room()  # XRM does not hear of memory that a program has freed
-        else:  # even a no comes from a daemon, and takes its time
-            choice = self.choose(request)
-            self.ask(
-                request, (self._fleet.devices if isinstance(choice, str) else choice)[0].daemon
-            )
+            entry.unanswered[request.id] = self._clock.now
+        self._seek_room(ticket)
 
-    def _decide(self, request: _Request, daemon: Daemon) -> None:
-        """Choose anew: the requests that were served before this one have changed the loads."""
-        choice, entry = self.choose(request), request.offer.entry
-        if not isinstance(choice, str):
-            if choice[0].daemon is daemon:
-                self._admit(request, choice)
+    def _seek_room(self, ticket: Ticket, *, has_asked: bool = False) -> None:
+        table, ladder = self._table, ticket.offer.entry.ladder
+        if self._site.lines[ticket.offer.entry]:
+            self._site.offer_room()  # what has come free at this instant is theirs first
+        choice = self._fleet.choose(ladder)
+        if not choice.short:
+            self.place(ticket, choice)
+        elif table.wait and not ladder.impossible:
+            if table.queue_limit is None or sum(map(len, self._lines)) < table.queue_limit:
+                self._wait(ticket)
             else:
-                self.ask(request, choice[0].daemon)
-        elif self._table.wait and not entry.ladder.impossible:
-            insort(self._site.lines[entry], request)
+                self._fail(ticket, choice.short)
+        elif has_asked or choice.short in CLOSURES:
+            self._fail(ticket, choice.short)
+        else:  # even a no comes from a daemon, which may have freed some room by then
+            daemon = self._fleet.devices[choice.numbers[0]].daemon
+            daemon.request(partial(self._seek_room, ticket, has_asked=True))
+
+    def _wait(self, ticket: Ticket) -> None:
+        self._site.line_up(ticket)
+        timeout, now = self._table.timeout, self._clock.now
+        if ends_ps := [t for t in (timeout and now + ticks(timeout), ticket.end_ps) if t]:
+            end_ps = max(min(ends_ps), now)
+            ticket.timer = self._clock.at(end_ps, partial(self._stop_waiting, ticket), rank=2)
+
+    def _stop_waiting(self, ticket: Ticket) -> None:
+        ticket.timer = None
+        del self._site.lines[ticket.offer.entry][ticket]
+        if not self._is_over(ticket):
+            self._counts["timeouts"] += self._is_measured(ticket)
+        self._fail(ticket, _TIMEOUT)
+
+    def _admit(self, ticket: Ticket, booking: Booking) -> None:
+        """The daemon has answered. A fault may have come first."""
+        request, entry, now = ticket.request, ticket.offer.entry, self._clock.now
+        if self._is_over(ticket):
+            self._site.release(booking)
+            self._fail(ticket, _CUT_OFF)
+            return
+        if any(device.closure for device in booking.devices):
+            self._site.release(booking)
+            self._seek_room(ticket)
+            return
+        if ticket.start_ps is None:
+            ticket.start_ps = now
         else:
-            self._reject(request, choice)
+            self._off_air.change(-1)
+        if request:
+            request.progress = booking.devices[0].machine.name, [ticket.start_ps]
+            if request.id in entry.unanswered:
+                entry.admitted += 1
+                entry.wait_ps.add(now - entry.unanswered.pop(request.id))
+        self.run(ticket, booking, now)
 
-    def _admit(self, request: _Request, devices: list[VideoDevice]) -> None:
-        _, arrived, offer = request
-        entry, now, machine = offer.entry, self._clock.now, devices[0].machine.name
-        if arrived.id in entry.unanswered:
-            entry.admitted += 1
-            entry.wait_ps.add(now - entry.unanswered.pop(arrived.id))
-        arrived.progress = machine, [now]
-        self.run(offer, self._fleet.book(entry.ladder, devices), now)
+    def _complete(self, ticket: Ticket, stream: Stream) -> None:
+        self._stop(stream)
+        self._finish(ticket, Status.COMPLETED)
+        if ticket.request and self._arrivals.waits_for_answers:  # once its room is free
+            stream.booking.devices[0].daemon.request(partial(self._arrivals.answered, 1))
 
-        def complete() -> None:
-            self._log.finish([arrived], machine, Status.COMPLETED, [now, self._clock.now])
-            devices[0].daemon.request(partial(self._arrivals.answered, 1))
+    def _stop(self, stream: Stream) -> None:
+        self._site.stop(stream)
+        self._change_running(-1)
+        stream.booking.devices[0].daemon.request(partial(self._site.release, stream.booking))
 
-        self._clock.after(offer.session_ps, complete)
-        self._site.offer_room()
+    def _fail(self, ticket: Ticket, cause: str) -> None:
+        """An attempt has come to nothing, for a fault, a timeout or the resource that is short."""
+        if ticket.retries < self._table.retries and not ticket.offer.entry.ladder.impossible:
+            again_ps = self._clock.now + (next(self._backoffs_ps) << ticket.retries)
+            if ticket.end_ps is None or again_ps < ticket.end_ps:
+                ticket.retries += 1
+                self._counts["retries"] += self._is_measured(ticket)
+                self._clock.at(again_ps, partial(self._seek_room, ticket))
+                return
+        if ticket.end_ps is None:
+            self._turn_away(ticket, cause)
+            away_ps = ticket.offer.session_ps
+        else:
+            away_ps = max(ticket.end_ps - self._clock.now, 0)
+            self._off_air.change(-1)
+            if self._clock.now >= self._recorder.warmup_ps and not self._is_measured(ticket):
+                self._recorder.warn(
+                    f"{self._name}: a fault ended streams from the warm-up or the steady start. "
+                    "They count in interruptions, but not as failed, and not against the SLO."
+                )
+            self._finish(ticket, Status.FAILED, _CUT_OFF)
+        if ticket.request and isinstance(clients := self._table.arrivals, Closed):
+            # Asking again at once, it would be turned away thousands of times a second.
+            delay_ps = 0 if mean_ps(clients.think) else max(away_ps, 1)
+            self._clock.after(delay_ps, partial(self._arrivals.answered, 1))
 
-    def _reject(self, request: _Request, resource: str) -> None:
-        _, arrived, offer = request
-        entry, arrivals = offer.entry, self._table.arrivals
-        if entry.unanswered.pop(arrived.id, None) is not None:
-            entry.rejected[resource] += 1
+    def _turn_away(self, ticket: Ticket, cause: str) -> None:
+        assert ticket.request
+        entry = ticket.offer.entry
+        since_ps = entry.unanswered.pop(ticket.request.id, None)
+        if cause == _TIMEOUT and since_ps is not None:
+            entry.wait_ps.add(self._clock.now - since_ps)
+        if cause in (_TIMEOUT, *CLOSURES):
+            self._finish(ticket, Status.FAILED, cause)
+            return
+        if since_ps is not None:
+            entry.rejected[cause] += 1
             entry.fragmented += self._fleet.is_fragmented_for(entry.ladder)
-        marks_ps = self._log.ending_now((), self._clock.now)
-        self._log.finish([arrived], "", Status.REJECTED, marks_ps, in_words(resource))
-        if isinstance(arrivals, Closed) and not mean_ps(arrivals.think):
-            # Asking again at once, it would be rejected thousands of times a second.
-            self._clock.after(offer.session_ps, partial(self._arrivals.answered, 1))
-        else:
-            self._arrivals.answered(1)
+        could_wait = self._table.wait and not entry.ladder.impossible
+        self._finish(ticket, Status.REJECTED, "queue full" if could_wait else in_words(cause))
+
+    def _finish(self, ticket: Ticket, status: Status, reason: str = "") -> None:
+        ticket.offer.entry.present -= 1
+        if request := ticket.request:
+            machine, marks_ps = request.progress
+            marks_ps = self._log.ending_now(marks_ps, self._clock.now)
+            self._log.finish([request], machine, status, marks_ps, reason)
+
+    def _disarm(self, ticket: Ticket) -> None:
+        if ticket.timer is not None:
+            self._clock.cancel(ticket.timer)
+            ticket.timer = None
+
+    def _is_over(self, ticket: Ticket) -> bool:
+        return ticket.end_ps is not None and ticket.end_ps <= self._clock.now
+
+    def _is_measured(self, ticket: Ticket) -> bool:
+        return ticket.request is not None and ticket.request.arrival_ps >= self._recorder.warmup_ps
 
     def _change_running(self, by: int) -> None:
         if self._clock.now > self._recorder.warmup_ps:
@@ -213,10 +260,42 @@ class Transcode:
             )
 
     def _summarise(self) -> dict[str, Any]:
-        in_line = sum(len(self._site.lines[entry]) for entry in self._entries)
         peak = max(self._peak, round(self._running.value))
-        return summarise(self._table, self._entries, self._fleet, self._clock.now) | {
-            "streams_running": {"mean": self._running.mean(), "peak": peak},
-            # Streams are meant to pile up while they run. Only a long line for room is overload.
-            "overloaded": in_line > 2 * math.sqrt(self._log.arrived),
-        }
+        ledger, in_flight = self._log.read()
+        rows, session_ps = ledger.rows(in_flight), self._source.mean_session_ps
+        measured = rows[rows.arrival_ps >= self._recorder.warmup_ps]
+        whole = summarise(self._table, self._entries, self._fleet, self._clock.now)
+        # Streams are meant to pile up while they run. Only the line for room can show overload.
+        is_open = self._log.is_steady and not self._arrivals.waits_for_answers
+        is_overloaded = (self._table.wait and is_open and verdicts.line_grows(measured)) or any(
+            verdicts.is_stuck(entry, [each.since_ps for each in line], self._source, self._recorder)
+            for entry, line in zip(self._entries, self._lines, strict=True)
+        )
+        in_line = sum(map(len, self._lines))
+        self._off_air.change(0)
+        return (
+            whole
+            | self._counts
+            | {
+                "rejected_share_ci": verdicts.rejected_interval(
+                    measured, whole["rejected_share"], session_ps
+                ),
+                "streams_running": {"mean": self._running.mean(), "peak": peak},
+                "off_air_s": self._off_air.total() / SECOND,
+                "overloaded": is_overloaded
+                or verdicts.is_beyond_chance(in_line, self._log.arrived),
+            }
+        )
+
+
+def _mean_session_ps(table: TranscodeTable) -> float:
+    if table.session:
+        return mean_ps(table.session)
+    assert isinstance(table.arrivals, Replayed)
+    sessions_s = Replay.of(table.arrivals, (_SESSION,)).sizes.get(_SESSION)
+    if sessions_s is None:
+        raise InputError(
+            f"{table.arrivals.file} has no column of session lengths. Name it in the arrivals, as "
+            f'in columns = {{ {_SESSION} = "length" }}, or give a session = "10 min".'
+        )
+    return float(sessions_s.sum()) / max(len(sessions_s), 1) * SECOND
