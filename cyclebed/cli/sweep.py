@@ -1,5 +1,60 @@
 """The `sweep` command."""
 
+import sys
+from pathlib import Path
+from typing import Annotated
 
-def sweep() -> None:
-    raise NotImplementedError
+import typer
+
+import cyclebed
+from cyclebed.cli import arguments
+from cyclebed.cli.arguments import Json, Out
+from cyclebed.cli.delivery import RUNS, deliver_study
+from cyclebed.reports import folder
+from cyclebed.studies.farm import journal
+from cyclebed.studies.farm.jobs import digest
+
+
+def sweep(
+    scenario: Annotated[str, typer.Argument(help="A scenario file, or a bundled example's name.")],
+    vary: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="KEY=A,B", help="A key and its values: batch=1,4,8. Repeat for a grid."
+        ),
+    ] = None,
+    set_: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="Change a key at every point."),
+    ] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")
+    ] = None,
+    jobs: Annotated[
+        int | None, typer.Option(metavar="N", help="Local processes. One a core by default.")
+    ] = None,
+    out: Out = None,
+    json: Json = False,
+) -> None:
+    """Run a scenario over a grid of values. If it is interrupted, the same command resumes."""
+    varied, fixed = arguments.varied(vary), arguments.settings(set_)
+    out = out or _folder(scenario, repr((scenario, varied, fixed)))
+    try:
+        study = cyclebed.sweep(
+            scenario, vary=varied, set=fixed, scheduler=scheduler, jobs=jobs, out=out
+        )
+    except KeyboardInterrupt:
+        print(f"Interrupted. The same command resumes from {out}.", file=sys.stderr)
+        raise
+    deliver_study(study, None, json=json)
+    print(f"Report: {out / 'report.html'}", file=sys.stderr if json else sys.stdout)
+
+
+def _folder(scenario: str, question: str) -> Path:
+    """The folder that the same command left unfinished, or else a new one."""
+    mark = f"sweep-{digest(question.encode())[:6]}"
+    begun = sorted(each.parent for each in RUNS.glob(f"*{mark}-*/{journal.FOLDER}"))
+    unfinished = [each for each in begun if not (each / folder.SUMMARY).exists()]
+    return (
+        unfinished[-1] if unfinished else folder.fresh(RUNS, f"{Path(scenario).stem[:40]}-{mark}")
+    )

@@ -1,7 +1,144 @@
-"""`cyclebed.compare`."""
+"""`cyclebed.compare`: what differs between runs, and which differences exceed the noise?"""
 
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from cyclebed.reports import estimates, noise, saved, words
+from cyclebed.reports.estimates import Estimate
+from cyclebed.reports.result import Result
 from cyclebed.reports.study import Study
+from cyclebed.sim.errors import InputError
+
+Summary = Mapping[str, Any]
+
+_ONLY_WORDS = ("name", "description")
 
 
-def compare() -> Study:
-    raise NotImplementedError
+def compare(*runs: str | Path | Result) -> Study:
+    """Set runs, or profiles, beside the first: folders, result.json files or `Result`s."""
+    if len(runs) < 2:
+        raise InputError("Give at least two runs to compare, as in: cyclebed compare before after")
+    summaries = [_summary(run) for run in runs]
+    labels = _labels(runs, summaries)
+    if len(kinds := {"operators" in summary for summary in summaries}) > 1:
+        raise InputError(
+            "A profile times one call on an idle machine, and a run many under load. Compare "
+            "profiles with profiles, and runs with runs."
+        )
+    try:
+        described = list(map(_describe, labels, summaries))
+        measured = list(map(estimates.of_profile if True in kinds else estimates.of_run, summaries))
+    except (KeyError, TypeError, AttributeError) as error:
+        raise InputError(
+            f"One of {', '.join(labels)} is damaged ({error!r}). Run its scenario again."
+        ) from None
+    _match_only_workloads(measured, summaries)
+    rows = list(_rows(labels, measured))
+    summary: dict[str, Any] = {
+        "runs": described,
+        "differences": _differences([summary["scenario"] for summary in summaries]),
+        "rows": rows,
+        "notes": [] if True in kinds else list(_notes(summaries)),
+    }
+    if len(generators := sorted({each["generator"] for each in summaries})) > 1:
+        summary["notes"].append(f"They come from {' and '.join(generators)}, which may differ.")
+    return Study("compare", summary, rows)
+
+
+def _summary(run: object) -> Summary:
+    if not isinstance(run, str | Path | Result | Study):
+        raise InputError(
+            f"compare takes folders, result.json files or Results, one by one, and not a "
+            f"{type(run).__name__}."
+        )
+    summary = saved.read_summary(run) if isinstance(run, str | Path) else run.summary
+    if "study" in summary:
+        raise InputError(f"{run} is a {summary['study']}. Only runs and profiles can be compared.")
+    return summary
+
+
+def _labels(runs: Sequence[object], summaries: Sequence[Summary]) -> list[str]:
+    names = []
+    for run, summary in zip(runs, summaries, strict=True):
+        if isinstance(run, str | Path):
+            path = Path(run).expanduser().resolve()
+            names.append(path.parent.name if path.name == "result.json" else path.name)
+        else:
+            names.append(summary["scenario"]["name"])
+    is_distinct = len(set(names)) == len(names)
+    return names if is_distinct else [f"{name} ({n})" for n, name in enumerate(names, start=1)]
+
+
+def _describe(label: str, summary: Summary) -> dict[str, Any]:
+    return {
+        "label": label,
+        "name": summary["scenario"]["name"],
+        "setting": words.setting(summary),
+        "workloads": {
+            name: {key: each[key] for key in ("slo_met", "overloaded")}
+            for name, each in summary["workloads"].items()
+        },
+        "warnings": summary["warnings"],
+    }
+
+
+def _match_only_workloads(
+    measured: list[dict[str, dict[str, Estimate]]], summaries: Sequence[Summary]
+) -> None:
+    """Workloads are matched by name, unless each run has just one."""
+    if all(len(summary["workloads"]) == 1 for summary in summaries):
+        names = [next(iter(summary["workloads"])) for summary in summaries]
+        shared = " / ".join(dict.fromkeys(names))
+        for index, name in enumerate(names):
+            measured[index] = {shared if k == name else k: v for k, v in measured[index].items()}
+
+
+def _rows(
+    labels: Sequence[str], measured: Sequence[dict[str, dict[str, Estimate]]]
+) -> Iterator[dict[str, Any]]:
+    """One for each workload, metric and run. The whole run's metrics have no workload."""
+    for subject in sorted(dict.fromkeys(k for run in measured for k in run), key=lambda k: not k):
+        tables = [run.get(subject, {}) for run in measured]
+        for metric in dict.fromkeys(name for table in tables for name in table):
+            first, *others = across = [table.get(metric, Estimate(None)) for table in tables]
+            if all(each.value is None for each in across):
+                continue
+            judged = [noise.BASELINE, *(noise.judge(first, other) for other in others)]
+            for label, each, judgement in zip(labels, across, judged, strict=True):
+                yield {
+                    "workload": subject or None,
+                    "metric": metric,
+                    "run": label,
+                    "value": each.value,
+                    "low": each.low,
+                    "high": each.high,
+                    **judgement._asdict(),
+                }
+
+
+def _differences(scenarios: Sequence[Summary]) -> dict[str, list[object]]:
+    flat = [dict(_flatten(scenario)) for scenario in scenarios]
+    keys = dict.fromkeys(key for each in flat for key in each if key not in _ONLY_WORDS)
+    across = {key: [each.get(key) for each in flat] for key in keys}
+    return {key: values for key, values in across.items() if values.count(values[0]) < len(values)}
+
+
+def _flatten(table: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, object]]:
+    """Under the keys that `--set` takes."""
+    for key, value in table.items():
+        if isinstance(value, list) and all(isinstance(each, Mapping) for each in value):
+            value = dict(enumerate(value))
+        if isinstance(value, Mapping):
+            yield from _flatten(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def _notes(summaries: Sequence[Summary]) -> Iterator[str]:
+    first, *others = (summary["scenario"].get("seed") for summary in summaries)
+    if first in others:
+        yield (
+            "Runs with one seed share their random draws, which the intervals do not allow for. "
+            "So a small difference that is within the noise here may still be real."
+        )

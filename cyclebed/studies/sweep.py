@@ -1,7 +1,123 @@
-"""`cyclebed.sweep`."""
+"""`cyclebed.sweep`: how does a scenario change over a grid?"""
 
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from cyclebed.reports import folder, frontier
 from cyclebed.reports.study import Study
+from cyclebed.sim.errors import InputError
+from cyclebed.sim.recorder import logger
+from cyclebed.studies import grid
+from cyclebed.studies.farm.cluster import run_on_cluster
+from cyclebed.studies.farm.inputs import Inputs
+from cyclebed.studies.farm.jobs import Job, Outcome
+from cyclebed.studies.farm.journal import Journal
+from cyclebed.studies.farm.processes import run_locally
+from cyclebed.studies.progress import Progress
+
+_ERRORS_SHOWN = 5
 
 
-def sweep() -> Study:
-    raise NotImplementedError
+def sweep(
+    scenario: str | Path | Mapping[str, Any],
+    *,
+    vary: Mapping[str, Iterable[object]],
+    set: Mapping[str, object] | None = None,
+    scheduler: str | None = None,
+    jobs: int | None = None,
+    out: str | Path | None = None,
+) -> Study:
+    """Run a scenario at every combination of the values in `vary`, as in {"batch": [1, 8]}.
+
+    Points run in `jobs` processes here, or on the Dask cluster at the address `scheduler`. With
+    `out`, the study is saved there, and so is each point, which a later sweep to it reuses.
+    """
+    path = Path(out).expanduser().absolute() if out else None
+    _check(vary, scheduler, jobs, path)
+    points = grid.points(scenario, vary, set)
+    inputs, work, outcomes = Inputs(), dict[int, Job](), dict[int, Outcome]()
+    for number, point in enumerate(points):
+        try:
+            work[number] = inputs.job(grid.settings_at(scenario, {**(set or {}), **point}))
+        except InputError as error:
+            outcomes[number] = {"error": str(error)}
+
+    journal = Journal(path)
+    reused = {number: kept for number, job in work.items() if (kept := journal.recall(job))}
+    if reused:
+        logger.warning(f"Reusing {len(reused)} of {len(points)} points from {out}.")
+    outcomes |= reused
+    if left := {number: job for number, job in work.items() if number not in reused}:
+        finished = run_on_cluster(left, inputs, scheduler) if scheduler else run_locally(left, jobs)
+        with Progress("sweeping", len(left)) as progress, closing(finished):
+            for number, outcome in finished:
+                outcomes[number] = outcome
+                journal.keep(left[number], outcome)
+                progress.advance()
+
+    in_order = [outcomes[number] for number in range(len(points))]
+    _refuse_if_none_ran(in_order)
+    study = _study(next(iter(work.values())).scenario["name"], points, set or {}, in_order)
+    if path:
+        study.save(path)
+    return study
+
+
+def _check(vary: object, scheduler: str | None, jobs: int | None, out: Path | None) -> None:
+    if not (isinstance(vary, Mapping) and vary):
+        raise InputError('Say what to vary, as in --vary batch=1,8 or vary={"batch": [1, 8]}.')
+    if jobs is not None and (not isinstance(jobs, int) or jobs < 1):
+        raise InputError(f"jobs = {jobs!r} must be a whole number of at least 1.")
+    if jobs and scheduler:
+        raise InputError("jobs counts processes on this machine. With a scheduler, leave it out.")
+    if out:
+        folder.check(out, (folder.SUMMARY, "table.csv", "report.html"))
+
+
+def _refuse_if_none_ran(outcomes: Sequence[Outcome]) -> None:
+    if all("error" in outcome for outcome in outcomes):
+        errors = list(dict.fromkeys(outcome["error"] for outcome in outcomes))
+        raise InputError("\n".join(["No point of the sweep ran.", *errors[:_ERRORS_SHOWN]]))
+
+
+def _study(
+    name: str, points: Sequence[grid.Point], fixed: Mapping[str, object], outcomes: list[Outcome]
+) -> Study:
+    rows: list[dict[str, Any]] = []
+    leading: dict[str, str] = {}
+    warnings: dict[str, list[int]] = {}
+    for number, (point, outcome) in enumerate(zip(points, outcomes, strict=True)):
+        start = {"point": number} | {key: _cell(value) for key, value in point.items()}
+        if "error" in outcome:
+            rows.append(start | {"workload": None, "status": "error", "error": outcome["error"]})
+        for each in outcome.get("workloads", ()):
+            rows.append(start | each["row"])
+            if each["leading"]:
+                leading.setdefault(each["row"]["workload"], each["leading"])
+        for text in outcome.get("warnings", ()):
+            warnings.setdefault(text, []).append(number)
+    frontiers = {workload: frontier.of(rows, workload, by) for workload, by in leading.items()}
+    for row in rows:
+        row["on_frontier"] = row["point"] in frontiers.get(row["workload"], {}).get("points", ())
+    columns = dict.fromkeys(key for row in sorted(rows, key=len, reverse=True) for key in row)
+    rows = [{key: row.get(key) for key in columns | {"error": None}} for row in rows]
+    summary = {
+        "name": name,
+        "vary": {key: list(dict.fromkeys(row[key] for row in rows)) for key in points[0]},
+        "set": {key: _cell(value) for key, value in fixed.items()},
+        "rows": rows,
+        "frontiers": frontiers,
+        "warnings": [{"text": text, "points": numbers} for text, numbers in warnings.items()],
+    }
+    return Study("sweep", summary, rows)
+
+
+def _cell(value: object) -> object:
+    """A list or a table becomes text, so that a column can be grouped by."""
+    if isinstance(value, list | dict):
+        return json.dumps(value, ensure_ascii=False, default=str)
+    is_plain = isinstance(value, str | int | None) or (isinstance(value, float) and value * 0 == 0)
+    return value if is_plain else str(value)

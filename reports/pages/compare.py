@@ -1,0 +1,154 @@
+"""A comparison, for the terminal and the report."""
+
+import math
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from rich.console import Console
+from rich.text import Text
+
+from cyclebed.reports import noise, terminal, words
+from cyclebed.reports.pages.metric_words import amount, name, written
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+Summary = Mapping[str, Any]
+Row = Mapping[str, Any]
+
+_MOST_NAMED, _MOST_PLOTTED = 4, 40
+_REAL = (noise.HIGHER, noise.LOWER)
+
+
+def print_summary(out: Console, summary: Summary) -> None:
+    labels = [run["label"] for run in summary["runs"]]
+    for text in verdicts(summary):
+        out.print(text, style="bold")
+    out.print()
+    if summary["differences"]:
+        table = terminal.table("scenario", *labels)
+        for key, values in summary["differences"].items():
+            table.add_row(key, *map(written, values))
+        out.print(table)
+    else:
+        out.print("The scenarios are the same.")
+    for workload, metrics in sections(summary).items():
+        table = terminal.table(workload or "overall", *labels)
+        for metric, rows in metrics.items():
+            if not metric.endswith(" utilization"):
+                table.add_row(name(metric), *map(_cell, rows))
+        out.print()
+        out.print(table)
+    for text in cautions(summary):
+        out.print()
+        out.print(text, style="yellow")
+
+
+def figures(summary: Summary) -> dict[str, "Figure | None"]:
+    """Each difference that could be judged, against the reach of the noise."""
+    from matplotlib.ticker import PercentFormatter  # slow to import
+
+    from cyclebed.reports import plots
+
+    rows = [row for row in summary["rows"] if None not in (row["noise"], row["difference_share"])]
+    if not (rows := rows[:_MOST_PLOTTED]):
+        return {"differences": None}
+    is_many = len(summary["runs"]) > 2
+    labels = [_subject(summary, row) + f", {row['run']}" * is_many for row in rows]
+    figure, axes = plots.rows_figure([label[-50:] for label in labels], 0.24)
+    for index, row in enumerate(rows):
+        share = row["difference_share"]
+        reach = math.copysign(row["noise"], share) * abs(share / row["difference"])
+        axes.barh(index + 0.5, reach, 0.7, color=plots.GREY, alpha=0.25)
+        colour = plots.BLUE if row["verdict"] in _REAL else plots.GREY
+        axes.plot((0, share), (index + 0.5,) * 2, "-o", color=colour, markevery=[1], markersize=5)
+    axes.axvline(0, color=plots.GREY, linewidth=0.8)
+    axes.use_sticky_edges = False
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.set_xlabel(f"difference from {summary['runs'][0]['label']}")
+    return {"differences": figure}
+
+
+def sections(summary: Summary) -> dict[str | None, dict[str, list[Row]]]:
+    """The rows by workload and metric, without what is 0 in every run."""
+    found: dict[str | None, dict[str, list[Row]]] = {}
+    for row in summary["rows"]:
+        found.setdefault(row["workload"], {}).setdefault(row["metric"], []).append(row)
+    return {
+        workload: {k: rows for k, rows in metrics.items() if any(row["value"] for row in rows)}
+        for workload, metrics in found.items()
+    }
+
+
+def verdicts(summary: Summary) -> list[str]:
+    """A sentence for each run after the first."""
+    first, *others = summary["runs"]
+    said = []
+    for run in others:
+        rows = [row for row in summary["rows"] if row["run"] == run["label"]]
+        real = [row for row in rows if row["verdict"] in _REAL]
+        # Of many, the tails and the cost say most.
+        real.sort(key=lambda row: not ("p99" in row["metric"] or "cost" in row["metric"]))
+        named = [f"{_subject(summary, row)} {change(row)}" for row in real[:_MOST_NAMED]]
+        named += [f"and {len(real) - len(named)} more"] * (len(real) > len(named))
+        if real:
+            exact = all(row["noise"] == 0 for row in rows if row["noise"] is not None)
+            text = f"differs{'' if exact else ' beyond the noise'} in {', '.join(named)}"
+        elif all(row["verdict"] == noise.SAME for row in rows):
+            text = "is the same in every metric"
+        elif any(row["verdict"] == noise.NOISE for row in rows):
+            text = "has no difference that is known to exceed the noise"
+        else:
+            text = "has no difference that can be judged"
+        said.append(f"Against {first['label']}, {run['label']} {text}.")
+    return said
+
+
+def cautions(summary: Summary) -> list[str]:
+    said = []
+    for run in summary["runs"]:
+        for workload, each in run["workloads"].items():
+            if each["overloaded"]:
+                said.append(f"In {run['label']}, {workload} is overloaded.")
+            elif each["slo_met"] is False:
+                said.append(f"In {run['label']}, {workload} misses its SLO.")
+        said += [f"In {run['label']}: {text}" for text in run["warnings"]]
+    return [*said, *summary["notes"]]
+
+
+def value(row: Row) -> str:
+    return amount(row["metric"], row["value"])
+
+
+def interval(row: Row) -> str:
+    is_shown = row["metric"].endswith("_ms") and row["low"] != row["high"]
+    return words.interval((row["low"], row["high"])) if is_shown else ""
+
+
+def change(row: Row) -> str:
+    if not row["difference"]:
+        return ""
+    share, sign = row["difference_share"], "+" if row["difference"] > 0 else "-"
+    if share is None:
+        return sign + amount(row["metric"], abs(row["difference"]))
+    return f"{sign}{words.percent(abs(share))}" if abs(share) >= 0.001 else "under 0.1%"
+
+
+def judgement(row: Row) -> str:
+    if row["verdict"] == noise.BASELINE.verdict:
+        return ""
+    return str(row["verdict"]) + f": {row['reason']}" * bool(row["reason"])
+
+
+def is_real(row: Row) -> bool:
+    return row["verdict"] in _REAL
+
+
+def _subject(summary: Summary, row: Row) -> str:
+    is_needed = row["workload"] and any(len(run["workloads"]) > 1 for run in summary["runs"])
+    return f"{row['workload']} " * bool(is_needed) + name(row["metric"])
+
+
+def _cell(row: Row) -> Text:
+    remark = " ".join(filter(None, (change(row), judgement(row))))
+    return Text.assemble(value(row), (f"  {remark}".rstrip(), "bold" if is_real(row) else "dim"))
