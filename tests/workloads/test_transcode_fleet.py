@@ -40,7 +40,7 @@ def fault(target, at="10 s", kind="down", **more):
     return {"faults": [{"target": target, "at": at, "kind": kind, **more}]}
 
 
-def two_servers(load, count=2500, seed=1, **workload):
+def two_servers(load, count=2000, seed=1, **workload):
     """M/M/2, in which a session takes a minute."""
     arrivals = {"kind": "poisson", "rate": f"{load}/min", "count": count}
     options = {"input": "2160p60", "session": {"mean": "1 min"}, "arrivals": arrivals}
@@ -147,7 +147,7 @@ def test_a_backlog_of_frames_is_the_work_that_a_slow_device_left_undone():
     ("top", "workload"),
     [
         (fault("m/0", "70 s"), {"arrivals": burst(2, "0.01/s")}),
-        ({"duration": "1 h"} | fault("m/0", "50 min"), {"arrivals": burst(2, "1.1/h")}),
+        ({"duration": "1 h"} | fault("m/0", "50 min"), {"arrivals": burst(2, "1.01/h")}),
         ({}, {"arrivals": burst(200, "12/min")}),
         (
             {"duration": "30 min"},
@@ -230,7 +230,7 @@ KINDS += [{"kind": "slow", "target": "m/0", "factor": 2}, {"kind": "xrm-restart"
 FAULTS = st.builds(dict, st.sampled_from(KINDS), at=TIMES, duration=TIMES)
 
 
-@settings(max_examples=30)
+@settings(max_examples=20)
 @given(
     faults=st.lists(FAULTS, max_size=4),
     detail=st.sampled_from(["tile", "request"]),

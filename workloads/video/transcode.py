@@ -259,6 +259,18 @@ class Transcode:
                 "density is too hopeful."
             )
 
+    def _is_stuck(self, entry: Entry) -> bool:
+        """Whether a ladder's line, however short, has a stream whose wait has no end in sight."""
+        oldest = next(iter(self._site.lines[entry]), None)
+        if oldest is None or self._table.timeout:
+            return False
+        # A run without a duration ends when nothing more can happen.
+        if not self._recorder.has_duration or self._fleet.choose(entry.ladder).short in CLOSURES:
+            return True
+        longest_ps = entry.wait_ps.statistic("max") if entry.wait_ps.count else 0
+        usual_ps, now = max(2 * longest_ps, self._source.mean_session_ps), self._clock.now
+        return now - oldest.since_ps > min(usual_ps, (now - self._recorder.warmup_ps) / 2)
+
     def _summarise(self) -> dict[str, Any]:
         peak = max(self._peak, round(self._running.value))
         ledger, in_flight = self._log.read()
@@ -267,10 +279,8 @@ class Transcode:
         whole = summarise(self._table, self._entries, self._fleet, self._clock.now)
         # Streams are meant to pile up while they run. Only the line for room can show overload.
         is_open = self._log.is_steady and not self._arrivals.waits_for_answers
-        is_overloaded = (self._table.wait and is_open and verdicts.line_grows(measured)) or any(
-            verdicts.is_stuck(entry, [each.since_ps for each in line], self._source, self._recorder)
-            for entry, line in zip(self._entries, self._lines, strict=True)
-        )
+        is_growing = self._table.wait and is_open and verdicts.line_grows(measured)
+        is_overloaded = is_growing or any(map(self._is_stuck, self._entries))
         in_line = sum(map(len, self._lines))
         self._off_air.change(0)
         return (

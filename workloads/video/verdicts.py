@@ -4,10 +4,7 @@ import math
 
 import numpy as np
 
-from cyclebed.sim.recorder import Recorder
 from cyclebed.sim.rows import Rows, Status
-from cyclebed.workloads.video.offers import Source
-from cyclebed.workloads.video.summary import Entry
 
 _SIGMAS, _ENOUGH_TO_JUDGE = 2, 30
 _FEWEST_BATCHES, _MOST_BATCHES, _SESSIONS_IN_A_BATCH = 5, 20, 4
@@ -27,19 +24,6 @@ def line_grows(rows: Rows) -> bool:
     early, middle, late = np.array_split(line, 3)
     is_rising = early.mean() < middle.mean() < late.mean()
     return bool(is_rising and (is_beyond_chance(line[-1], len(line)) or late.min() > early.max()))
-
-
-def is_stuck(entry: Entry, joined_ps: list[int], source: Source, recorder: Recorder) -> bool:
-    """Whether a ladder's line, however short, has a stream whose wait has no end in sight."""
-    if not joined_ps or not recorder.has_duration:  # such a run ends when nothing more can happen
-        return bool(joined_ps)
-    now_ps = recorder.clock.now
-    longest_ps = entry.wait_ps.statistic("max") if entry.wait_ps.count else 0
-    usual_ps = max(2 * longest_ps, source.mean_session_ps)
-    is_bounded = source.table.timeout is not None
-    return not is_bounded and now_ps - joined_ps[0] > min(
-        usual_ps, (now_ps - recorder.warmup_ps) / 2
-    )
 
 
 def rejected_interval(rows: Rows, share: float, session_ps: float) -> list[float] | None:
