@@ -18,6 +18,7 @@ LATENCY_STATISTICS = ("mean", "p50", "p90", "p99", "max")
 COUNTS = ("completed", "rejected", "failed", "in_flight")
 
 _GROWTH_SIGMAS, _ENOUGH_TO_JUDGE = 2, 30
+_MARGIN = 1.2
 _INTERVALS, _LEAST_IN_AN_INTERVAL = 20, 50
 
 
@@ -70,10 +71,20 @@ def slo_met(summary: dict[str, Any]) -> bool | None:
     return all(bound["met"] for bound in summary["slo"].values()) and not overloaded
 
 
+def is_hopeless(log: RequestLog, recorder: Recorder) -> bool:
+    """Whether a run under way would miss its SLO even if all later requests took no time."""
+    judged = log.end_to_end or log
+    return bool(log.slo.shares) and _Reading(judged, recorder, log.slo).is_hopeless()
+
+
 def split(bound: str) -> tuple[str, str]:
     """The measure and the statistic in `ttft_p99`, or in `p99`."""
     measure, _, name = bound.rpartition("_")
     return measure or "latency", name
+
+
+def _lost(rows: Rows) -> NDArray[np.bool_]:
+    return np.isin(rows.status, (Status.REJECTED, Status.FAILED))
 
 
 class _Reading:
@@ -147,6 +158,26 @@ class _Reading:
             for name, most in self._slo.shares.items()
         }
 
+    def is_hopeless(self) -> bool:
+        offered = self._counts.total()
+        # The expectation also has the warm-up's requests, and a margin is left for chance.
+        seen = offered / max(_MARGIN * self._log.expected, offered, 1)
+        shares = self.shares().values()
+        if any(each["value_share"] * seen > each["bound_share"] for each in shares):
+            return True
+        for bound, bound_ps in self._slo.bounds_ps.items():
+            measure, name = split(bound)
+            if measure not in self._log.measures:
+                continue
+            values_ps = self._so_far_ps(measure, self._measured[~_lost(self._measured)])
+            weight = seen / max(len(self._measured), 1)
+            if name == "mean" and np.nansum(values_ps) * weight > bound_ps:
+                return True
+            allowed = 1 - float(name[1:]) / 100 if name.startswith("p") else 0
+            if name != "mean" and (values_ps > bound_ps).sum() * weight > allowed:
+                return True
+        return False
+
     def worst_interval(self) -> dict[str, Any] | None:
         """Of equal stretches of arrivals, the one in which the SLO's statistic was highest."""
         rows, known = self._measured, self._log.measures
@@ -158,7 +189,7 @@ class _Reading:
         end_ps = self._now_ps if self._recorder.has_duration else rows.arrival_ps[-1]
         edges_ps = np.linspace(self._warmup_ps, end_ps, count + 1)
         cuts = np.searchsorted(rows.arrival_ps, edges_ps[1:-1])
-        lost = np.isin(rows.status, (Status.REJECTED, Status.FAILED))
+        lost = _lost(rows)
         values_ps = np.where(lost, np.nan, self._so_far_ps(measure, rows))
         parts = [part[~np.isnan(part)] for part in np.split(values_ps, cuts)]
         values_ms = [statistic(name, part) / MS if len(part) else -1 for part in parts]

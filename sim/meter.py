@@ -157,6 +157,8 @@ class Meter(Tally):
         """What tells it from others of its kind, as a compute unit's kernel does."""
         self.reserved: Level | None = None
         """How much of its capacity is promised to someone, if it can be."""
+        self.share_on = 1.0
+        """For how much of the measured time its machine was switched on."""
         self._followed: list[tuple[Tally, float]] = []
 
     def follow(self, tally: Tally, amount_each: float) -> None:
@@ -171,7 +173,7 @@ class Meter(Tally):
 
     def utilization(self) -> float:
         """From 0 to 1, between the end of the warm-up and now."""
-        window_ps = self._clock.now - self._warmup_ps
+        window_ps = (self._clock.now - self._warmup_ps) * self.share_on
         return self.total() / (self.capacity * window_ps) if window_ps > 0 else 0.0
 
 

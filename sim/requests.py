@@ -64,6 +64,8 @@ class RequestLog:
         """If the SLO counts from an earlier stage of a pipeline, the requests from there on."""
         self.is_steady = True
         """Whether the load is meant to be the same throughout."""
+        self.expected = math.inf
+        """About how many requests the whole run will bring, if that is known."""
         self.columns: tuple[str, ...] = ()
         self.measures: dict[str, Measure] = {"latency": attrgetter("latency_ps")}
         self.series: dict[str, Level] = {}

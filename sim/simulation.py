@@ -20,7 +20,7 @@ class Simulation:
         self.cold_start = cold_start
         """Whether workloads load their models and images from time 0 on, and not before."""
         self.traffic_ps = 0
-        """The length of the longest trace or profile."""
+        """For how long requests will come, if that is known."""
         self.clock = Clock()
         self.clock.runs_dry = end_ps is None
         self.recorder = Recorder(self.clock, warmup_ps, has_duration=end_ps is not None)

@@ -48,7 +48,22 @@ class Autoscaler:
         self._off = [each for each in reversed(group.machines) if each not in group.serving]
         self._starting: list[Machine] = []
         self._draining: list[Machine] = []
+        self._recorder = simulation.recorder
+        self._on = {machine.name: self._recorder.level() for machine in group.machines}
+        for machine in group.serving:
+            self._on[machine.name].change(+1)
+        self._recorder.before_reading(self._tell_meters)
         self._clock.in_background(self._step_ps, self._look)
+
+    def _switch(self, machine: Machine, by: int) -> None:
+        self._on[machine.name].change(by)
+        self._group.bill(by)
+
+    def _tell_meters(self) -> None:
+        """A machine that is switched off is not idle."""
+        shares = {name: level.mean() for name, level in self._on.items()}
+        for name, meter in self._recorder.meters.items():
+            meter.share_on = shares.get("/".join(name.split("/")[:2]), meter.share_on)
 
     def _look(self) -> None:
         group = self._group
@@ -60,7 +75,7 @@ class Autoscaler:
             if not any(tenant.is_using(machine) for tenant in group.tenants):
                 self._draining.remove(machine)
                 self._off.append(machine)
-                group.bill(-1)
+                self._switch(machine, -1)
         self._clock.in_background(self._clock.now + self._step_ps, self._look)
 
     def _decide(self, wanted: int) -> None:
@@ -74,7 +89,7 @@ class Autoscaler:
                 group.use(self._draining.pop())
             else:
                 self._starting.append(machine := self._off.pop())
-                group.bill(+1)
+                self._switch(machine, +1)
                 self._clock.after(ticks(table.startup), partial(self._started, machine))
         for _ in range(len(group.serving) - max(wish for _, wish in self._wishes)):
             machine = max(reversed(group.serving), key=lambda machine: machine.health.is_down)

@@ -12,15 +12,21 @@ from cyclebed.reports import folder, terminal
 
 SLO_MISSED = 1
 
+Scenario = Annotated[str, typer.Argument(help="A scenario file, or a bundled example's name.")]
+Set = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Change a key: machines.fleet.count=4."),
+]
+
 
 def run(
-    scenario: Annotated[str, typer.Argument(help="A scenario file, or a bundled example's name.")],
-    set_: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="KEY=VALUE", help="Change a key: machines.fleet.count=4."),
-    ] = None,
+    scenario: Scenario,
+    set_: Set = None,
     out: Out = None,
     trace: Trace = False,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Rank what making each resource 20% better gains.")
+    ] = False,
     check: Annotated[
         bool, typer.Option("--check", help="Exit with 1 if an SLO is missed.")
     ] = False,
@@ -28,7 +34,7 @@ def run(
 ) -> None:
     """Simulate a scenario, and write its results to a new folder under runs/."""
     with simulating(out, json):
-        result = cyclebed.run(scenario, set=arguments.settings(set_))
+        result = cyclebed.run(scenario, set=arguments.settings(set_), explain=explain)
     out = out or folder.fresh(RUNS, result.summary["scenario"]["name"])
     deliver(result, terminal.print_run, out, trace=trace, json=json)
     if check and any(each["slo_met"] is False for each in result.summary["workloads"].values()):

@@ -1,7 +1,221 @@
-"""`cyclebed.plan`."""
+"""`cyclebed.plan`: what is the cheapest fleet that meets the SLOs, and how much does one hold?"""
 
+import math
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from cyclebed.reports.cost import per_million
 from cyclebed.reports.study import Study
+from cyclebed.sim.errors import InputError
+from cyclebed.sim.recorder import logger
+from cyclebed.studies import grid
+from cyclebed.studies.planning import loads
+from cyclebed.studies.planning.option import Option, offered_per_s
+from cyclebed.studies.progress import Progress, unlogged
+from cyclebed.studies.run import where_is
+
+_RUNNERS_UP = 4  # whose own cheapest fleets are found
+_LOADS_TO_BREAK_A_TIE = (1.1, 1.2, 1.414, 2.0)
 
 
-def plan() -> Study:
-    raise NotImplementedError
+def plan(
+    scenario: str | Path | Mapping[str, Any],
+    *,
+    vary: Mapping[str, Sequence[object]] | None = None,
+    set: Mapping[str, object] | None = None,
+    spare: int = 0,
+    max_rate: bool = False,
+) -> Study:
+    """Find the cheapest fleet that meets every SLO, over each group's count and the keys in `vary`.
+
+    With `spare`, the SLOs must hold with that many machines of any group lost. With `max_rate`,
+    the fleet stays as it is, and the most load that it holds is found.
+    """
+    if not isinstance(spare, int) or spare < 0:
+        raise InputError(f"spare = {spare!r} must be a whole number of machines, or 0.")
+    points = grid.points(scenario, vary or {}, set)
+    with Progress("planning") as progress, unlogged():
+        options = [Option(scenario, set or {}, each, spare, progress.advance) for each in points]
+        if not any(table.slo for table in options[0].settings.workloads.values()):
+            raise InputError(
+                f"{where_is(scenario)}no workload has an SLO to plan for. Give one slo = {{ p99 = "
+                '"20 ms" }.'
+            )
+        found = _most_load(options) if max_rate else _cheapest(options)
+    for warning in found["warnings"]:
+        logger.warning(warning)
+    tried = [
+        option.describe(dict(zip(option.counts, counts, strict=True)), load) | {"load": load}
+        for option in options
+        for counts, load in option.trials
+    ]
+    summary = {"name": options[0].settings.name, "spare": spare, "max_rate": max_rate}
+    return Study("plan", summary | found | {"tried": tried}, list(map(_row, found["candidates"])))
+
+
+def _cheapest(options: list[Option]) -> dict[str, Any]:
+    for option in sorted(options, key=lambda each: sum(filter(None, each.prices.values()))):
+        costs = sorted(_rank(each)[1] for each in options if _rank(each)[0] == 0)
+        option.search(costs[_RUNNERS_UP] if len(costs) > _RUNNERS_UP else math.inf)
+    _check_any_ran(options)
+    while (best := _roomiest(options)).outcome == "met":
+        if best.trial(best.counts, whole=True).met:
+            break
+        best.may_pass_early = False  # its short probe was too kind
+        best.search(math.inf)
+    candidates = [
+        option.describe(option.counts) | {"outcome": option.outcome}
+        for option in sorted(options, key=lambda option: (option is not best, _rank(option)))
+    ]
+    if best.outcome != "met":
+        return _nothing(candidates)
+    next_cheaper = _next_cheaper(best, options)
+    has_load = bool(loads.scaled(best.settings, 2))
+    held = best.most_load()[0] if has_load else None
+    return _winner(best, 1, candidates, {"headroom": held and max(held - 1, 0)}) | {
+        "next_cheaper": next_cheaper
+    }
+
+
+def _most_load(options: list[Option]) -> dict[str, Any]:
+    if not loads.scaled(options[0].settings, 2):
+        raise InputError("No workload has a load to raise: a script makes its own.")
+    found: dict[Option, tuple[float, float]] = {}
+    for option in options:
+        try:
+            option.check_spare(option.counts)
+            found[option] = option.most_load()
+        except InputError as error:
+            found[option], option.fault = (0, 0), str(error)
+    _check_any_ran(options)
+    options = sorted(options, key=lambda option: -found[option][0])
+    candidates = []
+    for option in options:
+        held, missed = found[option]
+        candidate = option.describe(option.counts, held or missed)
+        if held:
+            rates = offered_per_s(option.trial(option.counts, held))
+            candidate |= {"load": held, "rate_per_s": sum(rates.values())}
+            if missed < math.inf:
+                candidate["why"] = option.trial(option.counts, missed).why
+        candidates.append(candidate | {"outcome": "met" if held else "impossible"})
+    held = found[options[0]][0]
+    if not held:
+        return _nothing(candidates)
+    return _winner(options[0], held, candidates, {"headroom": held - 1}) | {"next_cheaper": None}
+
+
+def _rank(option: Option) -> tuple[int, float, float]:
+    """Fleets that work and have a price come first. One without a price is never free."""
+    trial = option.trials.get((tuple(option.counts.values()), 1))
+    cost = option.cost_per_hour(option.counts, trial)
+    if option.outcome != "met" or not trial:
+        return 2 + (option.outcome != "dearer"), cost or 0, 0
+    used = [
+        bound["value_ms"] / bound["bound_ms"]
+        for workload in trial.workloads.values()
+        for bound in workload["slo"].values()
+        if "bound_ms" in bound
+    ]
+    if cost is None:
+        return 1, sum(option.counts.values()), max(used, default=0)
+    return 0, round(cost, 9), max(used, default=0)
+
+
+def _roomiest(options: list[Option]) -> Option:
+    """Of the cheapest, the one that still meets the SLOs with the most load."""
+    ranked = sorted(options, key=_rank)
+    tied = [each for each in ranked if _rank(each)[:2] == _rank(ranked[0])[:2]]
+    if ranked[0].outcome == "met" and loads.scaled(ranked[0].settings, 2):
+        for load in _LOADS_TO_BREAK_A_TIE:
+            if len(tied) == 1 or not (left := [x for x in tied if x.trial(x.counts, load).met]):
+                break
+            tied = left
+    return tied[0]
+
+
+def _check_any_ran(options: list[Option]) -> None:
+    if all(option.fault for option in options):
+        raise InputError(options[0].fault)
+
+
+def _next_cheaper(best: Option, options: list[Option]) -> dict[str, Any] | None:
+    """The dearest fleet that costs less, and so failed. The winner's own settings come first."""
+    price = _rank(best)[1]
+    failed = [
+        (cost, option is best, option, counts)
+        for option in (options if _rank(best)[0] == 0 else [best])
+        for (sizes, load), trial in option.trials.items()
+        for counts in [dict(zip(option.counts, sizes, strict=True))]
+        for cost in [sum(sizes) if _rank(best)[0] else option.cost_per_hour(counts, trial)]
+        if load == 1 and not trial.met and cost is not None and round(cost, 9) < price
+    ]
+    if not failed:
+        return None
+    *_, option, counts = max(failed, key=lambda each: each[:2])
+    return option.describe(counts)
+
+
+def _winner(
+    best: Option, load: float, candidates: list[dict[str, Any]], more: Mapping[str, object]
+) -> dict[str, Any]:
+    trial = best.trial(best.counts, load, whole=True)
+    assert trial.summary
+    summary, rates, winner = trial.summary, offered_per_s(trial), candidates[0]
+    bought = {name: count + best.spare for name, count in best.counts.items()}
+    warnings = list(summary["warnings"])
+    if unpriced := sorted(
+        {
+            group["type"]
+            for each in candidates
+            for group in each["machines"].values()
+            if each["slo_met"] and each["cost_per_hour"] is None
+        }
+    ):
+        warnings.append(
+            f"A fleet of {', '.join(unpriced)} has no known price, so it is not ranked by cost. "
+            'Give one, as in --set "machines.GROUP.price=10/h".'
+        )
+    return {
+        "best": {
+            **winner,
+            "cost_per_million_requests": per_million(winner["cost_per_hour"], sum(rates.values())),
+            "rate_per_s": sum(rates.values()),
+            "rates_per_s": rates,
+            **more,
+        },
+        "candidates": candidates,
+        "binds": None,
+        "scenario": best.sized(
+            bought, loads.scaled(best.settings, load) if load != 1 else {}
+        ).resolved(),
+        "findings": [each for each in summary["findings"] if each["kind"] == "few_samples"],
+        "accuracy": summary.get("accuracy", []),
+        "assumptions": summary["assumptions"],
+        "warnings": warnings,
+    }
+
+
+def _nothing(candidates: list[dict[str, Any]]) -> dict[str, Any]:
+    """What binds is told by the candidate that came nearest."""
+
+    def shortfall(candidate: Mapping[str, Any]) -> float:
+        bounds = [b for each in candidate["workloads"].values() for b in each["slo"].values()]
+        factors = [b["value_ms"] / b["bound_ms"] for b in bounds if b.get("value_ms")]
+        return float(max(factors, default=math.inf))
+
+    candidates = sorted(candidates, key=shortfall)
+    nothing = dict.fromkeys(("best", "next_cheaper", "scenario"))
+    empty: dict[str, Any] = {key: [] for key in ("findings", "accuracy", "assumptions", "warnings")}
+    return nothing | {"candidates": candidates, "binds": candidates[0]} | empty
+
+
+def _row(candidate: Mapping[str, Any]) -> dict[str, object]:
+    machines = {
+        f"machines.{name}.{key}": group[key]
+        for name, group in candidate["machines"].items()
+        for key in ("type", "count")
+    }
+    keys = ("outcome", "cost_per_hour", "cost_per_month", "rate_per_s", "whole_run", "why")
+    return candidate["set"] | machines | {key: candidate.get(key) for key in keys}  # type: ignore[no-any-return]

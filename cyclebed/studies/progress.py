@@ -1,13 +1,27 @@
-"""A progress bar, for work that turns out to be long and is watched from a terminal."""
+"""What the user sees of long work: a progress bar on a terminal, and no repeated warnings."""
 
 import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Self
+
+from cyclebed.sim.recorder import logger
 
 if TYPE_CHECKING:
     from rich import progress
 
 _PATIENCE_S = 1.0
+
+
+@contextmanager
+def unlogged() -> Iterator[None]:
+    """For the many runs of a study. Their warnings are still in their results."""
+    was_disabled, logger.disabled = logger.disabled, True
+    try:
+        yield
+    finally:
+        logger.disabled = was_disabled
 
 
 class Progress:

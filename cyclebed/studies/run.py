@@ -14,6 +14,7 @@ from cyclebed.scenario.tables import Scenario
 from cyclebed.sim.errors import Deadlock, InputError
 from cyclebed.sim.simulation import Simulation
 from cyclebed.sim.units import PRICE, ticks
+from cyclebed.studies import explain as explaining
 from cyclebed.studies.progress import Progress
 from cyclebed.workloads import faults, host, script
 from cyclebed.workloads.arrivals import pipeline
@@ -37,15 +38,23 @@ _STEPS_SHOWN = 200
 
 
 def run(
-    scenario: str | Path | Mapping[str, Any], *, set: Mapping[str, object] | None = None
+    scenario: str | Path | Mapping[str, Any],
+    *,
+    set: Mapping[str, object] | None = None,
+    explain: bool = False,
 ) -> Result:
     """Run a scenario: a TOML or JSON file, a bundled example's name, or a dict.
 
     `set` changes keys first, as in {"machines.fleet.count": 8}. Nothing is written to disk.
+    `explain` runs it again with each resource made 20% better, and ranks what would help most.
     """
     settings = scenarios.load(scenario, set)
+    used: dict[str, Any] = {}
     with Progress("simulating", settings.replications * _STEPS_SHOWN) as progress:
-        return simulate(settings, where_is(scenario), progress.advance)
+        result = simulate(settings, where_is(scenario), progress.advance, used)
+    if explain:
+        result.summary["explain"] = explaining.explain(settings, result.summary, used, simulate)
+    return result
 
 
 def where_is(scenario: object) -> str:
@@ -54,8 +63,12 @@ def where_is(scenario: object) -> str:
 
 
 def simulate(
-    settings: Scenario, where: str = "", on_step: Callable[[], object] | None = None
+    settings: Scenario,
+    where: str = "",
+    on_step: Callable[[], object] | None = None,
+    used: dict[str, set[str]] | None = None,
 ) -> Result:
+    """`used` is filled with the figures that each group's machines used."""
     results = []
     for replication in range(settings.replications):
         with started(settings, where, replication) as under_way:
@@ -64,6 +77,8 @@ def simulate(
                 on_step()  # type: ignore[misc]
             under_way.advance()
         results.append(under_way.result())
+        if used is not None:
+            used |= {name: group.spec.used for name, group in under_way.groups.items()}
     return Result.pooled(results)
 
 

@@ -5,7 +5,9 @@ run repeats the solo run exactly, and is a `Replay` of it. Where it can, `Live` 
 instruction among its neighbours', and `InPhases` lets the solo run's HBM traffic contend in bulk.
 """
 
+import math
 from functools import cached_property
+from itertools import accumulate
 
 from cyclebed.devices.machine import Detail
 from cyclebed.devices.neuron.core import NeuronCore
@@ -24,7 +26,7 @@ class Usage:
     def __init__(
         self, cores: list[NeuronCore], executable: Executable | None, detail: Detail
     ) -> None:
-        self.cores = cores
+        self.cores, self.stack = cores, cores[0].stack
         self.recorder = recorder = cores[0].recorder
         self.clock = recorder.clock
         self.name = executable.graph.name if executable else "request"
@@ -66,8 +68,18 @@ class Usage:
     def whole_ps(self) -> int:
         return self.setup_ps + self.executable.duration_ps
 
+    @cached_property
+    def peak_bytes_per_s(self) -> float:
+        phases = self.executable.phases
+        return max(each.hbm_bytes * SECOND / max(each.duration_ps, 1) for each in phases)
+
+    @cached_property
+    def bytes_before(self) -> list[float]:
+        """For each phase, and for the end."""
+        return list(accumulate((each.hbm_bytes for each in self.executable.phases), initial=0))
+
     def _feed_engines(self) -> Tally:
-        solo, stack = self.executable.solo, self.cores[0].stack
+        solo, stack = self.executable.solo, self.stack
         runs = self.recorder.tally(stack.meter)
         for core in self.working:
             meters = [*(engine.meter for engine in core.engines), core.dma.meter]
@@ -188,38 +200,91 @@ class Replay(Execution):
 
 
 class InPhases(Execution):
-    """Each phase is one transfer, no faster than it was alone. Waiting for HBM stretches it."""
+    """Each phase is one transfer, no faster than it was alone. Waiting for HBM stretches it.
 
-    __slots__ = ("_index", "_phase_start_ps", "_transfer")
+    While the stack has room for everybody's peak it coasts, with one event for all its phases.
+    """
+
+    __slots__ = ("_index", "_peak", "_phase_share", "_phase_start_ps", "_transfer")
 
     def __init__(self, usage: Usage, start_ps: int, slowdown: float, done: Action) -> None:
         super().__init__(usage, start_ps, slowdown, done)
         self._index = 0
         self._transfer: Transfer | None = None
-        self._timer = usage.clock.at(start_ps + usage.setup_ps, self._begin_phase)
+        stack, self._peak = usage.stack, usage.peak_bytes_per_s
+        if slowdown == 1 and stack.has_room_for(self._peak):
+            stack.coasting[self._contend] = None
+            self._timer = usage.clock.at(start_ps + usage.whole_ps, self._coasted)
+        else:
+            stack.has_room_for(math.inf)
+            self._timer = usage.clock.at(start_ps + usage.setup_ps, self._begin_phase)
+        stack.demand += self._peak
+
+    def settle(self) -> None:
+        if self._contend in self._usage.stack.coasting:
+            self._contend()
+        super().settle()
 
     def abort(self) -> None:
+        if not self.is_over:
+            self._usage.stack.demand -= self._peak
         super().abort()
         if self._transfer:
-            self._usage.cores[0].stack.abort(self._transfer)
+            self._usage.stack.abort(self._transfer)
 
-    def _begin_phase(self) -> None:
+    def _finish(self) -> None:
+        self._usage.stack.demand -= self._peak
+        super()._finish()
+
+    def _coasted(self) -> None:
+        usage = self._usage
+        del usage.stack.coasting[self._contend]
+        self._count_until(len(usage.executable.phases), 0)
+        self._finish()
+
+    def _contend(self) -> None:
+        """Go on in phases, from where it has coasted to."""
+        usage, phases = self._usage, self._usage.executable.phases
+        del usage.stack.coasting[self._contend]
+        assert self._timer is not None
+        usage.clock.cancel(self._timer)
+        into_ps = usage.clock.now - self.start_ps - usage.setup_ps
+        if into_ps <= 0:
+            self._timer = usage.clock.after(-into_ps, self._begin_phase)
+            return
+        while self._index < len(phases) - 1 and into_ps >= phases[self._index].duration_ps:
+            into_ps -= phases[self._index].duration_ps
+            self._index += 1
+        passed = into_ps / max(phases[self._index].duration_ps, 1)
+        self._count_until(self._index, passed)
+        self._begin_phase(1 - passed)
+
+    def _count_until(self, index: int, passed: float) -> None:
+        """Meter what it did while it coasted: the phases before that one, and part of it."""
+        usage, phases = self._usage, self._usage.executable.phases
+        start_ps, now = self.start_ps + usage.setup_ps, usage.clock.now
+        moved_bytes = usage.bytes_before[index] + (passed and passed * phases[index].hbm_bytes)
+        usage.runs.add(start_ps, now, (index + passed) / len(phases))
+        usage.stack.meter.add(start_ps, now, moved_bytes)
+
+    def _begin_phase(self, share: float = 1) -> None:
         usage = self._usage
         duration_ps, hbm_bytes = usage.executable.phases[self._index]
-        duration_ps = round(duration_ps * self.slowdown)
-        self._phase_start_ps, self._timer = usage.clock.now, None
+        duration_ps = round(duration_ps * share * self.slowdown)
+        self._phase_start_ps, self._phase_share, self._timer = usage.clock.now, share, None
         if hbm_bytes and duration_ps:
-            rate = hbm_bytes * SECOND / duration_ps
-            self._transfer = usage.cores[0].stack.transfer(hbm_bytes, self._end_phase, rate)
+            rate = hbm_bytes * share * SECOND / duration_ps
+            self._transfer = usage.stack.transfer(hbm_bytes * share, self._end_phase, rate)
         else:
             self._timer = usage.clock.after(duration_ps, self._end_phase)
 
     def _end_phase(self) -> None:
         usage, start_ps, end_ps = self._usage, self._phase_start_ps, self._usage.clock.now
         phases = usage.executable.phases
-        usage.runs.add(start_ps, end_ps, 1 / len(phases))
+        usage.runs.add(start_ps, end_ps, self._phase_share / len(phases))
         # As when instructions run live, the DMA engines are busy while HBM holds them up.
-        if (stalled_ps := end_ps - start_ps - phases[self._index].duration_ps) > 0:
+        alone_ps = phases[self._index].duration_ps * self._phase_share
+        if (stalled_ps := end_ps - start_ps - alone_ps) > 0:
             for core in usage.working:
                 core.dma.meter.add(start_ps, end_ps, stalled_ps)
         self._index += 1

@@ -4,8 +4,11 @@ from functools import cached_property
 
 from cyclebed.devices.capacity import Capacity
 from cyclebed.devices.figures import Spec
+from cyclebed.sim.clock import Action
 from cyclebed.sim.link import Link
 from cyclebed.sim.recorder import Recorder
+
+_ROUNDING = 1.0001
 
 
 class HbmStack(Link):
@@ -16,7 +19,19 @@ class HbmStack(Link):
         bytes_per_s = spec.peek("hbm.bandwidth") / self._stacks
         super().__init__(recorder, f"{chip_name}/hbm{index}", "hbm", bytes_per_s)
         self.index = index
+        self.demand = 0.0
+        """The sum of the peak rates of the executions that run in phases."""
+        self.coasting: dict[Action, None] = {}
+        """For each of those that nothing can hold up yet, what makes it contend after all."""
         self._spec = spec
+
+    def has_room_for(self, bytes_per_s: float) -> bool:
+        """If not, all executions contend from now on."""
+        if self.demand + bytes_per_s <= self.bytes_per_s * _ROUNDING:
+            return True
+        for contend in list(self.coasting):
+            contend()
+        return False
 
     @cached_property
     def capacity(self) -> Capacity:

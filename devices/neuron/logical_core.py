@@ -101,6 +101,8 @@ class LogicalCore:
         """Bytes cross a link, and HBM `passes` times. They have arrived when through both."""
         stack, recorder, hbm_bytes = self.stack, self._recorder, size_bytes * passes
         contended = stack.can_saturate and size_bytes > 0
+        if contended and self._machine.detail == "request":  # a copy each way, or one in HBM
+            contended = not stack.has_room_for(2 * link.bytes_per_s)
         if recorder.tracing:
             done = partial(self._record_copy, link, start_ps, 0 if contended else hbm_bytes, done)
         elif not contended:  # the run is long by now, and a copy a mere instant of it

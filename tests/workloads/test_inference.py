@@ -7,31 +7,7 @@ from hypothesis import strategies as st
 import cyclebed
 from cyclebed import InputError, Testbed
 from tests.runtimes.session import Loaded, init
-
-TEN_MS = {"service_time": "10 ms"}
-EXPONENTIAL = TEN_MS | {"distribution": "exponential"}
-
-
-def run(top=None, machines=None, **workload):
-    return cyclebed.run(
-        {
-            "machines": {"m": {"type": "inf2.xlarge", **(machines or {})}},
-            "workloads": {"w": {"kind": "inference", **workload}},
-            **(top or {}),
-        }
-    )
-
-
-def metrics(*args, **workload):
-    return run(*args, **workload).summary["workloads"]["w"]
-
-
-def poisson(rate, count=None):
-    return {"kind": "poisson", "rate": f"{rate}/s"} | ({"count": count} if count else {})
-
-
-def closed(clients, **more):
-    return {"kind": "closed", "clients": clients, **more}
+from tests.workloads.queues import EXPONENTIAL, TEN_MS, closed, metrics, poisson, run
 
 
 def test_m_m_2_waits_as_erlang_c_says():

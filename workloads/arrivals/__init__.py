@@ -8,7 +8,7 @@ from typing import Any
 
 from cyclebed.sim.requests import Request, RequestLog
 from cyclebed.sim.simulation import Simulation
-from cyclebed.sim.units import SECOND, format_time, ticks
+from cyclebed.sim.units import RATE, SECOND, format_time, ticks
 from cyclebed.workloads.arrivals import pipeline, times
 from cyclebed.workloads.arrivals.tables import After, Closed, Kind, Open, Profiled, Replayed
 from cyclebed.workloads.distributions import Spread, draws_ps
@@ -43,7 +43,9 @@ def start_arrivals(
     request stays, a number of concurrent ones becomes a rate."""
     stream, streams = f"{log.owner}/arrivals", simulation.streams
     if isinstance(table, After):
-        log.is_steady = simulation.recorder.requests[table.workload].is_steady
+        before, fan_out = simulation.recorder.requests[table.workload], table.fan_out
+        log.is_steady = before.is_steady
+        log.expected = before.expected * (fan_out if isinstance(fan_out, int) else fan_out.average)
         pipeline.follow(table, log, simulation, admit)
         return Arrivals(log, simulation, admit)
     if isinstance(table, Closed):
@@ -51,12 +53,16 @@ def start_arrivals(
         clients.begin(table)
         return clients
     if isinstance(table, Open):
+        per_ps = RATE.parse(table.rate) / SECOND
+        log.expected = min(table.count or math.inf, per_ps * (simulation.end_ps or math.inf))
+        simulation.traffic_ps = max(simulation.traffic_ps, round((table.count or 0) / per_ps))
         times_ps = islice(times.at_rate(table, streams, stream), table.count)
         return _OnTime(log, simulation, admit, times_ps)
     log.is_steady = False
     if isinstance(table, Replayed):
         replay = times.Replay.of(table, needs)
         _tell(table, replay.about, float(replay.times_ps.max(initial=0)), log, simulation)
+        log.expected = len(replay.times_ps)
         admit = _with_sizes(admit, replay) if replay.sizes else admit
         return _OnTime(log, simulation, admit, times.one_by_one(replay.times_ps))
     curve = times.Curve.of(table, simulation.end_ps)
@@ -67,6 +73,7 @@ def start_arrivals(
         return clients
     if table.values == "concurrent":  # by Little's law
         curve = times.Curve(curve.edges_ps, curve.levels * SECOND / session_ps, curve.about)
+    log.expected = float(curve.totals[-1])
     return _OnTime(log, simulation, admit, curve.times(table.burstiness, streams, stream))
 
 

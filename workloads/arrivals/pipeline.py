@@ -83,7 +83,7 @@ def measure_through(logs: Sequence[RequestLog], warmup_ps: int) -> None:
     """Have the last of these stages judged from each arrival at the first."""
     first, last = logs[0], logs[-1]
     log = last.end_to_end = RequestLog(first.name, ("earlier_stages", *last.stages), warmup_ps)
-    log.columns, log.is_steady = last.columns, first.is_steady
+    log.columns, log.is_steady, log.expected = last.columns, first.is_steady, first.expected
     log.measures |= last.measures
     stages = frozenset(each.owner for each in logs)
 

@@ -1,0 +1,130 @@
+"""`run --explain`: the same run with each resource made a fifth better, ranked by what it gains."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from cyclebed import scenario as scenarios
+from cyclebed.devices import catalog
+from cyclebed.devices.figures import Spec
+from cyclebed.reports import words
+from cyclebed.reports.result import Result
+from cyclebed.scenario.tables import Scenario
+from cyclebed.sim.errors import InputError
+from cyclebed.sim.units import SECOND
+from cyclebed.studies.progress import Progress, unlogged
+
+_BETTER = 1.2
+_LEAST_GAIN = 0.005
+
+# Each resource's figures, with the unit that they are read in. Times fall, and all else rises.
+_RESOURCES = {
+    "Tensor engine": {"tensor.clock": "Hz"},
+    "Vector engine": {"vector.clock": "Hz"},
+    "Scalar engine": {"scalar.clock": "Hz"},
+    "DMA engines": {"dma.engine_bandwidth": "B/s"},
+    "HBM bandwidth": {"hbm.bandwidth": "B/s"},
+    "SBUF size": {"sbuf.capacity": "B"},
+    "NeuronLink": {"neuronlink.bandwidth": "B/s"},
+    "launch time": {"runtime.launch": "ps", "cu.launch": "ps"},
+    "PCIe bandwidth": {"pcie.bandwidth": "B/s"},
+    "CU clock": {"cu.clock": "Hz"},
+    "DDR bandwidth": {"ddr.bandwidth": "B/s"},
+    "video CUs": {"video.pixel_rate": ""},
+    "NPU clock": {"npu.clock": "Hz"},
+    "NPU memory link": {"npu.bandwidth": "B/s"},
+    "host CPU": {"cpu.clock": "Hz", "cpu.copy_bandwidth": "B/s"},
+    "host memory bandwidth": {"memory.bandwidth": "B/s"},
+}
+
+
+def explain(
+    settings: Scenario,
+    summary: Mapping[str, Any],
+    used: Mapping[str, set[str]],
+    simulate: Callable[[Scenario], Result],
+) -> dict[str, Any] | None:
+    """`used` has, for each group, the figures that the run read. No other can matter."""
+    metric = _Metric(summary)
+    if not (before := metric.of(summary)):
+        return None
+    changes = list(_changes(settings, used))
+    with Progress("explaining", len(changes)) as progress, unlogged():
+        for change in changes:
+            keys = {f"machines.{change['group']}.{k}": v for k, v in change.pop("keys").items()}
+            try:
+                after = metric.of(simulate(scenarios.load(settings.resolved(), keys)).summary)
+            except InputError:  # a figure that cannot take that value
+                after = None
+            gain = metric.gain(before, after) if after is not None else 0
+            change |= {"after": after, "gain": gain, "beyond_noise": abs(gain) >= metric.noise}
+            progress.advance()
+    changes = sorted((c for c in changes if c["after"] is not None), key=lambda c: -c["gain"])
+    return {"metric": metric.words, "before": before, "unit": metric.unit, "changes": changes}
+
+
+def _changes(settings: Scenario, used: Mapping[str, set[str]]) -> Iterator[dict[str, Any]]:
+    for group, table in settings.machines.items():
+        spec = catalog.load(table.type, table.set)
+        for resource, figures in _RESOURCES.items():
+            better = {
+                k: _improved(spec, k, unit) for k, unit in figures.items() if k in used[group]
+            }
+            if better:
+                keys = {f"set.{key}": value for key, value in better.items()}
+                yield {"group": group, "resource": resource, "set": better, "keys": keys}
+        more = round(table.count * _BETTER)
+        if more > table.count and not table.autoscale:
+            count = {"count": more}
+            yield {"group": group, "resource": "machines", "set": count, "keys": count}
+
+
+def _improved(spec: Spec, key: str, unit: str) -> str | float:
+    if unit == "ps":
+        return f"{spec.peek(key) / _BETTER / SECOND * 1e6:.4g} us"
+    value = spec.peek(key) * _BETTER
+    if unit == "B":
+        return f"{round(value / 1024)} KiB"
+    return f"{value / 1e9:.5g} G{unit}" if unit else value
+
+
+class _Metric:
+    """What matters in this run: throughput if a workload is short of it, and else a latency."""
+
+    def __init__(self, summary: Mapping[str, Any]) -> None:
+        workloads, tables = summary["workloads"], summary["scenario"]["workloads"]
+        self.words, self.unit, self.noise = "", "", _LEAST_GAIN
+        self._path: tuple[str, ...] = ()
+        for name, each in workloads.items():
+            is_closed = tables.get(name, {}).get("arrivals", {}).get("kind") == "closed"
+            if each["overloaded"] or each["rejected"] > each["offered"] / 100 or is_closed:
+                key = "admitted" if "admitted" in each else "throughput_per_s"
+                self.unit, self._path = "" if key == "admitted" else "/s", (name, key)
+                self.words = (
+                    f"{'streams admitted' if key == 'admitted' else 'throughput'} of {name}"
+                )
+                return
+        bounds = [
+            (bound["value_ms"] / bound["bound_ms"], name, key)
+            for name, each in workloads.items()
+            for key, bound in each["slo"].items()
+            if bound.get("value_ms")
+        ]
+        if bounds:
+            _, name, key = max(bounds)
+            self.words, self._path = f"{words.stage(key)} of {name}", (name, "slo", key, "value_ms")
+        elif name := next(iter(workloads), ""):
+            key = "frame_latency_ms" if "frame_latency_ms" in workloads[name] else "latency_ms"
+            self.words, self._path = f"mean latency of {name}", (name, key, "mean")
+        self.unit = "ms"
+        # The reruns see the same arrivals, so most of the run's own noise is common to all.
+        completed = workloads[name]["completed"] if name else 1
+        self.noise = max(_LEAST_GAIN, (3 if bounds else 1) / max(completed, 1) ** 0.5)
+
+    def of(self, summary: Mapping[str, Any]) -> float | None:
+        found: Any = summary["workloads"] if self._path else None
+        for key in self._path:
+            found = found[key]
+        return found if found is None else float(found)
+
+    def gain(self, before: float, after: float) -> float:
+        return 1 - after / before if self.unit == "ms" else after / before - 1

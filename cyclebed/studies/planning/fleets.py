@@ -1,0 +1,139 @@
+"""The fewest machines that meet the SLOs, with all other choices made."""
+
+import math
+from collections.abc import Callable, Mapping
+from itertools import permutations
+from typing import Any
+
+from cyclebed.scenario.tables import Scenario
+from cyclebed.studies.planning.trial import Trial
+from cyclebed.workloads.serving.table import QueuedTable
+
+Counts = dict[str, int]
+
+_MOST_MACHINES = 5000
+_BOLDEST_STEP = 16
+_NO_BETTER = 0.97  # of a miss, after a doubling of the machines
+
+
+def sized_groups(settings: Scenario) -> Counts:
+    """The groups whose size decides an SLO, each with the least size that its faults allow."""
+    judged = {
+        stage
+        for name, table in settings.workloads.items()
+        for stage in (settings._chain(name) if table.slo else ())
+        if isinstance(settings.workloads[stage], QueuedTable)
+    }
+    groups = {settings.group_of(name) for name in judged}
+    least = {name: 1 for name, x in settings.machines.items() if name in groups and not x.autoscale}
+    for group, number, *_ in (f"{fault.target}/".split("/") for fault in settings.faults):
+        if group in least and number.isdecimal():
+            least[group] = max(least[group], int(number) + 1)
+    return least
+
+
+class FleetSearch:
+    """More machines are taken never to hurt. Each step is a `trial(counts)`, which remembers."""
+
+    def __init__(
+        self, trial: Callable[[Counts], Trial], least: Counts, prices: Mapping[str, float]
+    ) -> None:
+        self._trial, self._least, self._prices = trial, least, prices
+
+    def cost(self, counts: Counts) -> float:
+        return sum(self._prices[group] * count for group, count in counts.items())
+
+    def cheapest(self, budget: float = math.inf) -> tuple[Counts, str]:
+        """With "met"; or the last fleet tried, with "dearer" than the budget or "impossible"."""
+        counts, outcome = self._grow(budget)
+        if outcome != "met":
+            return counts, outcome
+        counts = self._shrink(counts)
+        while cheaper := self._exchange(counts):
+            counts = cheaper
+        return counts, outcome
+
+    def _grow(self, budget: float) -> tuple[Counts, str]:
+        counts, step = dict(self._least), 1
+        earlier: list[tuple[Counts, float]] = []
+        while not (trial := self._trial(counts)).met:
+            if len(counts) == 1 and self.cost(counts) >= budget:
+                return counts, "dearer"
+            short, miss = _short_groups(trial, counts), _miss(trial)
+            doubled = [
+                m for c, m in earlier if all(2 * c[group] <= counts[group] for group in short)
+            ]
+            if not short or (doubled and _NO_BETTER * doubled[-1] <= miss < math.inf):
+                return counts, "impossible"
+            earlier.append((counts, miss))
+            counts = counts | {
+                group: max(counts[group] + step, math.ceil(counts[group] * ratio))
+                for group, ratio in short.items()
+            }
+            step = 1 if max(short.values()) > 1 else 2 * step
+            if max(counts.values()) > _MOST_MACHINES:
+                return earlier[-1][0], "impossible"
+        return counts, "met"
+
+    def _shrink(self, counts: Counts, keep: str = "") -> Counts:
+        """Each group by bisection, the dearest first. Growth seldom overshoots by much."""
+        for group in sorted(counts.keys() - {keep}, key=lambda name: (-self._prices[name], name)):
+            fails, step = self._least[group] - 1, 1
+            while counts[group] - fails > 1:
+                count = max(counts[group] - step, (counts[group] + fails) // 2)
+                if self._trial(counts | {group: count}).met:
+                    counts, step = counts | {group: count}, 2 * step
+                else:
+                    fails = count
+        return counts
+
+    def _exchange(self, counts: Counts) -> Counts | None:
+        """A cheaper fleet in which cheap machines make up for a dear one, as in a pipeline."""
+        for dear, cheap in permutations(counts, 2):
+            more = math.ceil(self._prices[dear] / self._prices[cheap]) - 1
+            other = counts | {dear: counts[dear] - 1, cheap: counts[cheap] + more}
+            is_allowed = more and other[dear] >= self._least[dear] and more < _MOST_MACHINES
+            if is_allowed and self._trial(other).met:
+                return self._shrink(other, keep=dear)
+        return None
+
+
+def _short_groups(trial: Trial, counts: Counts) -> dict[str, float]:
+    """The groups to enlarge, each with its load over what it served: a bound on its capacity."""
+    settings, short = trial.settings, dict[str, float]()
+    for name in trial.missed:
+        stages = settings._chain(name) if name in settings.workloads else []
+        sized = {s: trial.workloads[s] for s in stages if settings.group_of(s) in counts}
+        behind = [stage for stage, each in sized.items() if _is_behind(each)]
+        waiting = sorted(sized, key=lambda stage: -_waiting_ms(sized[stage]))
+        for stage in behind or waiting[:1]:
+            each, group = sized[stage], settings.group_of(stage)
+            served = each.get("admitted", each["throughput_per_s"] * trial.measured_s)
+            ratio = each["offered"] / max(served, 1) if behind else 1
+            short[group] = max(short.get(group, 1), min(ratio, _BOLDEST_STEP))
+    return short
+
+
+def _is_behind(workload: Mapping[str, Any]) -> bool:
+    """Whether it lacks capacity. Requests that are too long, say, are lost to no such lack."""
+    unserved = workload["offered"] - workload.get("admitted", workload["completed"])
+    return bool(workload["overloaded"] or unserved > workload["offered"] / 3)
+
+
+def _waiting_ms(workload: Mapping[str, Any]) -> float:
+    stages = workload["breakdown_ms"].items()
+    return float(sum(ms for stage, ms in stages if stage == "queue" or stage.endswith("_wait")))
+
+
+def _miss(trial: Trial) -> float:
+    """By what factor the worst bound is missed. Overload has no such factor."""
+    factors = [1.0]
+    for each in (trial.workloads[name] for name in trial.missed):
+        if each["overloaded"]:
+            return math.inf
+        for bound in each["slo"].values():
+            if "bound_share" in bound:
+                factors.append(bound["value_share"] / max(bound["bound_share"], 1e-9))
+            else:
+                factors.append((bound["value_ms"] or 0) / bound["bound_ms"])
+    return max(factors)

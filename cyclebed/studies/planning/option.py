@@ -1,0 +1,149 @@
+"""One point of a plan's grid: its trials, and what is said of them."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from cyclebed import scenario as scenarios
+from cyclebed.devices import catalog
+from cyclebed.reports.cost import HOURS_IN_A_MONTH
+from cyclebed.scenario.tables import MachinesTable, Scenario
+from cyclebed.sim.errors import InputError
+from cyclebed.sim.units import PRICE, RATE
+from cyclebed.studies.planning import fleets, loads
+from cyclebed.studies.planning.fleets import Counts
+from cyclebed.studies.planning.trial import Trial, attempt
+from cyclebed.studies.run import where_is
+from cyclebed.workloads.arrivals.tables import Open
+
+_SHOWN = (
+    "offered",
+    "reasons",
+    "throughput_per_s",
+    "latency_ms",
+    "breakdown_ms",
+    "overloaded",
+    "slo",
+    "slo_met",
+)
+
+
+class Option:
+    """Counts are of the machines that work. Each group that is sized has `spare` more."""
+
+    def __init__(
+        self,
+        source: scenarios.Source,
+        fixed: Mapping[str, object],
+        point: Mapping[str, object],
+        spare: int,
+        on_trial: Callable[[], object],
+    ) -> None:
+        self.point, self.spare = dict(point), spare
+        self._source, self._keys, self._on_trial = source, {**fixed, **point}, on_trial
+        self._keys |= _prices_that_lapse(source, fixed, point)
+        self.settings = scenarios.load(source, self._keys)
+        self.prices = {name: _price(table) for name, table in self.settings.machines.items()}
+        self.least = fleets.sized_groups(self.settings)
+        self.counts = {name: self.settings.machines[name].count - spare for name in self.least}
+        """The best fleet so far. At first it is the scenario's own."""
+        self.outcome = "untried"
+        self.fault = ""
+        """Why it cannot run at all."""
+        self.may_pass_early = True
+        self.trials: dict[tuple[tuple[int, ...], float], Trial] = {}
+
+    def trial(self, counts: Counts, load: float = 1, *, whole: bool = False) -> Trial:
+        """With `whole`, a pass has been run to its end."""
+        key, whole = (tuple(counts.values()), load), whole or not self.may_pass_early
+        known = self.trials.get(key)
+        if not known or (whole and known.met and not known.summary):
+            settings = self.sized(counts, loads.scaled(self.settings, load) if load != 1 else {})
+            self.trials[key] = attempt(settings, where_is(self._source), may_pass_early=not whole)
+            self._on_trial()
+        return self.trials[key]
+
+    def sized(self, counts: Counts, more: Mapping[str, object]) -> Scenario:
+        keys = {f"machines.{name}.count": count for name, count in counts.items()}
+        return scenarios.load(self._source, self._keys | keys | dict(more))
+
+    def search(self, budget: float) -> None:
+        """Find the cheapest counts, unless that is sure to cost more than the budget."""
+        given = {g: n for g, n in self.counts.items() if f"machines.{g}.count" in self.point}
+        sized = {group: least for group, least in self.least.items() if group not in given}
+        # A machine without a price is sized like any other, as if it were dear.
+        prices = {group: self.prices[group] or 1e6 for group in sized}
+        is_priced = all(self.prices[group] for group in sized)
+        search = fleets.FleetSearch(lambda some: self.trial(self.counts | some), sized, prices)
+        try:
+            self.check_spare(given)
+            found, self.outcome = search.cheapest(budget if is_priced else math.inf)
+            self.counts |= found
+        except InputError as error:
+            self.outcome, self.fault = "impossible", str(error)
+
+    def check_spare(self, counts: Counts) -> None:
+        for group, count in counts.items():
+            if count < 1:
+                raise InputError(f"spare = {self.spare} leaves no machine of {group} at work.")
+
+    def most_load(self) -> tuple[float, float]:
+        """Multiples of the scenario's load: the most that was held, and the least that was not."""
+        return loads.most_load(lambda load, early: self.trial(self.counts, load, whole=not early))
+
+    def cost_per_hour(self, counts: Counts, trial: Trial | None = None) -> float | None:
+        total = 0.0
+        for name, table in self.settings.machines.items():
+            if (price := self.prices[name]) is None:
+                return None
+            count: float = counts[name] + self.spare if name in counts else table.count
+            if table.autoscale and trial and trial.summary:
+                count = trial.summary["machines"][name]["mean_count"]
+            total += price * count
+        return total
+
+    def describe(self, counts: Counts, load: float = 1) -> dict[str, Any]:
+        trial = self.trials.get((tuple(counts.values()), load))
+        bought = {name: max(count + self.spare, 1) for name, count in counts.items()}
+        per_hour = None if self.fault else self.cost_per_hour(counts, trial)
+        workloads = trial.workloads if trial else {}
+        return {
+            "set": self.point,
+            "machines": self.sized(bought, {}).resolved()["machines"],
+            "cost_per_hour": per_hour,
+            "cost_per_month": None if per_hour is None else per_hour * HOURS_IN_A_MONTH,
+            "slo_met": bool(trial and trial.met),
+            "whole_run": bool(trial and trial.summary),
+            "why": trial.why if trial else self.fault,
+            "workloads": {
+                name: {key: each[key] for key in _SHOWN} for name, each in workloads.items()
+            },
+        }
+
+
+def offered_per_s(trial: Trial) -> dict[str, float]:
+    """The rate at which requests enter each workload that follows no other."""
+    settings, rates = trial.settings, {}
+    for name, each in trial.workloads.items():
+        arrivals = getattr(settings.workloads.get(name), "arrivals", None)
+        if isinstance(arrivals, Open):
+            rates[name] = RATE.parse(arrivals.rate)
+        elif not (arrivals and settings.before(name)):
+            rates[name] = each["offered"] / trial.measured_s
+    return rates
+
+
+def _prices_that_lapse(
+    source: scenarios.Source, fixed: Mapping[str, object], point: Mapping[str, object]
+) -> dict[str, object]:
+    return {
+        f"machines.{name}.price": None
+        for name, table in scenarios.load(source, fixed).machines.items()
+        if point.get(f"machines.{name}.type", table.type) != table.type
+        and f"machines.{name}.price" not in point
+    }
+
+
+def _price(table: MachinesTable) -> float | None:
+    in_catalog = catalog.load(table.type, table.set).price_per_hour
+    return PRICE.parse(table.price) if table.price else in_catalog

@@ -1,0 +1,110 @@
+"""Does one fleet meet its SLOs? The run stops as soon as that is clear."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from cyclebed.reports import words
+from cyclebed.reports.metrics import Requests, is_hopeless
+from cyclebed.scenario.tables import Scenario
+from cyclebed.sim.units import SECOND
+from cyclebed.studies.run import Run, simulate, started
+
+_CHECKPOINTS = (1 / 64, 1 / 32, 1 / 16, 1 / 8, 1 / 4, 1 / 2, 3 / 4)  # of the measured time
+_ENOUGH_TO_PASS = 3000  # requests of each workload
+_ROOM_TO_PASS = 0.9  # of each bound, for the upper end of its interval
+
+
+@dataclass(frozen=True)
+class Trial:
+    settings: Scenario
+    workloads: Mapping[str, Mapping[str, Any]]
+    share_run: float
+    measured_s: float
+    summary: Mapping[str, Any] | None = None
+    """Of a run that went on to its end."""
+
+    @property
+    def missed(self) -> list[str]:
+        """The workloads that missed an SLO, or that fell behind on the way to one."""
+        upstream = {
+            stage
+            for name, table in self.settings.workloads.items()
+            for stage in (self.settings._chain(name) if table.slo else ())
+        }
+        return [
+            name
+            for name, each in self.workloads.items()
+            if each["slo_met"] is False or (name in upstream and each["overloaded"])
+        ]
+
+    @property
+    def met(self) -> bool:
+        return not self.missed
+
+    @property
+    def why(self) -> str:
+        """What it missed, in words."""
+        reasons = []
+        for name in self.missed:
+            each = self.workloads[name]
+            missed = [
+                words._bound(k, bound) for k, bound in each["slo"].items() if not bound["met"]
+            ]
+            if each["overloaded"]:
+                missed = [f"its queue grows, and it serves {words.throughput(each)}"]
+            reasons.append(f"{name}: {'; '.join(missed) or 'its queues grow'}")
+        early = " (stopped early, with no way left to meet it)" * (self.share_run < 1)
+        return ". ".join(reasons) + early if reasons else ""
+
+
+def attempt(settings: Scenario, where: str, *, may_pass_early: bool) -> Trial:
+    """A miss is always certain. An early pass is only likely, and has no `summary`."""
+    with started(settings, where) as run:
+        recorder = run.simulation.recorder
+        recorder.tracing = False
+        may_pass_early &= _is_steady(run)
+        measured_ps = run.length_ps - recorder.warmup_ps
+        for share in _CHECKPOINTS if measured_ps > 0 else ():
+            if not run.advance(recorder.warmup_ps + round(share * measured_ps)):
+                break
+            logs = recorder.requests.values()
+            # One replication that fails late says little about their mean.
+            may_fail = settings.replications == 1 or share <= 1 / 4
+            hopeless = may_fail and any(is_hopeless(log, recorder) for log in logs)
+            if hopeless or (may_pass_early and all(x.arrived >= _ENOUGH_TO_PASS for x in logs)):
+                workloads = {log.name: Requests.of(log, recorder).summary for log in logs}
+                trial = Trial(settings, workloads, share, share * measured_ps / SECOND)
+                if (hopeless and not trial.met) or all(map(_is_safe, workloads.values())):
+                    return trial
+        if settings.replications == 1:
+            run.advance()
+            summary = run.result().summary
+    if settings.replications > 1:
+        summary = simulate(settings, where).summary
+    measured_s = (summary["simulated_s"] - recorder.warmup_ps / SECOND) * settings.replications
+    return Trial(settings, summary["workloads"], 1, measured_s, summary)
+
+
+def _is_steady(run: Run) -> bool:
+    """Whether the start of the run is like the rest."""
+    settings, logs = run.settings, run.simulation.recorder.requests.values()
+    return not (
+        settings.faults
+        or settings.cold_start
+        or any(group.autoscale for group in settings.machines.values())
+        or any(table.kind in ("script", "transcode") for table in settings.workloads.values())
+        or not all(log.is_steady for log in logs)
+    )
+
+
+def _is_safe(workload: Mapping[str, Any]) -> bool:
+    def has_room(bound: Mapping[str, Any]) -> bool:
+        if "bound_share" in bound:
+            return not bound["value_share"]
+        high_ms = (bound["ci_ms"] or [None])[-1]
+        return high_ms is not None and high_ms < _ROOM_TO_PASS * bound["bound_ms"]
+
+    is_behind = workload["overloaded"] or workload["in_flight"] > workload["offered"] / 20
+    is_enough = workload["offered"] >= _ENOUGH_TO_PASS
+    return is_enough and not is_behind and all(map(has_room, workload["slo"].values()))

@@ -1,0 +1,193 @@
+"""A plan, in words and as a picture."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from rich.console import Console
+
+from cyclebed.reports import terminal, words
+from cyclebed.sim.units import significant
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+Candidate = Mapping[str, Any]
+
+_ROWS_PRINTED = 8
+_FARTHEST = 10  # times its bound, at which a miss is drawn
+
+
+def choices(candidate: Candidate) -> str:
+    """What was varied, beyond the machines."""
+    return ", ".join(
+        f"{key.rpartition('.set.')[2] if '.set.' in key else key.split('.', 2)[-1]} = {value}"
+        for key, value in candidate["set"].items()
+        if not (key.startswith("machines.") and key.endswith((".type", ".count")))
+    )
+
+
+def fleet(candidate: Candidate) -> str:
+    groups = candidate["machines"]
+    return ", ".join(
+        (f"up to {x['autoscale']['max']}" if "autoscale" in x else f"{x['count']:,}")
+        + f" x {x['type'].rpartition('/')[2]}"
+        + f" for {name}" * (len(groups) > 1)
+        for name, x in groups.items()
+    )
+
+
+def named(candidate: Candidate) -> str:
+    return " with ".join(filter(None, (fleet(candidate), choices(candidate))))
+
+
+def money(amount: float | None) -> str:
+    if amount is None:
+        return "unknown"
+    return (
+        f"{amount:,.0f}"
+        if amount >= 1000
+        else f"{amount:.2f}"
+        if amount >= 1
+        else significant(amount)
+    )
+
+
+def result(candidate: Candidate) -> str:
+    """How a candidate did."""
+    if candidate["slo_met"]:
+        bounds = [
+            words._bound(name, bound)
+            for workload in candidate["workloads"].values()
+            for name, bound in workload["slo"].items()
+            if bound.get("value_share") != 0
+        ]
+        return ("; ".join(bounds) or "nothing lost") + " (short run)" * (not candidate["whole_run"])
+    verdict = {"dearer": "needs more: ", "impossible": "cannot: "}.get(candidate.get("outcome", ""))
+    return f"{verdict or ''}{candidate['why']}"
+
+
+def headline(summary: Mapping[str, Any]) -> str:
+    best, spare = summary["best"], summary["spare"]
+    if not best:
+        return "No load is low enough." if summary["max_rate"] else "No fleet meets the SLO."
+    lost = f", even with {words.plural(spare, 'machine')} lost" * bool(spare)
+    if summary["max_rate"]:
+        return (
+            f"{named(best)} holds {significant(best['rate_per_s'])} requests a second{lost}: "
+            f"{significant(best['load'])} times the scenario's load."
+        )
+    which = "The smallest" if best["cost_per_hour"] is None else "The cheapest"
+    return f"{which} fleet that meets every SLO{lost}: {named(best)}."
+
+
+def sentences(summary: Mapping[str, Any]) -> list[str]:
+    """What follows the headline."""
+    best, said = summary["best"], []
+    if not best:
+        return _what_binds(summary["binds"], summary["max_rate"])
+    if summary["max_rate"] and best["why"]:
+        said.append(f"With a little more, {best['why']}.")
+    elif best["headroom"] is not None:
+        said.append(f"It holds {words.percent(best['headroom'])} more load than the scenario's.")
+    if cheaper := summary["next_cheaper"]:
+        said.append(f"The next cheaper, {named(cheaper)}, fails. {cheaper['why']}.")
+    return said + [each["text"] for each in (*summary["findings"], *summary["accuracy"])]
+
+
+def _what_binds(nearest: Candidate, is_of_load: bool) -> list[str]:
+    cure = "Less load does" if is_of_load else "More machines do"
+    said = [f"The nearest was {named(nearest)}. {nearest['why']}.", f"{cure} not help."]
+    for name, workload in nearest["workloads"].items():
+        if workload["slo_met"] is False and (stages := workload["breakdown_ms"]):
+            longest = max(stages, key=stages.__getitem__)
+            said[-1] += (
+                f" A request of {name} takes {words.time_ms(sum(stages.values()))} on average, "
+                f"and {words.time_ms(stages[longest])} of that in {words.stage(longest)}."
+            )
+        if workload["slo_met"] is False and (reasons := words.reasons(workload)):
+            said[-1] += f" Of {name}, these were lost: {reasons}."
+    return said
+
+
+def costs(best: Candidate) -> list[tuple[str, str]]:
+    return [
+        ("An hour", money(best["cost_per_hour"])),
+        ("A month", money(best["cost_per_month"])),
+        ("A million requests", money(best["cost_per_million_requests"])),
+    ]
+
+
+def print_summary(out: Console, summary: Mapping[str, Any]) -> None:
+    out.print(f"Plan for {summary['name']}", style="bold")
+    out.print(headline(summary), style="green" if summary["best"] else "red")
+    if (best := summary["best"]) and best["cost_per_hour"] is not None:
+        out.print(f"Cost: {', '.join(f'{cost} {per.lower()}' for per, cost in costs(best))}.")
+    for sentence in sentences(summary):
+        out.print(sentence)
+    out.print()
+    holds = ("holds",) * summary["max_rate"]
+    rows = terminal.table("fleet", "an hour", *holds, "result", right=("an hour", "holds"))
+    for each in summary["candidates"][:_ROWS_PRINTED]:
+        rate = [f"{significant(each.get('rate_per_s', 0))}/s" for _ in holds]
+        rows.add_row(named(each), money(each["cost_per_hour"]), *rate, result(each))
+    out.print(rows)
+    if (more := len(summary["candidates"]) - _ROWS_PRINTED) > 0:
+        out.print(f"The report has {more} more.", style="dim")
+
+
+def figures(summary: Mapping[str, Any]) -> dict[str, "Figure | None"]:
+    """Every fleet or load that was tried, by how much of its tightest bound it used."""
+    from matplotlib.figure import Figure
+    from matplotlib.ticker import FuncFormatter, NullFormatter
+
+    from cyclebed.reports import plots
+
+    of_load = summary["max_rate"]
+    tried = [each for each in summary["tried"] if of_load or each["load"] == 1]
+    is_priced = all(each["cost_per_hour"] is not None for each in tried)
+
+    def place(each: Candidate) -> tuple[float, float]:
+        machines = sum(group["count"] for group in each["machines"].values())
+        x = each["load"] if of_load else each["cost_per_hour"] if is_priced else machines
+        return x, _used(each)
+
+    if not tried:
+        return {"tried": None}
+    figure = Figure((plots.WIDTH_IN, 3.6), layout="constrained")
+    axes = figure.subplots()
+    for index, each in enumerate(summary["candidates"][: len(plots.PALETTE)]):
+        own = sorted((x for x in tried if x["set"] == each["set"]), key=place)
+        colour, types = (
+            plots.PALETTE[index],
+            ", ".join(x["type"] for x in each["machines"].values()),
+        )
+        label = " with ".join(filter(None, (types.rpartition("/")[2], choices(each))))
+        if own:
+            axes.plot(*zip(*map(place, own), strict=True), color=colour, linewidth=1, label=label)
+        for x in own:
+            axes.plot(*place(x), marker="o" if x["slo_met"] else "x", color=colour)
+    if best := summary["best"]:
+        axes.plot(*place(best), marker="o", markersize=14, fillstyle="none", color="black")
+    axes.axhline(1, color=plots.RED, linestyle="--", linewidth=1)
+    what = "times the scenario's load" if of_load else "cost an hour" if is_priced else "machines"
+    axes.set(yscale="log", xlabel=what, ylabel="tightest bound used")
+    axes.yaxis.set_major_formatter(FuncFormatter(lambda share, _: f"{share:.0%}"))
+    axes.yaxis.set_minor_formatter(NullFormatter())
+    axes.set_yticks([y for y in (0.01, 0.1, 0.2, 0.5, 1, 2, 5, 10) if y >= axes.get_ylim()[0]])
+    figure.legend(loc="outside right upper")
+    return {"tried": figure}
+
+
+def _used(candidate: Candidate) -> float:
+    """A queue that grows, or a bound with no value, is off the scale."""
+    shares = [0.01]
+    for workload in candidate["workloads"].values():
+        shares += [_FARTHEST] * bool(workload["overloaded"] and not candidate["slo_met"])
+        for bound in workload["slo"].values():
+            if "bound_share" in bound:
+                shares.append(bound["value_share"] / max(bound["bound_share"], 1e-9))
+            else:
+                shares.append(
+                    (bound["value_ms"] or _FARTHEST * bound["bound_ms"]) / bound["bound_ms"]
+                )
+    return min(max(shares), _FARTHEST)

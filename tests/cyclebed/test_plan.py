@@ -1,0 +1,129 @@
+import json
+import math
+from itertools import count
+
+import pytest
+
+import cyclebed
+from cyclebed import InputError
+from tests.workloads.queues import EXPONENTIAL, TEN_MS, erlang_c_ms, poisson, scenario
+
+ONE_CORE = {"cores": 0, "model": EXPONENTIAL}
+
+
+def queue(rate, slo, machines=None, seconds=60, **more):
+    return scenario(
+        {"duration": f"{seconds} s"}, machines, **ONE_CORE | more, arrivals=poisson(rate), slo=slo
+    )
+
+
+@pytest.mark.parametrize(
+    ("rate", "mean_ms", "seconds"), [(250, 13.5, 40), (1650, 12.8, 10), (40, 30, 100)]
+)
+def test_the_count_is_erlang_cs(rate, mean_ms, seconds):
+    load = rate / 100
+    servers = next(n for n in count(int(load) + 1) if erlang_c_ms(n, load) <= mean_ms)
+    summary = cyclebed.plan(queue(rate, {"mean": f"{mean_ms} ms"}, seconds=seconds)).summary
+    best = summary["best"]
+    assert (best["machines"]["m"]["count"], best["whole_run"]) == (servers, True)
+    assert best["cost_per_month"] == pytest.approx(servers * 0.758 * 730)
+    assert best["cost_per_million_requests"] == pytest.approx(servers * 0.758 / (rate * 0.0036))
+    if servers > 1:
+        assert summary["next_cheaper"]["machines"]["m"]["count"] == servers - 1
+    assert cyclebed.run(summary["scenario"]).summary["workloads"]["w"]["slo_met"]
+
+
+def test_the_most_load_on_m_m_1_and_a_spare():
+    given = queue(20, {"p90": "60 ms"}, {"count": 2}, seconds=300)
+    best = cyclebed.plan(given, max_rate=True, spare=1).summary["best"]
+    assert best["rate_per_s"] == pytest.approx(100 - math.log(10) / 0.06, rel=0.06)
+    planned = cyclebed.plan(given, spare=2).summary["best"]
+    assert planned["machines"]["m"]["count"] == 3
+    assert 20 * (1 + planned["headroom"]) == pytest.approx(best["rate_per_s"], rel=0.03)
+
+
+def test_a_machine_without_a_price_is_never_free_and_a_price_stays_with_its_type():
+    types = ["trainium3", "trn1.2xlarge", "inf2.xlarge"]
+    given = queue(150, {"p99": "50 ms"}, {"price": "2/h"}, seconds=10, model=TEN_MS)
+    summary = cyclebed.plan(given, vary={"type": types}).summary
+    ranked = [(x["machines"]["m"]["type"], x["cost_per_hour"]) for x in summary["candidates"]]
+    assert [name for name, _ in ranked] == ["trn1.2xlarge", "inf2.xlarge", "trainium3"]
+    assert (ranked[0][1] / ranked[1][1], ranked[2][1]) == (pytest.approx(1.34 / 2), None)
+    assert "trainium3 has no known price" in summary["warnings"][0]
+
+
+def test_each_stage_of_a_pipeline_is_sized():
+    stage = {"kind": "inference", "cores": 0, "model": TEN_MS}
+    given = {
+        "duration": "5 s",
+        "machines": {name: {"type": "inf2.xlarge"} for name in "ab"},
+        "workloads": {
+            "first": stage | {"on": "a", "arrivals": {"kind": "fixed", "rate": "250/s"}},
+            "second": stage | {
+                "on": "b",
+                "arrivals": {"kind": "after", "workload": "first", "fan_out": 3},
+                "slo": {"since": "first", "p99": "100 ms"},
+            },
+        },
+    }  # fmt: skip
+    machines = cyclebed.plan(given).summary["best"]["machines"]
+    assert [machines[name]["count"] for name in "ab"] == [3, 8]
+
+
+def test_a_fault_is_planned_for():
+    given = queue(150, {"p99": "100 ms", "failed": "1%"}, seconds=20, model=TEN_MS)
+    fault = {"at": "10 s", "target": "m/0", "kind": "down"}
+    counts = [
+        cyclebed.plan(given | {"faults": f}).summary["best"]["machines"]["m"]["count"]
+        for f in ([], [fault])
+    ]
+    assert counts == [2, 3]
+
+
+def test_streams_are_sized_as_erlang_b_says():
+    streams = {
+        "kind": "transcode", "input": "1080p60", "session": {"mean": "1 min"},
+        "arrivals": poisson(0.25), "slo": {"rejected": "2%"},
+    }  # fmt: skip
+    given = {
+        "duration": "30 min",
+        "machines": {"m": {"type": "vt1.3xlarge"}},
+        "workloads": {"w": streams},
+    }
+    # 15 erlangs lose 4.6% on 20 channels and 0.8% on 24. A machine has 8.
+    assert cyclebed.plan(given).summary["best"]["machines"]["m"]["count"] == 3
+
+
+def test_when_nothing_fits_the_command_says_what_binds(cli, tmp_path):
+    (tmp_path / "s.json").write_text(
+        json.dumps(queue(50, {"p99": "5 ms"}, seconds=5, model=TEN_MS))
+    )
+    done = cli("plan", "s.json", "--out", "out")
+    assert done.status == 1
+    assert "10 ms of that in execute" in " ".join(done.out.split())
+    assert json.loads((tmp_path / "out/result.json").read_text())["best"] is None
+    done = cli("plan", "s.json", "--set", "workloads.w.slo.p99=1 s", "--json")
+    assert (done.status, json.loads(done.out)["best"]["cost_per_hour"]) == (0, 0.758)
+
+
+@pytest.mark.parametrize(
+    ("slo", "options", "message"),
+    [
+        ({}, {}, "no workload has an SLO"),
+        ({"p99": "1 s"}, {"vary": {"type": ["inf2.xlarge", "inf2.xlrge"]}}, "Did you mean"),
+        ({"p99": "1 s"}, {"max_rate": True, "spare": 1}, "leaves no machine"),
+    ],
+)
+def test_bad_input_is_named(slo, options, message):
+    with pytest.raises(InputError, match=message):
+        cyclebed.plan(queue(1, slo), **options)
+
+
+def test_explain_names_what_would_help_most():
+    given = scenario(
+        None, None, model="distilbert-base-uncased", seq_len=32, arrivals=poisson(1, 3)
+    )
+    changes = cyclebed.run(given, explain=True).summary["explain"]["changes"]
+    assert changes[0]["resource"] == "DMA engines"
+    assert 0.03 < changes[0]["gain"] <= 1 - 1 / 1.2
+    assert {x["resource"]: x["gain"] for x in changes}["HBM bandwidth"] == 0
