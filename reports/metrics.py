@@ -231,6 +231,8 @@ class _Reading:
     def _backlog_grows(self) -> bool:
         """Judged until the last arrival: after it, any backlog drains."""
         rows, arrival_ps = self.rows, self._measured.arrival_ps
+        if len(self._in_flight) and self._recorder.clock.ran_dry:  # nothing will ever serve them
+            return True
         if len(arrival_ps) < _ENOUGH_TO_JUDGE:
             return False
         ends_ps = np.sort(rows.marks_ps[:, -1])

@@ -10,8 +10,10 @@ from cyclebed.reports.metrics import COUNTS, slo_met
 _SUMMED = {
     "offered", *COUNTS, "reasons", "retries", "timeouts", "dropped_frames", "output_tokens",
     "input_tokens", "admitted", "waiting", "frames", "late_frames", "rejected_by_resource",
-    "rejected_by_limit", "rejected_by_fragmentation", "api_calls",
+    "rejected_by_limit", "rejected_by_fragmentation", "api_calls", "interruptions", "off_air_s",
 }  # fmt: skip
+_WHOLE = {"reasons", "rejected_by_resource", "rejected_by_limit", "api_calls", "slo"}
+"""Tables whose entries are all merged alike, whatever their names."""
 _LARGEST = {"max", "peak", "peak_count"}
 
 
@@ -23,6 +25,10 @@ def pooled(summaries: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     for name, workload in whole["workloads"].items():
         runs = [each["workloads"][name] for each in summaries if name in each["workloads"]]
         _set_intervals(workload, runs)
+        if "rejected_share_ci" in workload and (
+            ends := _interval([x["rejected_share"] for x in runs])
+        ):
+            workload["rejected_share_ci"] = [min(end or 0, 1) for end in ends]
         if "end_to_end" in workload:
             _set_intervals(workload["end_to_end"], [run["end_to_end"] for run in runs])
         for bound, verdict in workload["slo"].items():
@@ -45,11 +51,11 @@ def _merge(values: Sequence[Any], key: str) -> Any:
     if isinstance(known[0], Mapping):
         keys = dict.fromkeys(name for table in known for name in table)
         return {
-            name: _merge([table.get(name) for table in known], key if key in _SUMMED else name)
+            name: _merge([table.get(name) for table in known], key if key in _WHOLE else name)
             for name in keys
         }
     if isinstance(known[0], bool):
-        return 2 * sum(known) >= len(known)
+        return any(known)
     if not isinstance(known[0], int | float) or (len(set(known)) == 1 and key not in _SUMMED):
         return known[0]
     return sum(known) if key in _SUMMED else max(known) if key in _LARGEST else fmean(known)

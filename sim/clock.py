@@ -27,6 +27,8 @@ class Clock(Environment):
         """The latest time that the clock may reach."""
         self.runs_dry = True
         """Whether the run ends when all is done, and not at a set time."""
+        self.ran_dry = False
+        """Whether it has so ended."""
         self._idle: dict[int, bool] = {}
         """The timers that cannot keep a run going. Each is cancelled, or else in the background."""
 

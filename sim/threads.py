@@ -271,6 +271,7 @@ class Scheduler:
             gc.set_threshold(*thresholds)
         if self.threads and not more:
             raise self._deadlock()
+        self.clock.ran_dry = self.clock.runs_dry and not more
         if until_ps is not None and (more or not or_sooner):
             self.clock.now = until_ps
         return more

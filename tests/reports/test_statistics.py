@@ -106,3 +106,30 @@ def test_too_few_samples_for_a_percentile_is_said():
 def test_an_overloaded_run_does_not_pass_on_its_early_requests(arrivals):
     w = metrics({"duration": "3 s"}, model=TEN_MS, arrivals=arrivals, slo={"p50": "10 s"})
     assert (w["slo"]["p50"]["met"], w["overloaded"], w["slo_met"]) == (True, True, False)
+
+
+def test_requests_that_nothing_will_ever_serve_miss_the_slo():
+    top = {"faults": [{"at": "1 s", "target": "m", "kind": "down"}]}
+    w = metrics(
+        top,
+        model=TEN_MS,
+        arrivals={"kind": "fixed", "rate": "0.9/s", "count": 3},
+        slo={"p50": "9 s"},
+    )
+    assert (w["completed"], w["in_flight"], w["slo_met"]) == (1, 2, False)
+
+
+def test_replications_add_counts_and_average_shares():
+    w = metrics(
+        {"replications": 3},
+        model=TEN_MS,
+        queue_limit=0,
+        arrivals=poisson(100, 500),
+        slo={"rejected": "50%"},
+    )
+    assert w["reasons"] == {"queue full": w["rejected"]}
+    assert w["slo"]["rejected"] == {
+        "bound_share": 0.5,
+        "value_share": pytest.approx(w["rejected"] / 1500),
+        "met": True,
+    }
