@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 from cyclebed.models import serial
 from cyclebed.models.graph import Graph
+from cyclebed.sim import limits
 from cyclebed.sim.errors import InputError
 
 FORMAT = 1
@@ -20,9 +21,8 @@ T = TypeVar("T")
 
 _MAGIC = b"CYCLEBED"
 _HEADER = struct.Struct("<8sII")
-_MAX_JSON_BYTES = 256 << 20
 _DAMAGE = (
-    ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError, zlib.error,
+    ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError, zlib.error,
 )  # fmt: skip
 
 
@@ -66,9 +66,14 @@ def unpack(data: bytes, family: str, read: Callable[[dict[str, Any]], T]) -> T:
     try:
         if zlib.crc32(payload) != checksum:
             raise ValueError("its checksum is wrong")
-        document = json.loads(zlib.decompressobj().decompress(payload, _MAX_JSON_BYTES))
+        text = zlib.decompressobj().decompress(payload, limits.TEXT_BYTES.most + 1)
+        if len(text) > limits.TEXT_BYTES.most:
+            raise limits.TEXT_BYTES.error("The compiled model unpacks to")
+        document = json.loads(text)
         if (found := document.get("family", "neuron")) == family:
             return read(document)
+    except limits.OverLimit:
+        raise
     except _DAMAGE as error:
         raise InputError(
             f"The compiled model is damaged or cut short ({error}). Check the size that was "
@@ -80,4 +85,7 @@ def unpack(data: bytes, family: str, read: Callable[[dict[str, Any]], T]) -> T:
 
 
 def op_costs_ps(options: Mapping[str, Any]) -> dict[str, int]:
-    return {str(name): int(cost) for name, cost in options["op_costs_ps"].items()}
+    costs_ps = {str(name): int(cost) for name, cost in options["op_costs_ps"].items()}
+    if not all(0 <= cost_ps < 2**63 for cost_ps in costs_ps.values()):
+        raise ValueError("an operator has an impossible cost")
+    return costs_ps

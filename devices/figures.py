@@ -7,6 +7,7 @@ from typing import Any
 
 from cyclebed.sim import units
 from cyclebed.sim.errors import InputError, suggest
+from cyclebed.sim.spelling import spelt
 
 ORIGINS = ("published", "fitted", "assumed", "user")
 
@@ -24,10 +25,24 @@ def positive(dimension: units.Dimension) -> Reader:
     return read
 
 
+def _within(read: Reader, least: float, most: float) -> Reader:
+    """The range is far wider than any hardware's. Outside it, times overflow or sizes vanish."""
+
+    def bounded(written: object) -> Any:
+        if not least <= (value := read(written)) <= most:
+            too = "small" if value < least else "large"
+            raise InputError(f"{written!r} is too {too} for any hardware. Check its unit.")
+        return value
+
+    return bounded
+
+
 def count(written: object) -> int:
     value = units.NUMBER.parse(written)
     if value < 1 or not value.is_integer():
         raise InputError(f"{written!r} must be a whole number of at least 1.")
+    if value >= 2**31:
+        raise InputError(f"{written!r} is too large for any hardware.")
     return int(value)
 
 
@@ -39,6 +54,8 @@ def share(written: object) -> float:
     value = units.NUMBER.parse(written)
     if not 0 < value <= 1:
         raise InputError(f"{written!r} must be more than 0 and at most 1.")
+    if value < 1e-9:
+        raise InputError(f"{written!r} is too small a share.")
     return value
 
 
@@ -50,7 +67,7 @@ def flag(written: object) -> bool:
 
 def choice(*choices: str) -> Reader:
     def read(written: object) -> object:
-        if written not in choices:
+        if (written := spelt(written, choices)) not in choices:
             raise InputError(f"there is no choice {written!r}.{suggest(str(written), choices)}")
         return written
 
@@ -75,15 +92,15 @@ def curve(written: object) -> list[tuple[float, float]]:
 
 
 text: Reader = str
-time: Reader = units.TIME.parse
-cycles: Reader = units.CYCLES.parse
+time = _within(units.TIME.parse, 0, 2**62)
+cycles = _within(units.CYCLES.parse, 0, 1e12)
 price: Reader = units.PRICE.parse
-positive_time = positive(units.TIME)
-size = positive(units.SIZE)
-size_or_none: Reader = units.SIZE.parse
-bandwidth = positive(units.BANDWIDTH)
-frequency = positive(units.FREQUENCY)
-factor = positive(units.NUMBER)
+positive_time = _within(positive(units.TIME), 1, 2**62)
+size = _within(positive(units.SIZE), 1, 2**62)
+size_or_none = _within(units.SIZE.parse, 0, 2**62)
+bandwidth = _within(positive(units.BANDWIDTH), 1e3, 1e24)
+frequency = _within(positive(units.FREQUENCY), 1e3, 1e18)
+factor = _within(positive(units.NUMBER), 1e-9, 1e12)
 
 
 @dataclass(frozen=True, slots=True)

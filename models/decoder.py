@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from cyclebed.sim.errors import InputError
+
 
 class Quantisation(NamedTuple):
     """How the layers' matrices are stored. Embeddings, routers and the head never are quantised."""
@@ -69,6 +71,27 @@ class Decoder:
     experts: Experts | None = None
     quantisation: Quantisation | None = None
     warnings: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        """A config has passed these checks in its own words. A stored decoder has not."""
+        sizes = [
+            self.width, self.heads, self.kv_heads, self.head_dim, self.inner_width,
+            self.vocabulary, self.max_positions, self.embedding_width, self.layers,
+            self.position_rows + 1, *(window for window in self.windows if window is not None),
+        ]  # fmt: skip
+        if experts := self.experts:
+            sizes += [experts.count, experts.active, experts.inner_width, experts.shared_width + 1]
+            sizes += [experts.count - experts.active + 1, experts.layers + 1, self.plain_layers + 1]
+        flags = self.gated, self.qk_norm, self.qkv_bias, self.output_bias, self.feed_forward_bias
+        if not (
+            all(type(size) is int and 0 < size < 2**31 for size in sizes)
+            and self.heads % self.kv_heads == 0
+            and all(type(flag) is bool for flag in (*flags, self.tied))
+            and all(type(text) is str for text in (self.name, self.activation, *self.warnings))
+            and self.norm in ("layer", "rms")
+            and (self.quantisation is None or 0 < self.quantisation.bits <= 64)
+        ):
+            raise InputError(f"{self.name!s:.60}: no decoder has such sizes.")
 
     @property
     def layers(self) -> int:

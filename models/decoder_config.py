@@ -8,6 +8,7 @@ from cyclebed.models.decoder import Decoder, Experts
 from cyclebed.models.decoder_families import FAMILIES, TEXT_TYPES, Family
 from cyclebed.models.hf_config import Config
 from cyclebed.models.huggingface import ACTIVATIONS
+from cyclebed.sim.spelling import spelt
 
 # Far beyond any real model, so that only a slip of the keyboard is refused.
 _MAX_LAYERS = 1024
@@ -91,7 +92,7 @@ def _family(values: Mapping[str, Any], where: str) -> Family:
         )
     family, names = FAMILIES[kind], values.get("architectures")
     known = [family.prefix + ending for ending in _CLASSES]
-    if names and not (isinstance(names, list) and names[0] in known):
+    if names and not (isinstance(names, list) and spelt(names[0], known) in known):
         raise config.error(
             "architectures", f"of the type {kind} only the plain language model is modelled."
         )

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from cyclebed.models import builtin, decoder_config, hf_families, loader
+from cyclebed.models import builtin, decoder_config, hf_config, hf_families, loader
 from cyclebed.models.decoder import Decoder
 from cyclebed.models.decoder_families import FAMILIES
 from cyclebed.sim.errors import InputError
-from cyclebed.sim.files import read_json, starts_like_json
+from cyclebed.sim.files import starts_like_json
 
 
 def load(model: str | Path) -> Decoder:
@@ -36,7 +36,7 @@ def is_decoder(model: object, tp: int = 1) -> bool:
     kind = str(decoder_config.text_model(values).get("model_type"))
     if kind in hf_families.FAMILIES:
         return kind in FAMILIES and tp != 1
-    return kind in FAMILIES or "CausalLM" in str(values.get("architectures"))
+    return kind in FAMILIES or "causallm" in str(values.get("architectures")).lower()
 
 
 def _config(source: str | Path) -> Mapping[str, Any] | None:
@@ -46,7 +46,7 @@ def _config(source: str | Path) -> Mapping[str, Any] | None:
         source = loader.download_config(source)
     path = source / "config.json" if source.is_dir() else source
     if path.is_file() and (path.suffix.lower() == ".json" or starts_like_json(path)):
-        return read_json(path)
+        return hf_config.read_values(path)
     return None
 
 

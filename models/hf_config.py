@@ -3,9 +3,12 @@
 import difflib
 import json
 from collections.abc import Collection, Mapping
+from pathlib import Path
 from typing import Any
 
 from cyclebed.sim.errors import InputError, suggest
+from cyclebed.sim.files import read_json
+from cyclebed.sim.spelling import fold, respelt, spelt
 
 # What other kinds of model call the same thing. transformers ignores a key of the wrong kind and
 # takes its default, which here would time another model than the user meant.
@@ -17,7 +20,27 @@ _SYNONYMS = (
     {"hidden_act", "activation", "activation_function"},
     {"max_position_embeddings", "n_positions"},
 )
+_TABLES = ("text_config", "quantization_config")  # in others, such as label2id, keys are names
 _NEAR_MISS = 0.85  # a slip of a letter or two, but not type_vocab_size for vocab_size
+
+
+def read_values(path: Path) -> dict[str, Any]:
+    """A config.json, with its keys and its model_type as transformers spells them."""
+    faults: list[str] = []
+    values = _respelt(read_json(path), faults)
+    if faults:
+        raise InputError("\n".join(f"{path}: {fault}" for fault in faults))
+    return values
+
+
+def _respelt(values: Mapping[str, Any], faults: list[str], at: str = "") -> dict[str, Any]:
+    table = respelt(values.items(), fold, faults, at)
+    for key, value in table.items():
+        if isinstance(value, dict) and key in _TABLES:
+            table[key] = _respelt(value, faults, f"{at}{key}.")
+    if isinstance(table.get("model_type"), str):
+        table["model_type"] = table["model_type"].strip().lower()
+    return table
 
 
 class Config:
@@ -71,7 +94,7 @@ class Config:
         return value
 
     def choice(self, name: str, known: Collection[str]) -> str:
-        value = self.get(name)
+        value = spelt(self.get(name), known)
         if not isinstance(value, str) or value not in known:
             hint = suggest(str(value), known, list_up_to=len(known))
             raise self.error(name, f"that is not supported.{hint}")

@@ -6,13 +6,13 @@ from typing import Any
 
 from cyclebed.models.builder import GraphBuilder
 from cyclebed.models.graph import Graph
-from cyclebed.models.hf_config import Config
+from cyclebed.models.hf_config import Config, read_values
 from cyclebed.models.hf_families import FAMILIES, Family
 from cyclebed.models.input_shapes import image_shape, text_shape
 from cyclebed.models.shapes import Sizes
 from cyclebed.models.transformers import Patches, Tokens, Transformer, body
 from cyclebed.sim.errors import InputError
-from cyclebed.sim.files import read_json
+from cyclebed.sim.spelling import spelt
 
 # Far beyond any real model, so that only a slip of the keyboard is refused.
 _MAX_LAYERS = 1024
@@ -46,7 +46,7 @@ def read_config(path: Path, sizes: Sizes) -> Graph:
     """The graph of a config file, named after the file or, for `config.json`, its folder."""
     folder = path.absolute().parent.name
     name = folder if path.stem == "config" and folder else path.stem
-    return _build(read_json(path), sizes, name, where=str(path))
+    return _build(read_values(path), sizes, name, where=str(path))
 
 
 def from_config(config: Mapping[str, Any], sizes: Sizes, *, name: str) -> Graph:
@@ -67,7 +67,7 @@ def _build(values: Mapping[str, Any], sizes: Sizes, name: str, where: str) -> Gr
 
 
 def _family(config: Config) -> Family:
-    model_type, supported = config.get("model_type"), ", ".join(FAMILIES)
+    model_type, supported = spelt(config.get("model_type"), FAMILIES), ", ".join(FAMILIES)
     if model_type is None:
         raise InputError(
             f"{config.where}: there is no model_type, so this does not look like the config.json "
@@ -89,6 +89,7 @@ def _task(config: Config, family: Family, net: GraphBuilder) -> str:
     if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names):
         raise config.error("architectures", f'it must be a list such as ["{usual}Model"].')
     tasks = {prefix + task: task for prefix in family.prefixes for task in family.heads}
+    names = [spelt(name, tasks) for name in names]
     if names[0] not in tasks:
         supported = ", ".join(usual + task for task in family.heads)
         raise config.error("architectures", f"the supported classes of its type are {supported}.")

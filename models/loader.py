@@ -8,7 +8,7 @@ from cyclebed.models import builtin, huggingface, scalesim, tflite
 from cyclebed.models.graph import Graph
 from cyclebed.models.shapes import Sizes
 from cyclebed.sim.errors import InputError, suggest
-from cyclebed.sim.files import starts_like_json
+from cyclebed.sim.files import absent, expanded, starts_like_json
 
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 _TOPOLOGIES = (".csv", ".tsv", ".txt")
@@ -29,11 +29,11 @@ def locate(model: str | Path, folder: Path) -> str | Path:
     """The file that `model` names, seen from `folder`, or else its built-in or Hub name."""
     if isinstance(model, str) and (name := builtin.find(model)):
         return name
-    path = folder / Path(model).expanduser()
+    path = folder / expanded(model)
     is_file_name = path.suffix.lower() in (".onnx", ".tflite", ".json", *_TOPOLOGIES, *_UNREADABLE)
-    if isinstance(model, Path) or is_file_name or path.exists():
+    if isinstance(model, Path) or is_file_name or not absent(path):
         return path.absolute()
-    if _HUB_NAME.fullmatch(model) and not path.parent.is_dir():
+    if _HUB_NAME.fullmatch(model) and absent(path.parent):
         return model
     hint = suggest(model, [*builtin.BUILT_IN, *builtin.DECODERS], list_up_to=0)
     raise InputError(f"There is no built-in model or file {model!r}.{hint} {_WAY_FORWARD}")

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from cyclebed.models.graph import DTYPE_BYTES, Graph, Kind, Operator, Tensor
+from cyclebed.models import consistency
+from cyclebed.models.graph import Graph, Kind, Operator, Tensor
 
 
 def to_data(graph: Graph) -> dict[str, Any]:
@@ -43,8 +44,6 @@ def from_data(data: dict[str, Any]) -> Graph:
         Tensor(str(t["name"]), tuple(map(int, t["shape"])), t["dtype"], bool(t["constant"]))
         for t in data["tensors"]
     ]
-    if any(t.dtype not in DTYPE_BYTES or min(t.shape, default=0) < 0 for t in tensors):
-        raise ValueError("a tensor has an unknown type or a negative size")
 
     def find(numbers: list[int]) -> tuple[Tensor, ...]:
         return tuple(tensors[number] for number in numbers)
@@ -63,4 +62,6 @@ def from_data(data: dict[str, Any]) -> Graph:
         for op in data["operators"]
     )
     inputs, outputs = find(data["inputs"]), find(data["outputs"])
-    return Graph(str(data["name"]), inputs, outputs, operators, tuple(data["warnings"]))
+    graph = Graph(str(data["name"]), inputs, outputs, operators, tuple(map(str, data["warnings"])))
+    consistency.check(graph)
+    return graph

@@ -19,7 +19,7 @@ class Interrupted(Deadlock, KeyboardInterrupt):
 def suggest(name: str, known: Iterable[str], *, list_up_to: int = 16) -> str:
     """A sentence to append to an error: the nearest known name, or else the choices if few."""
     by_folded = {choice.casefold(): choice for choice in known}
-    nearest = difflib.get_close_matches(name.casefold(), by_folded, n=1)
+    nearest = difflib.get_close_matches(name.casefold()[:200], by_folded, n=1)
     if nearest:
         return f" Did you mean {by_folded[nearest[0]]!r}?"
     if 0 < len(by_folded) <= list_up_to:

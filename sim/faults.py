@@ -1,14 +1,21 @@
 """Putting pydantic's findings into the user's words: the key, the value and the likely mend."""
 
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
+from pathlib import Path
 from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from cyclebed.sim.errors import suggest
+from cyclebed.sim.files import read_text
+from cyclebed.sim.spelling import fold
 
+_KEY = r"""(?:[\w.\-\s]|"[^"]*+"|'[^']*+')++"""
+_HEADER = re.compile(rf"\s*(\[\[?)({_KEY})\]\]?\s*(?:#.*)?")
+_ASSIGNMENT = re.compile(rf"({_KEY})=")
 _EXPECTED = {
     "int_type": "a whole number, without quotes",
     "string_type": "text in quotes",
@@ -34,9 +41,49 @@ def describe(error: ValidationError, root: type[BaseModel]) -> list[str]:
             meant |= {".".join([*keys[:-1], name]) for name in re.findall(r"'(.*)'", hint)}
             faults[key] = f"{key}: there is no such key.{hint}"
         else:
-            faults.setdefault(key, _sentence(key, detail))
+            is_curly = re.match("[\u2018-\u201f]", str(detail["input"])[:1])
+            hint = " Leave out the curly quotes, or use straight ones." if is_curly else ""
+            faults.setdefault(key, _sentence(key, detail) + hint)
     # A key that is missing only because it is misspelt has been reported already.
     return [fault for key, fault in faults.items() if not (key in meant and "is missing" in fault)]
+
+
+def in_file(path: Path, faults: Iterable[str], changed: Collection[str] = ()) -> list[str]:
+    """Each fault after the file's name and, in TOML, the line of the key that it starts with.
+
+    The keys in `changed` got their values elsewhere, so no line is to blame for them.
+    """
+    lines = {} if path.suffix.lower() == ".json" else _key_lines(read_text(path))
+    lines |= dict.fromkeys(map(fold, changed), 0)
+    located = []
+    for fault in faults:
+        text = fold(fault[:400]).replace(": ", ".") + "."
+        keys = (text[: end.start()] for end in re.finditer("[. ]", text))
+        line = [0, *(lines[key] for key in keys if key in lines)][-1]
+        located.append(f"{path}, line {line}: {fault}" if line else f"{path}: {fault}")
+    return located
+
+
+def _key_lines(toml: str) -> dict[str, int]:
+    """Where each dotted key first stands. An inline table counts as one value."""
+
+    def plain(key: str) -> str:
+        return fold(re.sub(r"""["']|\s++(?=\.)|(?<=\.)\s++""", "", key[:400]))
+
+    lines: dict[str, int] = {}
+    entries: Counter[str] = Counter()
+    table, in_text = "", False
+    for number, line in enumerate(toml.split("\n"), start=1):
+        if not in_text and (header := _HEADER.fullmatch(line)):
+            table = name = plain(header[2])
+            if header[1] == "[[":
+                table = f"{name}.{entries[name]}"
+                entries[name] += 1
+            lines.setdefault(table, number)
+        elif not in_text and (assignment := _ASSIGNMENT.match(line)):
+            lines.setdefault(f"{table}.{plain(assignment[1])}".lstrip("."), number)
+        in_text ^= (line.count('"""') + line.count("'''")) % 2 == 1
+    return lines
 
 
 def _sentence(key: str, detail: ErrorDetails) -> str:
@@ -61,7 +108,7 @@ def _sentence(key: str, detail: ErrorDetails) -> str:
     if kind == "less_than_equal":
         return f"{key}: {value!r} must be at most {context['le']}."
     if kind in _EXPECTED:
-        return f"{key}: expected {_EXPECTED[kind]}, not {value!r}."
+        return f"{key}: expected {_EXPECTED[kind]}, not {value!r:.80}."
     return f"{key}: {value!r}: {detail['msg']}."
 
 

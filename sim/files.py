@@ -4,19 +4,24 @@ import codecs
 import gzip
 import io
 import json
+import os
+import re
 import tomllib
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from cyclebed.sim.errors import InputError
+from cyclebed.sim import limits
+from cyclebed.sim.errors import InputError, suggest
 
-LONGEST_LINE = 4_000_000
-"""In characters."""
 _BLOCK = 2**18
-# Logs shrink 5 to 50 times. A file of one repeated line shrinks up to 1,000 times.
-_MOST_EXPANSION = 300
+_HARMLESS_BYTES = 8 * 10**6  # however small the file that unpacks to them
+_CURLY_QUOTES = re.compile("[\u2018-\u201f\u00ab\u00bb]")
+_NO_TEXT = re.compile("[\0\ud800-\udfff]")
+# One step of a dotted key. tomllib takes quadratic time and memory over a long one.
+_KEY_STEP = r"""\.[ \t]*+(?:[\w-]++|"[^"\n]*+"|'[^'\n]*+')[ \t]*+"""
 _NOT_TEXT = {
     (b"PK\3\4", b"\xd0\xcf\x11\xe0"): "a workbook (.xlsx, .xls, .ods) or a zip archive",
     (b"PAR1\x15",): "a Parquet file",
@@ -24,16 +29,36 @@ _NOT_TEXT = {
 }
 
 
-def read_bytes(path: Path) -> bytes:
+def absent(path: Path) -> str:
+    """Why there is nothing at this path, or else nothing."""
     try:
+        path.stat()
+    except FileNotFoundError:
+        near = [entry.name for entry in islice(path.parent.glob("*"), 1000)]
+        return f"{path}: no such file.{suggest(path.name, near, list_up_to=0)}"
+    except OSError as error:
+        return f"{path}: {error.strerror}."
+    return ""
+
+
+def expanded(written: str | Path) -> Path:
+    """With a leading ~ as the home folder. One that names nobody's stays as it is."""
+    return Path(os.path.expanduser(written))  # noqa: PTH111
+
+
+def read_bytes(path: Path, limit: limits.Limit | None = None) -> bytes:
+    try:
+        _refuse_special(path)
+        if limit:
+            limit.check(path.stat().st_size, str(path))
         return path.read_bytes()
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}.") from None
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, limit: limits.Limit = limits.TEXT_BYTES) -> str:
     """The text of a UTF-8, UTF-16 or Windows-1252 file, with plain newlines."""
-    data = read_bytes(path)
+    data = read_bytes(path, limit)
     try:
         text = data.decode(_encoding(data))
     except UnicodeError:
@@ -46,8 +71,7 @@ def read_text(path: Path) -> str:
 def stream_lines(path: Path) -> Iterator[str]:
     """The lines of a text file of any size, gzipped or not, each with a plain newline."""
     try:
-        if path.exists() and not path.is_file():
-            raise InputError(f"{path}: this is a folder, a pipe or a device, not a file.")
+        _refuse_special(path)
         with path.open("rb") as file:
             for block in _blocks(_unpacked(file, path), path):
                 yield from io.StringIO(block)
@@ -61,33 +85,59 @@ def stream_lines(path: Path) -> Iterator[str]:
 
 def read_json(path: Path) -> dict[str, Any]:
     """The object that a JSON file holds."""
+    text = read_text(path)
     try:
-        document = json.loads(read_text(path))
+        document = json.loads(text, object_pairs_hook=_without_repeats)
     except json.JSONDecodeError as error:
         raise InputError(
             f"{path}, line {error.lineno}, column {error.colno}: not valid JSON ({error.msg})."
+            f"{_stray_character(text[error.pos : error.pos + 1])}"
         ) from None
-    except RecursionError:
-        raise InputError(f"{path}: nested too deeply to read.") from None
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    except (RecursionError, ValueError) as error:
+        raise _unreadable(path, error) from None
     if not isinstance(document, dict):
         raise InputError(f"{path}: expected a JSON object in braces at the top.")
+    check_document(document, str(path))
     return document
 
 
 def read_toml(path: Path) -> dict[str, Any]:
-    text = read_text(path)
+    text = read_text(path, limits.TOML_BYTES)
+    if re.search(f"(?:{_KEY_STEP}){{{min(limits.NESTING.most, len(text) + 1)}}}", text):
+        raise limits.NESTING.error(f"{path}: a key is nested too deeply,")
     try:
-        return tomllib.loads(text)
+        document = tomllib.loads(_with_plain_indents(text))
     except tomllib.TOMLDecodeError as error:
-        raise InputError(
-            f'{path}: not valid TOML: {error}. Text and quantities need quotes, as in "60 s".'
-        ) from None
-    except RecursionError:
-        raise InputError(f"{path}: nested too deeply to read.") from None
+        raise InputError(f"{path}: not valid TOML: {error}.{_toml_mend(error, text)}") from None
+    except (RecursionError, ValueError) as error:
+        raise _unreadable(path, error) from None
+    check_document(document, str(path))
+    return document
+
+
+def check_document(document: object, where: str) -> None:
+    """Refuse what later code could neither walk nor print."""
+    most, waiting = limits.NESTING.most, [(document, 1)]
+    while waiting:
+        value, depth = waiting.pop()
+        if isinstance(value, str):
+            if _NO_TEXT.search(value):
+                raise InputError(f"{where}: {value!r:.60} holds a NUL, or is otherwise not text.")
+        elif isinstance(value, int):
+            if value.bit_length() > 256:
+                raise InputError(f"{where}: a number in it has too many digits.")
+        elif isinstance(value, list | tuple | Mapping):
+            if depth > most:
+                raise limits.NESTING.error(f"{where}: nested too deeply,")
+            inner = [*value, *value.values()] if isinstance(value, Mapping) else value
+            waiting += ((each, depth + 1) for each in inner)
 
 
 def starts_like_json(path: Path) -> bool:
     try:
+        _refuse_special(path)
         with path.open("rb") as file:
             return file.read(256).lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(b"{")
     except OSError as error:
@@ -105,6 +155,59 @@ def check_format(found: object, newest: int, where: str) -> None:
         )
 
 
+def _refuse_special(path: Path) -> None:
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path}: this is a folder, a pipe or a device, not a file.")
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    table: dict[str, Any] = {}
+    for key, value in pairs:
+        if table.setdefault(key, value) is not value and table[key] != value:
+            raise InputError(
+                f"{key!r:.60} is given twice, as {table[key]!r:.60} and as {value!r:.60}. "
+                "Remove one."
+            )
+    return table
+
+
+def _unreadable(path: Path, error: Exception) -> InputError:
+    if isinstance(error, RecursionError):
+        return limits.NESTING.error(f"{path}: nested too deeply,")
+    return InputError(f"{path}: a number in it has too many digits.")
+
+
+def _with_plain_indents(text: str) -> str:
+    """Text copied from a web page has no-break spaces before its keys and around their `=`."""
+    start = r"(?m)^[\w.\- \t\xa0]*+(?:=[ \t\xa0]*+)?"
+    return re.sub(start, lambda found: found[0].replace("\xa0", " "), text)
+
+
+def _toml_mend(error: tomllib.TOMLDecodeError, text: str) -> str:
+    at = re.search(r"line (\d+), column (\d+)", str(error))
+    line = text.split("\n")[int(at[1]) - 1] if at else text.rstrip().rpartition("\n")[2]
+    rest = line[int(at[2]) - 1 :] if at else ""
+    if re.search("overwrite|twice|Duplicate|redefine|immutable", str(error)):
+        return f" A key or a table is given twice. Remove or rename one: {line.strip()!r:.80}"
+    if re.match("(?i)true|false", rest):
+        return " Write true and false in small letters."
+    if re.search("Unescaped|hex value", str(error)):
+        return " Write a Windows path with / or in 'single quotes'."
+    return (
+        _stray_character(rest[:1])
+        or _stray_character("".join(_CURLY_QUOTES.findall(line)))
+        or ' Text and quantities need quotes, as in "60 s".'
+    )
+
+
+def _stray_character(found: str) -> str:
+    if _CURLY_QUOTES.match(found):
+        return ' It has curly quotes, as a word processor types them. Use straight ones: ".'
+    if not found.isascii() and not found.isprintable():
+        return f" It has an invisible character there, U+{ord(found):04X}. Type the line again."
+    return ""
+
+
 def _unpacked(file: io.BufferedReader, path: Path) -> io.BufferedReader | gzip.GzipFile:
     head = file.read(2**15)
     file.seek(0)
@@ -116,10 +219,9 @@ def _unpacked(file: io.BufferedReader, path: Path) -> io.BufferedReader | gzip.G
 
 
 def _check_expansion(path: Path, packed_bytes: int, unpacked_bytes: int) -> None:
-    if unpacked_bytes > max(2 * LONGEST_LINE, _MOST_EXPANSION * packed_bytes):
-        raise InputError(
-            f"{path}: this unpacks to over {_MOST_EXPANSION} times its size. "
-            "If that is right, unpack it and name the unpacked file."
+    if unpacked_bytes > max(_HARMLESS_BYTES, limits.EXPANSION.most * packed_bytes):
+        raise limits.EXPANSION.error(
+            f"{path}: this unpacks to", "If that is right, unpack it and name the unpacked file."
         )
 
 
@@ -130,15 +232,15 @@ def _blocks(file: io.BufferedReader | gzip.GzipFile, path: Path) -> Iterator[str
     for signatures, kind in _NOT_TEXT.items():
         if head.startswith(signatures):
             raise InputError(f"{path}: this is {kind}. Save or unpack it as CSV.")
-    size_bytes = path.stat().st_size
+    size_bytes, longest = path.stat().st_size, limits.LINE.most
     encoding = _encoding(head, complete=len(head) < _BLOCK)
     with io.TextIOWrapper(file, encoding, errors="replace") as text:
         while block := text.read(_BLOCK):
-            rest = text.readline(LONGEST_LINE)
+            rest = text.readline(longest)
             if "\0" in block or "\0" in rest:
                 raise InputError(f"{path}: this is not a text file, or it is damaged.")
-            if len(rest) == LONGEST_LINE:
-                raise InputError(f"{path}: a line is longer than {LONGEST_LINE:,} characters.")
+            if len(rest) == longest:
+                raise limits.LINE.error(f"{path}: a line is longer than allowed,")
             _check_expansion(path, size_bytes, file.tell())
             yield (block + rest).replace("\ufeff", "")  # joined files have marks in the middle
 

@@ -7,7 +7,18 @@ from typing import Annotated
 
 import typer
 
-from cyclebed.cli import calibrate, compare, listings, plan, profile, report, run, sweep, validate
+from cyclebed.cli import (
+    calibrate,
+    compare,
+    listings,
+    plan,
+    profile,
+    report,
+    run,
+    schema,
+    sweep,
+    validate,
+)
 from cyclebed.sim.errors import Deadlock, InputError
 from cyclebed.sim.recorder import logger
 
@@ -32,6 +43,7 @@ for command in (
     listings.examples,
     listings.machines,
     listings.models,
+    schema.schema,
 ):
     app.command()(command)
 

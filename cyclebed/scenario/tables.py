@@ -1,13 +1,11 @@
 """The top of a scenario file. Each kind of workload brings its own table."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
+from pydantic import Field, ValidationInfo, field_validator
 
 from cyclebed.devices import catalog
-from cyclebed.sim.errors import InputError, suggest
-from cyclebed.sim.units import ticks
 from cyclebed.workloads.arrivals.tables import After
 from cyclebed.workloads.autoscaler import AutoscaleTable
 from cyclebed.workloads.camera import CameraTable
@@ -16,15 +14,10 @@ from cyclebed.workloads.inference import InferenceTable
 from cyclebed.workloads.kernel import KernelTable
 from cyclebed.workloads.llm.table import LlmTable
 from cyclebed.workloads.script import ScriptTable
-from cyclebed.workloads.serving.table import QueuedTable
-from cyclebed.workloads.settings import Count, PositiveTime, Price, Table, Time, folder
+from cyclebed.workloads.settings import DOTTED, Count, PositiveTime, Price, Table, Time, folder
 from cyclebed.workloads.video.table import TranscodeTable
 
 FORMAT = 1
-
-
-def _flat(table: object) -> object:
-    return dict(catalog.flatten(table)) if isinstance(table, dict) else table
 
 
 class MachinesTable(Table):
@@ -32,14 +25,19 @@ class MachinesTable(Table):
     count: Count = 1
     price: Price | None = None
     autoscale: AutoscaleTable | None = None
-    set: Annotated[dict[str, Any], BeforeValidator(_flat)] = Field(default_factory=dict)
+    set: Annotated[dict[str, Any], DOTTED] = Field(default_factory=dict)
 
     @field_validator("type", mode="before")
     @classmethod
     def _locate(cls, machine: object, info: ValidationInfo) -> object:
-        if isinstance(machine, str | Path) and catalog.is_file(machine):
-            return str((folder(info) / Path(machine).expanduser()).absolute())
+        if isinstance(machine, str | Path):
+            return str(catalog.locate(machine, folder(info)))
         return machine
+
+    @field_validator("set")
+    @classmethod
+    def _spell(cls, figures: dict[str, Any]) -> dict[str, Any]:
+        return {key: catalog.spell(key, entry) for key, entry in figures.items()}
 
     @property
     def first(self) -> int:
@@ -54,6 +52,8 @@ class MachinesTable(Table):
 
 
 class Scenario(Table):
+    """Machines, and the workloads that run on them."""
+
     format: int = FORMAT
     name: str = "scenario"
     description: str = ""
@@ -80,36 +80,6 @@ class Scenario(Table):
         Field(min_length=1),
     ]
     faults: list[FaultTable] = Field(default_factory=list)
-
-    @model_validator(mode="after")
-    def _holds_together(self) -> Self:
-        if self.duration and ticks(self.warmup) >= ticks(self.duration):
-            raise InputError(
-                f"warmup = {self.warmup!r} leaves nothing of duration = {self.duration!r}, which "
-                "includes it."
-            )
-        if slashed := [name for name in self.machines if "/" in name]:
-            raise InputError(f"machines.{slashed[0]}: a group's name cannot hold a slash.")
-        for name, workload in self.workloads.items():
-            if self.group_of(name) not in self.machines:
-                raise InputError(
-                    f"workloads.{name}.on = {workload.on!r} must name a table in machines."
-                    f"{suggest(workload.on or '', self.machines)}"
-                )
-            if not self.duration and not workload.ends_by_itself:
-                raise InputError(
-                    f'workloads.{name} would never end. Give the scenario a duration = "10 s", or '
-                    "its arrivals a count."
-                )
-            if self.machines[self.group_of(name)].autoscale and not isinstance(
-                workload, QueuedTable
-            ):
-                raise InputError(
-                    f"workloads.{name}: a {workload.kind} runs on every machine of its group, so "
-                    "that cannot autoscale."
-                )
-            self._check_chain(name)
-        return self
 
     def group_of(self, workload: str) -> str:
         only = next(iter(self.machines)) if len(self.machines) == 1 else ""
@@ -148,33 +118,8 @@ class Scenario(Table):
         """The stages that lead to it, and itself."""
         chain = [workload]
         while earlier := self.before(chain[0]):
-            if earlier not in self.workloads:
-                raise InputError(
-                    f"workloads.{chain[0]}.arrivals.workload: there is no workload {earlier!r}."
-                    f"{suggest(earlier, self.workloads)}"
-                )
-            if earlier in chain:
-                raise InputError(f"workloads.{earlier} comes after itself, and would never start.")
             chain.insert(0, earlier)
         return chain
-
-    def _check_chain(self, workload: str) -> None:
-        chain, since = self._chain(workload), self.workloads[workload].slo.get("since", workload)
-        if since not in chain:
-            raise InputError(
-                f"workloads.{workload}.slo.since: {since!r} is no stage before it."
-                f"{suggest(str(since), chain[:-1])}"
-            )
-        for stage in self.judged_stages(workload)[1:2]:
-            if (
-                (after := self._after(stage))
-                and after.join
-                and (earlier := self.before(str(since)))
-            ):
-                raise InputError(
-                    f"workloads.{workload}.slo.since: {stage} joins several requests of {since}. "
-                    f"Count from {earlier}, which started them."
-                )
 
     def resolved(self) -> dict[str, Any]:
         """With defaults filled in and whole paths, so that it runs again from anywhere."""

@@ -5,30 +5,53 @@ A bundled file whose name starts with an underscore holds what several machines 
 
 import json
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cache
 from itertools import groupby
+from math import prod
 from pathlib import Path
 from typing import Any
 
 from cyclebed.devices.families import FAMILIES, Family
 from cyclebed.devices.figures import ORIGINS, Figure, Spec
+from cyclebed.sim import limits, units
 from cyclebed.sim.errors import InputError, suggest
-from cyclebed.sim.files import check_format, read_toml
+from cyclebed.sim.faults import in_file
+from cyclebed.sim.files import absent, check_document, check_format, expanded, read_toml
+from cyclebed.sim.spelling import fold, respelt, spelt
 
 FORMAT = 1
 
 _FOLDER = Path(__file__).parent
-_HEADER_KEYS = ("format", "extends", "family", "description", "sources")
+_HEADER_KEYS = ("format", "extends", "family", "description", "sources", "$schema")
 _FIGURE_FIELDS = ("value", "origin", "source")
+# The figures for which the simulator builds that many objects.
+_PARTS = (
+    ("cpu.cores",), ("chips", "chip.cores"), ("dma.engines",), ("dma.queues",), ("psum.banks",),
+    ("neuronlink.links",), ("runtime.tensor_queues",), ("ddr.banks",), ("hbm.banks",),
+)  # fmt: skip
 
 
 def names() -> list[str]:
-    return sorted(path.stem for path in _FOLDER.glob("[!_]*.toml"))
+    return [name for name in _stems() if not name.startswith("_")]
+
+
+@cache
+def _stems() -> list[str]:
+    return sorted(path.stem for path in _FOLDER.glob("*.toml"))
 
 
 def is_file(machine: str | Path) -> bool:
     """Whether `machine` names a user's file, and not an entry of the catalog."""
     return isinstance(machine, Path) or machine.lower().endswith(".toml") or "/" in machine
+
+
+def locate(machine: str | Path, folder: Path) -> str | Path:
+    """The file that `machine` names, seen from `folder`, or else its name as the catalog has it."""
+    if is_file(machine):
+        return (folder / expanded(machine)).absolute()
+    return spelt(machine, names())
 
 
 def load(machine: str | Path, overrides: Mapping[str, object] | None = None) -> Spec:
@@ -40,16 +63,36 @@ def load(machine: str | Path, overrides: Mapping[str, object] | None = None) -> 
             f'{path}: say which machine this one changes, as in extends = "inf2.xlarge", or give '
             f"its family and all its figures.{suggest(draft.family, FAMILIES)}"
         )
-    for key, entry in flatten(overrides or {}):
-        draft.entries[key] = ("set", entry)
+    check_document(overrides or {}, "set")
+    repeats: list[str] = []
+    changes = respelt(flatten(overrides or {}), fold, repeats)
+    draft.entries |= {key: (None, entry) for key, entry in changes.items()}
+    draft.faults += [(None, fault) for fault in repeats]
 
     family = FAMILIES[draft.family]
     spec = Spec(path.stem, draft.family, draft.description, _figures(draft, family), draft.sources)
     if missing := sorted(family.figures.keys() - spec.figures.keys() - {"price", *family.optional}):
         raise InputError(f"{path}: these figures are missing: {', '.join(missing)}.")
+    for keys in _PARTS:
+        if all(key in spec.figures for key in keys):
+            limits.CORES.check(prod(map(spec.peek, keys)), f"{spec.name}: {' times '.join(keys)}")
     family.check(spec)
     spec.used.clear()
     return spec
+
+
+def spell(key: str, written: object) -> object:
+    """A figure in canonical spelling. What is wrong with one is left for `load` to say."""
+    read = next((each.figures[key] for each in FAMILIES.values() if key in each.figures), None)
+    if read and isinstance(written, str):
+        with suppress(InputError):
+            if isinstance(value := read(written), str):
+                return value
+            for dimension in (*units.WITH_UNITS, units.NUMBER):
+                with suppress(InputError):
+                    if read(text := dimension.spell(written)) == value:
+                        return text
+    return written
 
 
 def dump(spec: Spec) -> str:
@@ -79,7 +122,7 @@ def dump(spec: Spec) -> str:
 def flatten(table: Mapping[str, object], prefix: str = "") -> Iterator[tuple[str, object]]:
     """Each figure of nested tables, under its dotted key."""
     for key, entry in table.items():
-        if isinstance(entry, Mapping) and not entry.keys() & set(_FIGURE_FIELDS):
+        if isinstance(entry, Mapping) and set(map(fold, entry)).isdisjoint(_FIGURE_FIELDS):
             yield from flatten(entry, f"{prefix}{key}.")
         else:
             yield f"{prefix}{key}", entry
@@ -92,15 +135,17 @@ class _Draft:
     family: str = ""
     description: str = ""
     sources: dict[str, str] = field(default_factory=dict)
-    entries: dict[str, tuple[str, object]] = field(default_factory=dict)
-    """For each key, where it was given and what was written."""
+    entries: dict[str, tuple[Path | None, object]] = field(default_factory=dict)
+    """For each key, the file that gave it unless it was set, and what was written."""
+    faults: list[tuple[Path | None, str]] = field(default_factory=list)
 
 
 def _locate(machine: str | Path, folder: Path, known: list[str]) -> Path:
     if is_file(machine):
-        return folder / Path(machine).expanduser()
-    name = str(machine).strip().lower()
-    if name not in known:
+        if cause := absent(path := folder / expanded(machine)):
+            raise InputError(cause)
+        return path
+    if (name := spelt(str(machine), known)) not in known:
         raise InputError(
             f"There is no machine {machine!r}.{suggest(name, names())} "
             "`cyclebed machines` lists them; a machine file's name ends in .toml."
@@ -109,37 +154,58 @@ def _locate(machine: str | Path, folder: Path, known: list[str]) -> Path:
 
 
 def _read(path: Path, extended_by: tuple[Path, ...]) -> _Draft:
+    if path.parent != _FOLDER:
+        return _parse(path, extended_by)
+    kept = _bundled(path)
+    return replace(kept, sources=dict(kept.sources), entries=dict(kept.entries), faults=[])
+
+
+@cache  # a plan loads the same machine hundreds of times
+def _bundled(path: Path) -> _Draft:
+    return _parse(path, ())
+
+
+def _parse(path: Path, extended_by: tuple[Path, ...]) -> _Draft:
     if path.resolve() in extended_by:
         raise InputError(f"{path}: this file extends itself.")
-    document = read_toml(path)
+    limits.NESTING.check(len(extended_by), f"{path}: extends")
+    repeats: list[str] = []
+    written = read_toml(path).items()
+    document = respelt(((k, v) for k, v in written if fold(k) in _HEADER_KEYS), fold, repeats)
+    body = {key: entry for key, entry in written if fold(key) not in _HEADER_KEYS}
     check_format(document.get("format", FORMAT), FORMAT, str(path))
     draft = _Draft()
     if "extends" in document:
-        known = [entry.stem for entry in _FOLDER.glob("*.toml")]
         try:
-            base = _locate(str(document["extends"]), path.parent, known)
+            base = _locate(str(document["extends"]), path.parent, _stems())
         except InputError as error:
-            raise InputError(f"{path}: extends: {error}") from None
+            raise InputError(in_file(path, [f"extends: {error}"])[0]) from None
         draft = _read(base, (*extended_by, path.resolve()))
-    draft.family = str(document.get("family", draft.family))
+    draft.family = spelt(str(document.get("family", draft.family)), FAMILIES)
     draft.description = str(document.get("description", draft.description))
     if not isinstance(sources := document.get("sources", {}), dict):
         raise InputError(f"{path}: sources must be a table of names and texts.")
     draft.sources |= {name: str(text) for name, text in sources.items()}
-    body = {key: entry for key, entry in document.items() if key not in _HEADER_KEYS}
-    draft.entries |= {key: (str(path), entry) for key, entry in flatten(body)}
+    draft.entries |= {
+        k: (path, entry) for k, entry in respelt(flatten(body), fold, repeats).items()
+    }
+    draft.faults += [(path, fault) for fault in repeats]
     return draft
 
 
 def _figures(draft: _Draft, family: Family) -> dict[str, Figure]:
-    figures, faults = {}, []
-    for key, (where, entry) in draft.entries.items():
+    figures, faults = {}, list(draft.faults)
+    for key, (path, entry) in draft.entries.items():
         try:
             figures[key] = _figure(key, entry, family)
         except InputError as error:
-            faults.append(f"{where}: {key}: {error}")
-    if faults:
-        raise InputError("\n".join(faults))
+            faults.append((path, f"{key}: {error}"))
+    lines: list[str] = []
+    for path, of_file in groupby(faults, key=lambda fault: fault[0]):
+        texts = [text for _, text in of_file]
+        lines += in_file(path, texts) if path else [f"set: {text}" for text in texts]
+    if lines:
+        raise InputError("\n".join(lines))
     return figures
 
 
@@ -149,14 +215,16 @@ def _figure(key: str, entry: object, family: Family) -> Figure:
             f"there is no such figure.{suggest(key, [*family.figures, *_HEADER_KEYS])} "
             "`cyclebed machines NAME` shows them all."
         )
-    fields: Mapping[str, Any] = entry if isinstance(entry, Mapping) else {"value": entry}
-    if "value" not in fields or fields.keys() - set(_FIGURE_FIELDS):
-        raise InputError("give a value, or a table of value, origin and source.")
-    origin = str(fields.get("origin", "user"))
+    given: Mapping[str, Any] = entry if isinstance(entry, Mapping) else {"value": entry}
+    fields = {fold(name): value for name, value in given.items()}
+    if "value" not in fields or fields.keys() - set(_FIGURE_FIELDS) or len(fields) < len(given):
+        raise InputError("give a value, or a table of value, origin and source, each once.")
+    origin = fold(fields.get("origin", "user"))
     if origin not in ORIGINS:
         raise InputError(f"there is no origin {origin!r}.{suggest(origin, ORIGINS)}")
     value = family.figures[key](fields["value"])
-    return Figure(fields["value"], value, origin, str(fields.get("source", "")))
+    written = spell(key, fields["value"]) if origin == "user" else fields["value"]
+    return Figure(written, value, origin, str(fields.get("source", "")))
 
 
 def _toml(value: object) -> str:

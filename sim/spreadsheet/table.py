@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from cyclebed.sim import limits
 from cyclebed.sim.errors import InputError
 from cyclebed.sim.spreadsheet.numbers import (
     OTHER_MARK,
@@ -20,7 +21,6 @@ from cyclebed.sim.spreadsheet.numbers import (
     plain_number,
 )
 
-MOST_COLUMNS = 2000
 _PLAIN_CHARACTERS = re.compile(r"[0-9. ]*")
 
 
@@ -48,8 +48,7 @@ class Table(ABC):
         *,
         usually_points: bool,
     ) -> None:
-        if len(headers) > MOST_COLUMNS:
-            raise InputError(f"{path}: over {MOST_COLUMNS:,} columns. Remove those not needed.")
+        limits.COLUMNS.check(len(headers), str(path), "Remove those not needed.")
         self.path = path
         self.headers = headers
         """One for each column, and empty where it has none."""

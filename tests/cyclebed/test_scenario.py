@@ -42,7 +42,7 @@ def file(tmp_path):
             "rte =",
             "workloads.ranker.arrivals.rte: there is no such key. Did you mean 'rate'?",
         ),
-        ("duration", "Duration", "Duration: there is no such key. Did you mean 'duration'?"),
+        ("duration", "Duraton", "Duraton: there is no such key. Did you mean 'duration'?"),
         ('"500 µs"', "2", 'workloads.ranker.max_wait: 2 has no unit. Write it like "2 ms".'),
         ('"100/s"', '"100"', "workloads.ranker.arrivals.rate: '100' has no unit"),
         ('"100/s"', '"0/s"', "must be more than 0"),

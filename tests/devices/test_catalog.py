@@ -63,7 +63,7 @@ def test_files_extend_each_other_and_overrides_win(tmp_path):
         ('extends = "inf2.xlarge"\nhbm.bandwith = "1 TB/s"', "Did you mean 'hbm.bandwidth'"),
         (
             'extends = "inf2.xlarge"\nhbm.bandwidth = 900',
-            r"mine\.toml: hbm\.bandwidth: 900 has no unit",
+            r"mine\.toml, line 2: hbm\.bandwidth: 900 has no unit",
         ),
         (
             'extends = "inf2.xlarge"\ntensor.clock = "0 GHz"\nchips = 1.5',

@@ -2,8 +2,8 @@ import gzip
 
 import pytest
 
+from cyclebed.sim import limits
 from cyclebed.sim.errors import InputError
-from cyclebed.sim.files import LONGEST_LINE
 from cyclebed.sim.spreadsheet import parse_number, read_rows
 
 HEADERS = ["model", "batch size", "latency_ms"]
@@ -139,8 +139,8 @@ REFUSED = {
     "line 3: a table with other columns": "model,latency_ms\na,2\nlatency_ms,model\n3,b\n",
     "JSON array": '[{"model": "a"}]',
     "not JSON Lines": '{\n"model": "a"\n}',
-    "a line is longer": b"model," * (LONGEST_LINE // 5),
-    "unpacks to over 300 times": gzip.compress(b"model\n" + (b" " * 99_999 + b"\n") * 90),
+    "a line is longer": b"model," * (limits.LINE.default // 5),
+    "over the limit of 300 times": gzip.compress(b"model\n" + (b" " * 99_999 + b"\n") * 90),
 }
 
 

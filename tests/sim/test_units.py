@@ -23,6 +23,16 @@ from cyclebed.sim.units import BANDWIDTH, FREQUENCY, PRICE, RATE, SIZE, TIME
         (RATE, "120 / min", 2),
         (PRICE, "$0.76/h", 0.76),
         (PRICE, "24/day", 1),
+        (PRICE, "0,76 $ per hour", 0.76),
+        (TIME, "1,5\xa0ms", 1.5e9),
+        (TIME, "0,500 ms", 5e8),
+        (TIME, "1.500 ms", 1.5e9),
+        (TIME, "1,500.5 ps", 1500.5),
+        (TIME, "1.500,5 ps", 1500.5),
+        (RATE, "6\u202f000/s", 6000),
+        (RATE, "1,500,000/h", 1_500_000 / 3600),
+        (RATE, "100 QPS", 100),
+        (BANDWIDTH, "8 gbit/s", 1e9),
     ],
 )
 def test_quantities_as_people_write_them(dimension, text, value):
@@ -36,7 +46,13 @@ def test_quantities_as_people_write_them(dimension, text, value):
         (TIME, "20", "no unit"),
         (TIME, "-1 s", "negative"),
         (TIME, "5 GB", "not a time"),
-        (TIME, "1,5 s", "comma"),
+        (TIME, "1,500 s", "comma may mark thousands or decimals. Write 1500 or 1.500"),
+        (TIME, "1,5,0 s", "separators"),
+        (TIME, "1 5 s", "separators"),
+        (TIME, "5 m", "Write min or ms"),
+        (TIME, "$5 s", "not a time"),
+        (SIZE, "24 Gb", "b is bits"),
+        (RATE, "6m/s", "M is a million"),
         (TIME, True, "not a time"),
         (BANDWIDTH, "25 gb/s", "ambiguous"),
         (RATE, 6000, 'Write it like "6000/s"'),
@@ -59,6 +75,15 @@ def test_any_text_is_a_value_or_a_clear_error(text):
     except InputError as error:
         value = len(str(error))
     assert value >= 0
+
+
+@given(st.data(), st.sampled_from(units.WITH_UNITS), st.integers(0, 10**9), st.sampled_from("., "))
+def test_canonical_spelling_keeps_the_value_and_is_final(data, dimension, number, mark):
+    unit = data.draw(st.sampled_from(list(dimension.units)))
+    digits = f"{number:,}".replace(",", " ") if mark == " " else f"{number}{mark}00"
+    spelt = dimension.spell(digits + unit)
+    assert dimension.exact(spelt) == number * dimension.units[unit]
+    assert dimension.spell(spelt) == spelt
 
 
 def test_formats_keep_three_digits():

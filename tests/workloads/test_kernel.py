@@ -133,7 +133,7 @@ def test_a_cold_start_waits_for_the_load(run):
         ({"cycles": 1e300}, "cycles"),
         ({"figures": {"cu.launch": "0 s", "cu.issue": "0 s"}}, "no time at all"),
         ({"xclbin": "a\0b"}, "NUL"),
-        ({"xclbin": "absent.xclbin"}, "No such file"),
+        ({"xclbin": "absent.xclbin"}, "no such file"),
     ],
 )
 def test_faults_are_named(run, options, message):

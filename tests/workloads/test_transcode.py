@@ -401,7 +401,7 @@ def test_an_slo_also_bounds_rejections():
         ),
         ({"session": {"p50": "2 min"}}, "session: give a mean; or p50 and p99"),
         ({"session": 600}, "has no unit"),
-        ({"placement": "least_used"}, "Did you mean 'least-used'"),
+        ({"placement": "least-use"}, "Did you mean 'least-used'"),
         ({"slo": {"p99": "50 ms"}}, "Use frame_p99"),
     ],
 )

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from cyclebed.sim import limits
 from cyclebed.sim.errors import InputError
 from cyclebed.sim.spreadsheet import Chunk, Table
 from cyclebed.sim.units import NS, format_time
 from cyclebed.workloads.traffic.clocks import Clock
 from cyclebed.workloads.traffic.headers import UNITS_NS
 
-MOST_ROWS = 200_000_000
 _LONGEST_GAP_NS = 366 * UNITS_NS["d"]
 
 Mask = NDArray[np.bool_]
@@ -72,8 +72,7 @@ def gather(
             buffers[role] += values[sieve.kept].tobytes()
             types[role] = values.dtype
         kept += int(sieve.kept.sum())
-        if kept > MOST_ROWS:
-            raise InputError(f"{table.path}: over {MOST_ROWS:,} rows. Replay a part of the file.")
+        limits.ROWS.check(kept, str(table.path), "Replay a part of the file.")
     _check_enough(table, kept, dropped, examples)
 
     arrays = {role: np.frombuffer(buffers.pop(role), dtype) for role, dtype in types.items()}

@@ -1,0 +1,174 @@
+"""What a scenario's tables say of each other, of the catalog and of files.
+
+These checks read the document and not the finished tables, so that they still find their faults
+when a table has others. What has the wrong type is passed over: its table reports that.
+"""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from cyclebed.devices import catalog
+from cyclebed.devices.families import build_machine
+from cyclebed.devices.figures import Spec
+from cyclebed.devices.fpga.images import TRANSCODE
+from cyclebed.devices.neuron.kernel.source import split
+from cyclebed.models import loader
+from cyclebed.scenario.tables import Scenario
+from cyclebed.sim.errors import InputError, suggest
+from cyclebed.sim.files import absent, expanded
+from cyclebed.sim.simulation import Simulation
+from cyclebed.sim.units import ticks
+from cyclebed.workloads.serving.table import QueuedTable
+from cyclebed.workloads.settings import WorkloadTable
+
+
+class References:
+    def __init__(self, document: dict[str, Any], folder: Path) -> None:
+        self._document, self._folder = document, folder
+        self._machines = _tables(document.get("machines"))
+        self._workloads = _tables(document.get("workloads"))
+        self.specs: dict[str, Spec] = {}
+        """Of the groups in which `faults` found nothing wrong."""
+
+    def faults(self, sound: Mapping[str, WorkloadTable]) -> Iterator[str]:
+        """`sound` has the workloads whose own tables are in order."""
+        yield from self._warmup()
+        for name, table in self._machines.items():
+            yield from self._group(name, table)
+        for name, table in self._workloads.items():
+            yield from self._placement(name, table, sound.get(name))
+            yield from self._files(name, table)
+            yield from self._pipeline(name, table)
+        faults = self._document.get("faults")
+        for index, fault in enumerate(faults if isinstance(faults, list) else ()):
+            if (target := _text(fault, "target")) and (cause := self._target(target, fault)):
+                yield f"faults.{index}: target: {cause}"
+
+    def _warmup(self) -> Iterator[str]:
+        warmup, duration = _text(self._document, "warmup"), _text(self._document, "duration")
+        with suppress(InputError):
+            if 0 < ticks(duration) <= ticks(warmup):
+                yield (
+                    f"warmup = {warmup!r} leaves nothing of duration = {duration!r}, which "
+                    "includes it."
+                )
+
+    def _group(self, name: str, table: dict[str, Any]) -> Iterator[str]:
+        if "/" in name:
+            yield f"machines.{name}: a group's name cannot hold a slash."
+        if not isinstance(machine := table.get("type"), str | Path):
+            return
+        overrides = table["set"] if isinstance(table.get("set"), dict) else {}
+        try:
+            self.specs[name] = catalog.load(catalog.locate(machine, self._folder), overrides)
+        except InputError as error:
+            yield from (f"machines.{name}: {line}" for line in str(error).splitlines())
+
+    def _placement(
+        self, name: str, table: dict[str, Any], sound: WorkloadTable | None
+    ) -> Iterator[str]:
+        only = next(iter(self._machines)) if len(self._machines) == 1 else ""
+        group = _text(table, "on") or only
+        if self._machines and (not group or group not in self._machines):
+            yield (
+                f"workloads.{name}.on = {table.get('on')!r} must name a table in machines."
+                f"{suggest(group, self._machines)}"
+            )
+        if not sound:
+            return
+        has_duration = self._document.get("duration") is not None
+        strays = map(str, self._document.keys() - Scenario.model_fields.keys())
+        is_misspelt = suggest("duration", strays, list_up_to=0)  # which is reported already
+        if not (has_duration or is_misspelt or sound.ends_by_itself):
+            yield (
+                f'workloads.{name} would never end. Give the scenario a duration = "10 s", or '
+                "its arrivals a count."
+            )
+        if self._machines.get(group, {}).get("autoscale") and not isinstance(sound, QueuedTable):
+            yield (
+                f"workloads.{name}: a {sound.kind} runs on every machine of its group, so that "
+                "cannot autoscale."
+            )
+
+    def _files(self, name: str, table: dict[str, Any]) -> Iterator[str]:
+        paths = {
+            key: self._folder / expanded(written)
+            for key in ("file", "xclbin", "arrivals.file")
+            if (written := _text(table, *key.split(".")))
+        }
+        model = _text(table, "model")
+        with suppress(InputError):
+            if kernel := split(model):
+                paths["model"] = self._folder / kernel[0]
+            elif model and isinstance(found := loader.locate(model, self._folder), Path):
+                paths["model"] = found
+        for key, path in paths.items():
+            if (key, path.name) != ("xclbin", TRANSCODE) and (cause := absent(path)):
+                yield f"workloads.{name}.{key}: {cause}"
+
+    def _pipeline(self, name: str, table: dict[str, Any]) -> Iterator[str]:
+        chain = [name]
+        while (earlier := self._before(chain[0])) in self._workloads and earlier not in chain:
+            chain.insert(0, earlier)
+        if earlier == name == min(chain):  # once for each circle
+            yield f"workloads.{name} comes after itself, and would never start."
+        if earlier is not None:
+            if chain == [name] and earlier != name:
+                yield (
+                    f"workloads.{name}.arrivals.workload: there is no workload {earlier!r}."
+                    f"{suggest(earlier, self._workloads)}"
+                )
+            return
+        slo = table.get("slo")
+        since = slo.get("since", name) if isinstance(slo, dict) else name
+        if since not in chain:
+            yield (
+                f"workloads.{name}.slo.since: {since!r} is no stage before it."
+                f"{suggest(str(since), chain[:-1])}"
+            )
+        elif since not in (name, chain[0]):
+            stage = chain[chain.index(since) + 1]
+            if self._workloads[stage]["arrivals"].get("join"):
+                yield (
+                    f"workloads.{name}.slo.since: {stage} joins several requests of {since}. "
+                    f"Count from {self._before(since)}, which started them."
+                )
+
+    def _before(self, workload: str) -> str | None:
+        arrivals = self._workloads[workload].get("arrivals")
+        if isinstance(arrivals, dict) and isinstance(earlier := arrivals.get("workload"), str):
+            return earlier
+        return None
+
+    def _target(self, target: str, fault: dict[str, Any]) -> str:
+        group, _, rest = target.strip("/").partition("/")
+        if group not in self._machines:
+            return f"there is no group {group!r}.{suggest(group, self._machines)}"
+        index, _, part = rest.partition("/")
+        table, spec = self._machines[group], self.specs.get(group)
+        scaling = table.get("autoscale")
+        most = scaling.get("max") if isinstance(scaling, dict) else table.get("count", 1)
+        is_number = index.isdecimal() and len(index) < 20
+        if index and isinstance(most, int) and not (is_number and int(index) < most):
+            return f"{group} has no machine {index!r}. They run from 0 to {most - 1}."
+        # An FPGA has its compute units only once a workload has loaded an xclbin.
+        if part and spec and spec.family != "fpga" and fault.get("kind") in ("down", "slow"):
+            name = f"{group}/{index}"
+            parts = build_machine(name, spec.copy(), Simulation(0).recorder, "request").parts()
+            if not any(f"{each}/".startswith(f"{part}/") for each in parts):
+                return f"{name} has no part {part!r}.{suggest(part, parts)}"
+        return ""
+
+
+def _tables(named: object) -> dict[str, dict[str, Any]]:
+    entries = named.items() if isinstance(named, dict) else ()
+    return {str(name): table if isinstance(table, dict) else {} for name, table in entries}
+
+
+def _text(table: object, *keys: str) -> str:
+    """What stands under these keys, if it is text or a path."""
+    for key in keys:
+        table = table.get(key) if isinstance(table, dict) else None
+    return str(table) if isinstance(table, str | Path) else ""

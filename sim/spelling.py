@@ -1,0 +1,35 @@
+"""Keys and fixed choices mean the same in any letter case, and with hyphens or underscores."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+def fold(name: object) -> str:
+    return str(name).strip().lower().replace("-", "_")
+
+
+def spelt(written: T, known: Iterable[str]) -> T | str:
+    """The one known name that it stands for, or else what was written."""
+    if not isinstance(written, str):
+        return written
+    folded = fold(written)
+    alike = {name for name in known if fold(name) == folded}
+    return alike.pop() if len(alike) == 1 else written
+
+
+def respelt(
+    entries: Iterable[tuple[Any, T]], spell: Callable[[Any], str], faults: list[str], at: str = ""
+) -> dict[str, T]:
+    """The entries under their keys as `spell` has them. A key given twice is added to `faults`."""
+    table: dict[str, T] = {}
+    written: dict[str, object] = {}
+    for key, value in entries:
+        if (name := spell(key)) in table:
+            faults.append(
+                f"{at}{name} is given twice, as {written[name]!r} and as {key!r}. Remove one."
+            )
+        else:
+            table[name], written[name] = value, key
+    return table
