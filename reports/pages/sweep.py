@@ -110,12 +110,13 @@ def cells(summary: Summary, row: Row, *, full: bool = False) -> dict[str, str]:
     rate = tidy.rate(row)
     made = {short: written(row[key]) for key, short in short_keys(list(summary["vary"])).items()}
     made |= {name(metric): amount(metric, row[metric]) for metric in (rate, latency)}
-    if latency.startswith("ttft"):
-        made[name("tpot_p99_ms")] = amount("tpot_p99_ms", row["tpot_p99_ms"])
     if full:
         low_ms, high_ms = (row[column] for column in tidy.ends(latency))
         has_interval = low_ms is not None and row["status"] != tidy.OVERLOADED
         made["95% interval"] = words.interval((low_ms, high_ms)) if has_interval else ""
+    if latency.startswith("ttft"):
+        made[name("tpot_p99_ms")] = amount("tpot_p99_ms", row["tpot_p99_ms"])
+    if full:
         share = row["busiest_utilization"]
         made["busiest"] = f"{row['busiest']}, {words.percent(share)}" if row["busiest"] else ""
     made[name(cost).replace("requests", "").strip()] = amount(cost, row[cost])

@@ -1,13 +1,15 @@
 """Running jobs on a Dask cluster, whose workers share no files with us."""
 
 import json
+import logging
 import shutil
 import tempfile
 import threading
 import uuid
 import warnings
 import weakref
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -28,7 +30,7 @@ def run_on_cluster(jobs: Mapping[int, Job], inputs: Inputs, address: str) -> Fin
     distributed = _distributed()
     paths = {path for job in jobs.values() for path in job.files}
     contents = {path: inputs.content(path) for path in paths}
-    with _connect(address) as client:
+    with _quiet_client(), _connect(address) as client:
         if not client.nthreads():
             logger.warning(f"The scheduler at {address} has no workers yet. Waiting for some.")
         sweep = uuid.uuid4().hex
@@ -45,7 +47,10 @@ def run_on_cluster(jobs: Mapping[int, Job], inputs: Inputs, address: str) -> Fin
                 outcome = future.result()
             except Exception as error:
                 if future.status != "error":
-                    raise InputError(f"The scheduler at {address} was lost: {error}") from None
+                    raise InputError(
+                        f"The scheduler at {address} was lost. A sweep that has a folder resumes "
+                        "when it is run again."
+                    ) from None
                 outcome = {"error": f"On the cluster: {type(error).__name__}: {error}"}
             yield numbers[future], outcome
 
@@ -115,6 +120,18 @@ def _distributed() -> Any:
             "scheduler, it runs in processes on this machine."
         ) from None
     return distributed
+
+
+@contextmanager
+def _quiet_client() -> Iterator[None]:
+    """Dask logs tracebacks for a lost scheduler, which we report in a sentence."""
+    theirs = logging.getLogger("distributed.client")
+    level = theirs.level
+    theirs.setLevel(logging.CRITICAL)
+    try:
+        yield
+    finally:
+        theirs.setLevel(level)
 
 
 def _connect(address: str) -> Any:
