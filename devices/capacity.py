@@ -1,6 +1,7 @@
 """The bytes in use in a memory of fixed size."""
 
 from cyclebed.sim.errors import InputError
+from cyclebed.sim.recorder import Occupancy
 from cyclebed.sim.units import format_size
 
 
@@ -11,10 +12,11 @@ class OutOfMemory(InputError):
 class Capacity:
     """Counts bytes only: fragmentation is not modelled."""
 
-    def __init__(self, name: str, limit_bytes: int) -> None:
+    def __init__(self, name: str, record: Occupancy) -> None:
         self.name = name
-        self.limit_bytes = limit_bytes
+        self.limit_bytes = record.limit_bytes
         self.used_bytes = 0
+        self._record = record
 
     def check(self, size_bytes: int, what: str) -> None:
         free_bytes = self.limit_bytes - self.used_bytes
@@ -27,6 +29,8 @@ class Capacity:
     def take(self, size_bytes: int, what: str) -> None:
         self.check(size_bytes, what)
         self.used_bytes += size_bytes
+        self._record.set(self.used_bytes)
 
     def give_back(self, size_bytes: int) -> None:
         self.used_bytes -= size_bytes
+        self._record.set(self.used_bytes)

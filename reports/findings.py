@@ -3,70 +3,143 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from cyclebed.reports import parallel, words
+from cyclebed.reports import hardware, networks, parallel, words
 from cyclebed.reports.confidence import ENOUGH_IN_A_TAIL
-from cyclebed.reports.resources import busiest, by_kind
+from cyclebed.reports.finding import (
+    WORTH_SAYING,
+    Finding,
+    batch_fill,
+    share_off_core,
+    table_of,
+    workers_of,
+)
+from cyclebed.reports.headroom import headroom
+from cyclebed.reports.recording import Recording
+from cyclebed.reports.resources import SATURATED, by_kind
 from cyclebed.sim.units import significant
 
-_WORTH_SAYING = 0.1
+_HALF = 0.5
+_WAITS_FOR_A_CORE = ("core_wait", "cu_wait")
 
 
-def findings(document: Mapping[str, Any]) -> list[dict[str, str]]:
+def findings(summary: Mapping[str, Any], recording: Recording) -> list[dict[str, Any]]:
+    kinds = by_kind(summary["resources"])
     found = [
-        *_of_workloads(document),
-        *parallel.findings(document),
-        *_of_machines(document["resources"]),
+        *_of_workloads(summary),
+        *_of_launches(summary),
+        *hardware.starved_cores(recording),
+        *networks.dma_bound(recording.networks),
+        *hardware.saturated_memories(summary["resources"], kinds),
+        *hardware.unused_reservations(kinds),
+        *hardware.bottlenecks(kinds),
+        *headroom(summary, recording, kinds),
     ]
-    return [{"kind": kind, "subject": subject, "text": text} for kind, subject, text in found]
+    return [finding._asdict() for finding in found]
 
 
-def _of_workloads(document: Mapping[str, Any]) -> Iterator[tuple[str, str, str]]:
-    for name, workload in document["workloads"].items():
-        if workload["overloaded"] and "ladders" in workload:
-            text = f"{name} is overloaded: {workload['waiting']:,} streams were left waiting."
-            yield "overloaded", name, text
-        elif workload["overloaded"]:
-            text = (
-                f"{name} is overloaded: its queue grew for as long as requests came. It served "
-                f"{significant(workload['throughput_per_s'])} a second, and a longer run "
-                "would show higher latencies."
-            )
-            yield "overloaded", name, text
-            if (
-                "core_wait" in workload["breakdown_ms"]
-                and (idle := _share_off_core(workload["breakdown_ms"])) > _WORTH_SAYING
-            ):
-                text = (
-                    f"Meanwhile its cores stood idle for {idle:.0%} of each batch, during copies "
-                    "and the launch. More workers_per_core would fill that time."
-                )
-                yield "idle_cores", name, text
+def _of_workloads(summary: Mapping[str, Any]) -> Iterator[Finding]:
+    for name, workload in summary["workloads"].items():
+        table = table_of(summary, name)
+        if workload["overloaded"]:
+            yield _overloaded(name, workload)
+        if table and workload["completed"]:
+            yield from _idle_cores(name, workload, table)
+            yield from _empty_batches(name, workload, table)
         if workload["rejected"] and "ladders" in workload:
-            fragmented = workload["rejected_by_fragmentation"]
-            text = f"{name} rejected {words.plural(workload['rejected'], 'stream')}: "
-            text += f"{words.shortages(workload)}."
-            text += f" For {fragmented:,} of them, the devices together had room." * bool(
-                fragmented
-            )
-            yield "rejections", name, text
+            yield _rejections(name, workload)
         if workload.get("dropped_frames"):
-            stage_ms = {key: ms for key, ms in workload["breakdown_ms"].items() if key != "queue"}
-            text = f"{name} dropped {words.plural(workload['dropped_frames'], 'frame')}."
-            if stage_ms:
-                longest = max(stage_ms, key=stage_ms.__getitem__)
-                text += (
-                    f" One comes every {words.time_ms(1000 / workload['fps'])} and takes "
-                    f"{words.time_ms(sum(stage_ms.values()))} on average, of which "
-                    f"{words.time_ms(stage_ms[longest])} is {words.stage(longest)}."
-                )
-            yield "dropped_frames", name, text
-        yield from (("few_samples", name, text) for text in _doubts(name, workload))
-        if workload["rows_one_in"] > 1:
+            yield _dropped_frames(name, workload)
+        counts = {key: workload[key] for key in ("offered", "completed")}
+        yield from (Finding("few_samples", name, text, counts) for text in _doubts(name, workload))
+        if (one_in := workload["rows_one_in"]) > 1:
             text = (
                 f"requests.csv and the plots have a sample of {name}: one request in "
-                f"{workload['rows_one_in']:,}. Counts and percentiles cover all."
+                f"{one_in:,}. Counts and percentiles cover all."
             )
-            yield "sampled", name, text
+            yield Finding("sampled", name, text, {"one_in": one_in})
+
+
+def _of_launches(summary: Mapping[str, Any]) -> Iterator[Finding]:
+    for launch in summary.get("parallel", ()):
+        figures = ("num_task", "mean_ms", "overhead_ms", "imbalance", "efficiency")
+        for found in parallel.findings({**summary, "parallel": [launch]}):
+            yield Finding(*found, {key: launch[key] for key in figures})
+
+
+def _overloaded(name: str, workload: Mapping[str, Any]) -> Finding:
+    evidence = {key: workload[key] for key in ("offered", "in_flight", "throughput_per_s")}
+    if "ladders" in workload:
+        text = f"{name} is overloaded: {workload['waiting']:,} streams were left waiting."
+        return Finding("overloaded", name, text, evidence | {"waiting": workload["waiting"]})
+    text = (
+        f"{name} is overloaded: its queue grew for as long as requests came. It served "
+        f"{words.rate(workload['throughput_per_s'])}"
+        + f" and left {workload['in_flight']:,} unanswered" * bool(workload["in_flight"])
+        + ", and a longer run would show higher latencies."
+    )
+    return Finding("overloaded", name, text, evidence)
+
+
+def _idle_cores(
+    name: str, workload: Mapping[str, Any], table: Mapping[str, Any]
+) -> Iterator[Finding]:
+    """Full batches wait for a worker, while no worker ever waits for its core."""
+    stage_ms = workload["breakdown_ms"]
+    key, workers = workers_of(table)
+    waits_ms = [stage_ms[stage] for stage in _WAITS_FOR_A_CORE if stage in stage_ms]
+    idle = 1 - workers * (1 - share_off_core(stage_ms))
+    if not waits_ms or waits_ms[0] > WORTH_SAYING * stage_ms["execute"] or idle < WORTH_SAYING:
+        return
+    is_full = batch_fill(table, workload) > SATURATED
+    # The wait for a batch to fill is no wait for a worker.
+    filling_ms = words.written_ms(table.get("max_wait", "0 s")) * (table.get("batch", 1) > 1)
+    is_held_up = is_full and stage_ms["queue"] - filling_ms > _HALF * stage_ms["execute"]
+    if workload["overloaded"] or is_held_up:
+        parts = "CUs" if "cu_wait" in stage_ms else "cores"
+        text = (
+            f"Requests of {name} queue for {words.time_ms(stage_ms['queue'])} on average, yet its "
+            f"{parts} stand idle for {words.percent(idle)} of each batch, while the worker copies "
+            f"and launches. A higher {key} than {workers} would fill that time."
+        )
+        evidence = {"idle_share": idle, "queue_ms": stage_ms["queue"], key: workers}
+        yield Finding("idle_cores", name, text, evidence)
+
+
+def _empty_batches(
+    name: str, workload: Mapping[str, Any], table: Mapping[str, Any]
+) -> Iterator[Finding]:
+    if table.get("batch", 1) > 1 and (fill := batch_fill(table, workload)) <= _HALF:
+        text = (
+            f"Batches of {name} leave with {significant(workload['mean_batch'])} of "
+            f"{table['batch']} places taken on average, and take as long as full ones. A smaller "
+            f"batch would answer sooner, and a max_wait above {table['max_wait']} would fill them."
+        )
+        evidence = {"fill": fill, "mean_batch": workload["mean_batch"], "batch": table["batch"]}
+        yield Finding("empty_batches", name, text, evidence)
+
+
+def _rejections(name: str, workload: Mapping[str, Any]) -> Finding:
+    fragmented = workload["rejected_by_fragmentation"]
+    text = f"{name} rejected {words.plural(workload['rejected'], 'stream')}: "
+    text += f"{words.shortages(workload)}."
+    text += f" For {fragmented:,} of them, the devices together had room." * bool(fragmented)
+    keys = ("rejected", "rejected_by_resource", "rejected_by_fragmentation")
+    return Finding("rejections", name, text, {key: workload[key] for key in keys})
+
+
+def _dropped_frames(name: str, workload: Mapping[str, Any]) -> Finding:
+    stage_ms = {key: ms for key, ms in workload["breakdown_ms"].items() if key != "queue"}
+    period_ms = 1000 / workload["fps"]
+    text = f"{name} dropped {words.plural(workload['dropped_frames'], 'frame')}."
+    if stage_ms:
+        longest = max(stage_ms, key=stage_ms.__getitem__)
+        text += (
+            f" One comes every {words.time_ms(period_ms)} and takes "
+            f"{words.time_ms(sum(stage_ms.values()))} on average, of which "
+            f"{words.time_ms(stage_ms[longest])} is {words.stage(longest)}."
+        )
+    evidence = {"dropped": workload["dropped_frames"], "period_ms": period_ms, "stage_ms": stage_ms}
+    return Finding("dropped_frames", name, text, evidence)
 
 
 def _doubts(name: str, workload: Mapping[str, Any]) -> Iterator[str]:
@@ -95,19 +168,3 @@ def _doubts(name: str, workload: Mapping[str, Any]) -> Iterator[str]:
                 f"{words.time_ms(verdict['bound_ms'])} lies within its 95% interval, "
                 f"{words.interval(verdict['ci_ms'])}. Run for longer, or with replications."
             )
-
-
-def _share_off_core(stage_ms: Mapping[str, float]) -> float:
-    """Of a lone worker's batch. A worker that has to wait for its core is not alone."""
-    off_ms = sum(stage_ms.get(stage, 0) for stage in ("copy_in", "launch", "copy_out"))
-    return off_ms / (off_ms + stage_ms["execute"]) if off_ms and not stage_ms["core_wait"] else 0
-
-
-def _of_machines(resources: Mapping[str, Any]) -> Iterator[tuple[str, str, str]]:
-    for group, kinds in by_kind(resources).items():
-        cores = next((use for use in kinds if use.kind == "core"), None)
-        top = busiest(kinds)
-        parts = [f"the cores in use were busy {cores.mean:.0%} of the time"] if cores else []
-        parts += [f"the busiest part was the {top.label}, at {top.most:.0%}"] if top else []
-        if parts:
-            yield "bottleneck", group, f"In {group}, {', and '.join(parts)}."

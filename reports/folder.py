@@ -1,8 +1,10 @@
 """Writing a result's files so that nothing else is lost, and no earlier result is half replaced."""
 
+import os
 import re
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from datetime import datetime
 from itertools import count
 from pathlib import Path
@@ -10,17 +12,19 @@ from pathlib import Path
 from cyclebed.sim.errors import InputError
 
 GENERATOR = "cyclebed"
-SUMMARY, TRACE = "result.json", "trace.json"
+SUMMARY, CHARTS, PAGE, TRACE = "result.json", "report.json", "report.html", "trace.json"
 
+_SIGNED = rf'\{{\s*("format": \d+,\s*|"otherData": \{{)?"generator": ?"{GENERATOR}'
 # Each file that we write, and how it starts.
 _OURS = {
-    SUMMARY: f'"generator": "{GENERATOR}',
-    TRACE: f'"generator": "{GENERATOR}',
-    "report.html": f'<meta name="generator" content="{GENERATOR}',
+    SUMMARY: _SIGNED,
+    CHARTS: _SIGNED,
+    TRACE: _SIGNED,
+    PAGE: rf'(?s).*<meta name="generator" content="{GENERATOR}',
     "requests.csv": "workload,id,machine,arrival_s,",
     "utilization.csv": "resource,kind,utilization",
     "operators.csv": "name,kind,bound,time_ms,",
-    "table.csv": "row",
+    "table.csv": r"row[,\n]",
     "instructions.csv": "id,stream,instruction,",
 }
 
@@ -35,35 +39,81 @@ def fresh(parent: Path, name: str) -> Path:
 
 def check(path: Path, names: tuple[str, ...] = (SUMMARY,)) -> None:
     """Refuse a folder in which writing these files would replace one that is not ours."""
-    if blocker := next((each for each in (path, *path.parents) if each.is_file()), None):
-        raise InputError(f"{blocker} is a file, and results go in a folder.")
-    for name in names:
-        if (path / name).exists() and not _is_ours(path / name):
-            raise InputError(
-                f"{path / name} was not written by cyclebed, so it will not be replaced. "
-                "Move it, or choose another folder."
-            )
+    with _explained(path):
+        if blocker := next((each for each in (path, *path.parents) if each.is_file()), None):
+            raise InputError(f"{blocker} is a file, and results go in a folder.")
+        for name in names:
+            if os.path.lexists(path / name) and not _is_ours(path / name):
+                raise InputError(
+                    f"{path / name} was not written by cyclebed, so it will not be replaced. "
+                    "Move it, or choose another folder."
+                )
 
 
 def write(path: Path, files: Mapping[str, str]) -> None:
+    """Put these files in the place of any earlier result, whose other files are no longer true."""
     check(path, tuple(files))
-    try:
+    _swap(path, files, [name for name in _OURS if name not in files and _is_ours(path / name)])
+
+
+def add_page(file: Path, page: str) -> None:
+    check(file.parent, (file.name,))
+    _swap(file.parent, {file.name: page}, [])
+
+
+def _swap(path: Path, files: Mapping[str, str], stale: list[str]) -> None:
+    """All or nothing: whatever goes wrong on the way, the earlier files are put back."""
+    with _explained(path):
         path.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".writing-", dir=path) as staging:
             for name, text in files.items():
-                Path(staging, name).write_text(text, encoding="utf-8", errors="replace", newline="")
-            for name in files:
-                Path(staging, name).replace(path / name)
-        for name in _OURS.keys() - files.keys():  # left by an earlier run, and no longer true
-            if _is_ours(path / name):
-                (path / name).unlink()
+                _write_through(Path(staging, name), text)
+            earlier = [name for name in (*files, *stale) if (path / name).exists()]
+            moves = [(path / name, Path(staging, f"earlier-{name}")) for name in earlier]
+            moves += [(Path(staging, name), path / name) for name in files]
+            begun = []
+            try:
+                for source, target in moves:
+                    begun.append((source, target))
+                    source.replace(target)
+            except BaseException:
+                for source, target in reversed(begun):
+                    if target.exists() and not source.exists():
+                        target.replace(source)
+                raise
+
+
+def _write_through(file: Path, text: str) -> None:
+    """Some file systems tell of a full disk only when the bytes are flushed to it."""
+    with file.open("w", encoding="utf-8", errors="replace", newline="") as stream:
+        stream.write(text)
+        stream.flush()
+        os.fsync(stream.fileno())
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise InputError(f"Cannot write results to {path}: {error.strerror}.") from None
 
 
 def _is_ours(file: Path) -> bool:
+    """A table's header is weak proof, so one counts only beside a summary of its kind."""
+    if file.suffix == ".csv":
+        summary = _start(file.with_name(SUMMARY))
+        is_study = '\n "study": ' in summary
+        if not re.match(_SIGNED, summary) or is_study != (file.name == "table.csv"):
+            return False
+    return bool(re.match(_OURS[PAGE if file.suffix == ".html" else file.name], _start(file)))
+
+
+def _start(file: Path) -> str:
     try:
+        if not file.is_file():
+            return ""
         with file.open(encoding="utf-8", errors="replace") as stream:
-            return _OURS[file.name] in stream.read(400)
+            return stream.read(400)
     except OSError:
-        return False
+        return ""

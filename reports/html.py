@@ -1,18 +1,20 @@
 """report.html: one file that needs nothing else."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
+from matplotlib import colormaps
+from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
-from cyclebed.reports import plots, timelines, words
-from cyclebed.reports.metrics import Requests
-from cyclebed.reports.recording import Recording
+from cyclebed.reports import figures, networks, plots, verdict, words
+from cyclebed.reports.charts import MOST_WORKLOADS
 from cyclebed.reports.resources import by_kind, in_use
 from cyclebed.sim import units
-from cyclebed.sim.requests import Status
+from cyclebed.sim.text import printable, shortened
 
 
 def environment() -> Environment:
@@ -22,56 +24,56 @@ def environment() -> Environment:
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
+        finalize=lambda value: printable(value) if type(value) is str else value,
     )
     made.globals["words"] = words
+    made.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     made.filters |= {
         "time_ms": words.time_ms,
         "percent": words.percent,
         "significant": units.significant,
         "size": units.format_size,
         "amount": units.format_count,
+        "grouped": "{:,}".format,
     }
     return made
 
 
-def render(summary: Mapping[str, Any], recording: Recording) -> str:
-    is_profile = "operators" in summary
-    resources = summary["resources"]
-    used = in_use(resources)
+def render(summary: Mapping[str, Any], charts: Mapping[str, Any] | None) -> str:
+    """Without its charts, a page has only what the summary holds."""
+    drawn: defaultdict[tuple[str, str], list[Markup]] = defaultdict(list)
     with plots.style():
-        inside = timelines.Inside(recording) if recording.instructions else None
-        has_history = bool(recording.history.by_resource) and not is_profile
-        return (
-            environment()
-            .get_template("report.html.jinja")
-            .render(
-                summary=summary,
-                is_profile=is_profile,
-                heat_rows=plots.HEAT_ROWS,
-                kinds=by_kind(resources),
-                resources_used=len(recording.history.by_resource),
-                compute_units=[
-                    (name, resources[name]) for name in used if resources[name]["kind"] == "cu"
-                ],
-                workload_plots={
-                    each.name: inline(None if is_profile else _workload_plot(each, recording))
-                    for each in recording.requests
-                },
-                heat_map=inline(plots.utilization(recording) if has_history else None),
-                calls=inline(timelines.calls(recording)),
-                inside=inside,
-                whole=inline(inside.whole() if inside else None),
-                close_up=inline(inside.close_up() if inside else None),
-            )
-        )
-
-
-def _workload_plot(requests: Requests, recording: Recording) -> Figure | None:
-    series = recording.series[requests.name]
-    if series.by_resource:
-        return plots.levels(series, recording.warmup_ps) if recording.now_ps else None
-    return plots.latency(requests) if requests.having(Status.COMPLETED).any() else None
+        for plot in figures.of(summary, charts) if charts else ():
+            drawn[plot.section, plot.subject].append(inline(plot.figure))
+    resources = summary["resources"]
+    template = environment().get_template("report.html.jinja")
+    return template.render(
+        summary=summary,
+        charts=charts,
+        is_profile="operators" in summary,
+        verdict=verdict,
+        networks=networks,
+        shortened=shortened,
+        plots=drawn,
+        most_workloads=MOST_WORKLOADS,
+        kinds=by_kind(resources),
+        compute_units=[
+            (x, resources[x]) for x in in_use(resources) if resources[x]["kind"] == "cu"
+        ],
+        palette=plots.PALETTE,
+        shades=[to_hex(colormaps["Blues"](percent / 100)) for percent in range(101)],
+    )
 
 
 def inline(figure: Figure | None) -> Markup:
-    return Markup(plots.svg(figure) if figure else "")  # matplotlib has escaped the text in it
+    text = plots.svg(figure) if figure else ""
+    return Markup(printable(text))  # matplotlib has escaped the text in it
+
+
+def framed(page: str) -> str:
+    """For a notebook: in a frame, whose styles and scripts keep to themselves."""
+    style = "width: 100%; height: 44rem; border: 1px solid #dde2e8; background: #fff"
+    frame = Markup(
+        '<iframe title="cyclebed" sandbox="allow-scripts" style="{}" srcdoc="{}"></iframe>'
+    )
+    return str(frame.format(style, page))

@@ -4,7 +4,8 @@ from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from cyclebed.reports import stalls, tables
+from cyclebed.reports import networks, stalls, tables
+from cyclebed.reports.finding import Finding
 from cyclebed.reports.resources import LABELS, by_kind, hbm_holds_up_dma, in_use
 from cyclebed.reports.result import Result
 from cyclebed.sim.recorder import Recorder
@@ -37,18 +38,17 @@ class Profile(Result):
         call = next(iter(summary["workloads"].values()), None)
         summary["latency_ms"] = call["latency_ms"]["mean"] if call else None
         summary["breakdown_ms"] = call["breakdown_ms"] if call else {}
-        summary["bottleneck"], summary["findings"] = None, []
+        summary["bottleneck"] = None
+        found = list(stalls.findings(summary["kernel"])) if "kernel" in summary else []
+        found += networks.dma_bound(self._recording.networks)
         if summary["latency_ms"]:
             kind, share = _bottleneck(summary)
             subject = _OUTSIDE_THE_CORE.get(kind) or f"the {LABELS[kind]}"
             text = f"The bottleneck is {subject}: {share:.0%} of the call's critical path."
             summary["bottleneck"] = kind
-            summary["findings"] = [{"kind": "bottleneck", "subject": kind, "text": text}]
-        if "kernel" in summary:
-            summary["findings"][:0] = [
-                {"kind": kind, "subject": subject, "text": text}
-                for kind, subject, text in stalls.findings(summary["kernel"])
-            ]
+            evidence = {"part": kind, "critical_path_share": share}
+            found.append(Finding("bottleneck", kind, text, evidence))
+        summary["findings"] = [finding._asdict() for finding in found]
 
     @cached_property
     def operators(self) -> "pd.DataFrame":

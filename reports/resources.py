@@ -1,6 +1,6 @@
 """The utilization of every resource, by itself and gathered by kind."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from statistics import fmean
@@ -40,7 +40,12 @@ LABELS = {
 }
 """For each kind of resource, in the order in which reports show them."""
 
-_SATURATED = 0.9
+MEMORIES = {"hbm": "HBM", "ddr": "DDR", "sram": "On-chip RAM", "memory": "Host memory"}
+
+HOLDERS = ("core", "cu", "backend")
+"""The kinds that run one piece of work at a time, and for which requests therefore wait."""
+
+SATURATED = 0.9
 
 
 @dataclass(frozen=True)
@@ -94,6 +99,8 @@ class KindUse(NamedTuple):
     most: float
     reserved: float | None
     """The mean, for what can be reserved."""
+    among: int
+    """How many there are, the idle ones too."""
 
 
 def in_use(resources: Mapping[str, Mapping[str, Any]]) -> list[str]:
@@ -124,20 +131,42 @@ def by_kind(resources: Mapping[str, Mapping[str, Any]]) -> dict[str, list[KindUs
     )
     for name in in_use(resources):
         entry = resources[name]
-        label = LABELS.get(entry["kind"], entry["kind"]).format(
-            entry.get("kernel") or name.rpartition("/")[2]
-        )
-        groups[name.partition("/")[0]][entry["kind"], label].append(entry)
+        groups[name.partition("/")[0]][entry["kind"], label_of(name, entry)].append(entry)
+    totals = _totals(resources)
     return {
-        group: [_use(*key, kinds[key]) for key in sorted(kinds, key=lambda key: rank(key[0]))]
+        group: [
+            _use(kind, label, kinds[kind, label], totals[group, label])
+            for kind, label in sorted(kinds, key=lambda key: rank(key[0]))
+        ]
         for group, kinds in groups.items()
     }
 
 
-def _use(kind: str, label: str, entries: list[Mapping[str, Any]]) -> KindUse:
+def label_of(name: str, entry: Mapping[str, Any]) -> str:
+    label: str = LABELS.get(entry["kind"], entry["kind"])
+    return label.format(entry.get("kernel") or name.rpartition("/")[2]) if "{" in label else label
+
+
+def machine_of(name: str) -> str:
+    return "/".join(name.split("/", 2)[:2])
+
+
+def _totals(resources: Mapping[str, Mapping[str, Any]]) -> Counter[tuple[str, str]]:
+    """By group and label. An FPGA's idle banks are not among the resources, but count here."""
+    parts: dict[tuple[str, str, str], int] = {}
+    for name, entry in resources.items():
+        where = name.rpartition("/")[0] if "banks" in entry else name
+        parts[name.partition("/")[0], label_of(name, entry), where] = entry.get("banks", 1)
+    totals = Counter[tuple[str, str]]()
+    for (group, label, _), count in parts.items():
+        totals[group, label] += count
+    return totals
+
+
+def _use(kind: str, label: str, entries: list[Mapping[str, Any]], among: int) -> KindUse:
     shares = [entry["utilization"] for entry in entries]
     reserved = fmean(entry["reserved"] for entry in entries) if "reserved" in entries[0] else None
-    return KindUse(kind, label, len(entries), fmean(shares), max(shares), reserved)
+    return KindUse(kind, label, len(entries), fmean(shares), max(shares), reserved, among)
 
 
 def rank(kind: str) -> int:
@@ -149,7 +178,7 @@ def busiest(kinds: list[KindUse]) -> KindUse | None:
     skipped = ("core", "npu", "dma") if hbm_holds_up_dma(kinds) else ("core", "npu")
     parts = [use for use in kinds if use.kind not in skipped and use.most]
     # A CU also counts as busy while it waits for a bank.
-    if banks := [use for use in parts if use.kind in ("hbm", "ddr") and use.most > _SATURATED]:
+    if banks := [use for use in parts if use.kind in ("hbm", "ddr") and use.most > SATURATED]:
         parts = banks
     return max(parts, key=lambda use: use.most, default=None)
 
@@ -157,4 +186,4 @@ def busiest(kinds: list[KindUse]) -> KindUse | None:
 def hbm_holds_up_dma(kinds: list[KindUse]) -> bool:
     """DMA engines count as busy while a saturated stack keeps them waiting."""
     most = {use.kind: use.most for use in kinds}
-    return most.get("hbm", 0) > _SATURATED * most.get("dma", 1)
+    return most.get("hbm", 0) > SATURATED * most.get("dma", 1)

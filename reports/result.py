@@ -6,7 +6,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from cyclebed.reports import folder, replications, tables
+from cyclebed.reports import charts, folder, replications, tables
 from cyclebed.reports.cost import cost
 from cyclebed.reports.findings import findings
 from cyclebed.reports.recording import Recording
@@ -16,6 +16,7 @@ from cyclebed.sim.units import MS, SECOND
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.figure import Figure
 
 FORMAT = 1
 
@@ -64,10 +65,29 @@ class Result:
 
     def _conclude(self) -> None:
         self.summary["cost"] = cost(self.summary)
-        self.summary["findings"] = findings(self.summary)
+        self.summary["findings"] = findings(self.summary, self._recording)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {self.summary['scenario']['name']!r}>"
+
+    def _repr_html_(self) -> str:
+        from cyclebed.reports.html import framed, render  # matplotlib is slow to import
+
+        return framed(render(self.summary, self._charts))
+
+    def figures(self) -> dict[str, "Figure"]:
+        """The report's plots by name, as new matplotlib figures."""
+        from cyclebed.reports import figures, plots
+
+        with plots.style():
+            return {
+                f"{plot.subject}: " * (plot.section == "workload") + plot.name: plot.figure
+                for plot in figures.of(self.summary, self._charts)
+            }
+
+    @cached_property
+    def _charts(self) -> dict[str, Any]:
+        return charts.of(self._recording)
 
     @cached_property
     def requests(self) -> "pd.DataFrame":
@@ -86,7 +106,7 @@ class Result:
         return tables.to_json(self.summary)
 
     def save(self, out: str | Path, *, trace: bool = False) -> Path:
-        """Write result.json, the tables and report.html to a folder, and return it.
+        """Write result.json, the tables and the report to a folder, and return it.
 
         An earlier result there is replaced. Anything else is left alone.
         """
@@ -105,5 +125,6 @@ class Result:
             folder.SUMMARY: self.to_json,
             "requests.csv": lambda: tables.to_csv(tables.requests(self._replications)),
             "utilization.csv": lambda: tables.to_csv(tables.utilization(self.summary["resources"])),
-            "report.html": lambda: render(self.summary, self._recording),
+            folder.CHARTS: lambda: tables.to_compact_json(self._charts),
+            folder.PAGE: lambda: render(self.summary, self._charts),
         }

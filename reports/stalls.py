@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
+from cyclebed.reports.finding import Finding
 from cyclebed.reports.words import percent, time_ms
 from cyclebed.sim.units import format_size
 
@@ -48,8 +49,8 @@ def print_stalls(out: "Console", summary: Mapping[str, Any]) -> None:
         out.print(f"  The report and --json have {len(left_out)} more.", style="dim")
 
 
-def findings(kernel: Mapping[str, Any]) -> Iterator[tuple[str, str, str]]:
-    """(kind, subject, text) for the longest stall of the busiest engine, and for slow transfers."""
+def findings(kernel: Mapping[str, Any]) -> Iterator[Finding]:
+    """The longest stall of the busiest engine, and slow transfers."""
     whole_ms, lines = kernel["time_ms"], kernel["lines"]
     engines = [stream for stream in kernel["streams"] if stream["unit"] != "dma"]
     engine = max(engines or kernel["streams"], key=lambda stream: stream["busy_ms"])
@@ -63,7 +64,8 @@ def findings(kernel: Mapping[str, Any]) -> Iterator[tuple[str, str, str]]:
         wait = line["waits"][0]
         if wait["time_ms"] >= _WORTH_SAYING * whole_ms:
             text += f" At {line['where']} it waits {time_ms(wait['time_ms'])} for {wait['for']}."
-    yield "stall", engine["name"], text
+    evidence = {"time_ms": whole_ms} | {key: engine[key] for key in ("busy_ms", "stalls_ms")}
+    yield Finding("stall", engine["name"], text, evidence)
     for line in lines:
         if line["busy_ms"] < _WORTH_SAYING * whole_ms or line["run_bytes"] is None:
             continue
@@ -73,6 +75,7 @@ def findings(kernel: Mapping[str, Any]) -> Iterator[tuple[str, str, str]]:
                 f"{format_size(line['run_bytes'])}, with which a queue reaches "
                 f"{percent(line['efficiency'])} of DMA's bandwidth. Wider slices are faster."
             )
-            yield "short_runs", line["where"], text
+            evidence = {key: line[key] for key in ("traffic_bytes", "run_bytes", "efficiency")}
+            yield Finding("short_runs", line["where"], text, evidence)
     if kernel["checked"]:
-        yield "checked", "outputs", "The outputs equal the reference's."
+        yield Finding("checked", "outputs", "The outputs equal the reference's.", {})

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cyclebed.reports import folder, tables
+from cyclebed.reports.pages import render_study
 from cyclebed.reports.result import FORMAT
 
 if TYPE_CHECKING:
@@ -38,6 +39,11 @@ class Study:
     def __repr__(self) -> str:
         return f"<Study: a {self.summary['study']}>"
 
+    def _repr_html_(self) -> str:
+        from cyclebed.reports.html import framed  # matplotlib is slow to import
+
+        return framed(render_study(self.summary))
+
     @cached_property
     def table(self) -> "pd.DataFrame":
         return tables.frame(self._columns).set_index("row").infer_objects()
@@ -47,10 +53,8 @@ class Study:
 
     def save(self, out: str | Path) -> Path:
         """Write result.json, table.csv and report.html to a folder, and return it."""
-        from cyclebed.reports.pages import render_study  # matplotlib is slow to import
-
         path = Path(out).expanduser()
         folder.check(path)
         files = {folder.SUMMARY: self.to_json(), "table.csv": tables.to_csv(self._columns)}
-        folder.write(path, files | {"report.html": render_study(self.summary)})
+        folder.write(path, files | {folder.PAGE: render_study(self.summary)})
         return path

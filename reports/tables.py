@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 
 from cyclebed.reports.metrics import Requests
 from cyclebed.sim.requests import Status
+from cyclebed.sim.text import printable
 from cyclebed.sim.units import MS, SECOND
 
 if TYPE_CHECKING:
@@ -22,6 +24,7 @@ _REQUEST_COLUMNS = (
     "workload", "id", "machine", "arrival_s", "start_s", "end_s", "status", "latency_ms",
 )  # fmt: skip
 _ROWS_AT_A_TIME = 20_000
+_FORMULA = re.compile(r"\s*[=+\-@＝＋－＠](?![\d.]+$)")  # noqa: RUF001
 _STATUS_NAMES = np.array([status.name.lower() for status in Status], dtype=object)
 
 
@@ -72,7 +75,7 @@ def frame(columns: Columns) -> "pd.DataFrame":
 def to_csv(columns: Columns) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(columns)
+    writer.writerow(map(_as_text, columns))
     for start in range(0, len(next(iter(columns.values()))), _ROWS_AT_A_TIME):
         parts = (column[start : start + _ROWS_AT_A_TIME] for column in columns.values())
         writer.writerows(zip(*map(_cells, parts), strict=True))
@@ -81,6 +84,10 @@ def to_csv(columns: Columns) -> str:
 
 def to_json(summary: Mapping[str, Any]) -> str:
     return json.dumps(summary, indent=1, allow_nan=False, default=str) + "\n"
+
+
+def to_compact_json(data: Mapping[str, Any]) -> str:
+    return json.dumps(data, separators=(",", ":"), allow_nan=False) + "\n"
 
 
 def _requests(each: Requests) -> Columns:
@@ -107,7 +114,18 @@ def _requests(each: Requests) -> Columns:
 
 def _cells(column: NDArray[Any]) -> list[Any]:
     if column.dtype.kind == "f":
-        cells = column.astype(object)
-        cells[np.isnan(column)] = ""
-        return list(cells)
-    return ["" if cell != cell else cell for cell in column.tolist()]  # NaN is not itself
+        # Writing floats is most of the cost of a table, and a batch's requests share most of them.
+        values, places = np.unique(column, return_inverse=True)
+        texts = ["" if value != value else repr(value) for value in values.tolist()]
+        return list(np.array(texts, dtype=object)[places])
+    cells: list[Any] = column.tolist()
+    if column.dtype.kind in "iub":
+        return cells
+    safe = {cell: _as_text(cell) for cell in {cell for cell in cells if isinstance(cell, str)}}
+    # NaN is not itself.
+    return [safe[x] if isinstance(x, str) else "" if x != x else x for x in cells]
+
+
+def _as_text(cell: str) -> str:
+    """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
+    return "'" * bool(_FORMULA.match(cell)) + printable(cell)

@@ -1,23 +1,33 @@
 """The short summary that a command prints."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-from rich.console import Console
+from rich.console import Console, ConsoleOptions, RenderableType
+from rich.segment import Segment
 from rich.table import Table
 from rich.text import Text
 
-from cyclebed.reports import parallel, stalls, words
+from cyclebed.reports import parallel, stalls, verdict, words
 from cyclebed.reports.resources import by_kind
+from cyclebed.sim.text import printable
 from cyclebed.sim.units import format_count, format_size, significant
 
 _BAR_WIDTH = 24
 _TOP_OPERATORS = 8
 
 
+class _Console(Console):
+    def render(
+        self, renderable: RenderableType, options: ConsoleOptions | None = None
+    ) -> Iterable[Segment]:
+        for text, style, control in super().render(renderable, options):
+            yield Segment(text if control else printable(text), style, control)
+
+
 def console(*, stderr: bool = False) -> Console:
-    """One that prints users' names as they are, never as markup."""
-    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+    """One that prints users' names as they are, never as markup or as control codes."""
+    return _Console(stderr=stderr, markup=False, emoji=False, highlight=False)
 
 
 def table(*headers: str, right: tuple[str, ...] = ()) -> Table:
@@ -36,6 +46,7 @@ def print_run(out: Console, summary: Mapping[str, Any]) -> None:
         (_print_streams if "ladders" in workload else _print_requests)(out, workload)
     parallel.print_parallel(out, summary)
     _utilization(out, summary)
+    _explained(out, summary)
     _closing(out, summary)
 
 
@@ -43,7 +54,12 @@ def print_profile(out: Console, summary: Mapping[str, Any]) -> None:
     _heading(out, summary)
     out.print()
     rows = table("", "")
-    if summary["latency_ms"]:
+    if summary.get("ttft_ms"):
+        for measure in ("ttft", "tpot"):
+            rows.add_row(
+                words.stage(measure), Text(words.time_ms(summary[f"{measure}_ms"]), "bold")
+            )
+    elif summary["latency_ms"]:
         rows.add_row("latency", Text(words.time_ms(summary["latency_ms"]), "bold"))
         rows.add_row("spent in", _stages(summary["breakdown_ms"]))
     rows.add_row(
@@ -81,13 +97,14 @@ def _print_requests(out: Console, workload: Mapping[str, Any]) -> None:
     rows = table("", "")
     rows.add_row("  frames" if "fps" in workload else "  requests", words.counts(workload))
     rows.add_row("  throughput", words.throughput(workload))
+    if "output_tokens" in workload:
+        rows.add_row("  tokens", words.tokens(workload))
     if workload["completed"]:
-        rows.add_row("  latency", words.statistics(workload["latency_ms"]))
-        if intervals := words.intervals(workload["latency_ci_ms"]):
-            rows.add_row("  95% within", intervals)
+        for name, metrics, measure in words.timings(workload):
+            rows.add_row(f"  {name}", words.statistics(metrics[f"{measure}_ms"]))
+            if intervals := words.intervals(metrics[f"{measure}_ci_ms"]):
+                rows.add_row("  95% within", Text(intervals, "dim"))
         rows.add_row("  spent in", _stages(workload["breakdown_ms"]))
-    if whole := workload.get("end_to_end"):
-        rows.add_row(f"  since {whole['since']}", words.statistics(whole["latency_ms"]))
     if workload["worst_interval"]:
         rows.add_row("  worst stretch", words.worst(workload))
     if reasons := words.reasons(workload):
@@ -143,16 +160,34 @@ def _utilization(out: Console, summary: Mapping[str, Any]) -> None:
             filled = round(use.mean * _BAR_WIDTH)
             bar = Text.assemble((full * filled, "blue"), (empty * (_BAR_WIDTH - filled), "dim"))
             reserved = [] if use.reserved is None else [words.percent(use.reserved)]
-            rows.add_row(f"  {use.label}", bar, words.busy(use), *reserved)
+            rows.add_row(f"  {words.part(use)}", bar, words.busy(use), *reserved)
+        out.print(rows)
+
+
+def _explained(out: Console, summary: Mapping[str, Any]) -> None:
+    if explained := summary.get("explain"):
+        before = words.explained_value(explained, explained["before"])
+        out.print()
+        out.print(f"What would help most: the {explained['metric']} is {before} as things are")
+        rows = table("  made better", "by setting", "gives", "gain", right=("gives",))
+        for each in explained["changes"]:
+            resource, *rest = words.change(explained, each)
+            rows.add_row(f"  {resource}", *rest, style="" if each["beyond_noise"] else "dim")
         out.print(rows)
 
 
 def _closing(out: Console, summary: Mapping[str, Any]) -> None:
     out.print()
+    for fault in summary["scenario"].get("faults", ()):
+        out.print(words.fault(fault))
     for finding in summary["findings"]:
         out.print(finding["text"])
+    if "operators" not in summary and summary["cost"]["per_hour"] is not None:
+        out.print(f"Cost: {verdict.cost(summary)}")
     if failed := sum(calls["failed"] for calls in summary["api_calls"].values()):
         out.print(f"{failed:,} API calls failed; the report gives the reasons.", style="red")
+    for text in verdict.accuracy(summary):
+        out.print(text, style="dim")
     if assumed := len(summary["assumptions"]):
         out.print(
             f"Assumed figures used: {assumed}. The report and --json list them.",

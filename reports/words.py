@@ -5,7 +5,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from cyclebed.reports.resources import KindUse
-from cyclebed.sim.units import MS, SECOND, format_time, significant
+from cyclebed.sim.units import MS, SECOND, format_time, significant, ticks
+
+MEASURES = {"ttft": "TTFT", "tpot": "TPOT", "latency": "latency"}
 
 _SUMMED = ("time_ms", "macs", "traffic_bytes")
 
@@ -16,6 +18,8 @@ def time_ms(value_ms: float | None) -> str:
 
 def interval(ends_ms: Sequence[float | None]) -> str:
     low_ms, high_ms = ends_ms
+    if high_ms is not None and time_ms(low_ms) == time_ms(high_ms):
+        return time_ms(low_ms)
     if high_ms is None:
         return f"{time_ms(low_ms)} or more"
     return f"{time_ms(low_ms)} to {time_ms(high_ms)}"
@@ -28,7 +32,7 @@ def percent(share: float) -> str:
 
 
 def stage(name: str) -> str:
-    return name.replace("_", " ")
+    return " ".join(MEASURES.get(word, word) for word in name.split("_"))
 
 
 def cost(summary: Mapping[str, Any]) -> str:
@@ -95,6 +99,68 @@ def busy(use: KindUse) -> str:
     return "" if use.kind == "soft_kernel" else percent(use.mean)
 
 
+def part(use: KindUse) -> str:
+    """A full bank is no full memory, so the label says when some are idle."""
+    some = use.kind in ("hbm", "ddr") and use.number < use.among
+    return use.label + f", {use.number:,} of {use.among:,} in use" * some
+
+
+def rate(per_s: float) -> str:
+    if per_s >= 1 or not per_s:
+        return f"{significant(per_s)} a second"
+    if per_s >= 1 / 60:
+        return f"{significant(per_s * 60)} a minute"
+    return f"{significant(per_s * 3600)} an hour"
+
+
+def times(factor: float) -> str:
+    return f"{factor:,.{2 if factor < 1.1 else 1 if factor < 10 else 0}f}"
+
+
+def written_ms(written: str) -> float:
+    """A time as a scenario has it."""
+    return ticks(written) / MS
+
+
+def fault(table: Mapping[str, Any]) -> str:
+    what = {
+        "down": "goes down",
+        "slow": f"becomes {table.get('factor') or 1:g} times slower",
+        "xrm-restart": "restarts its XRM daemon",
+        "power": "is refused power",
+    }.get(table["kind"], table["kind"])
+    length = f", for {table['duration']}" if table.get("duration") else ", for good"
+    return f"At {table['at']}, {table['target']} {what}{length}."
+
+
+def traffic(about: Mapping[str, Any]) -> list[str]:
+    """What was made of a trace or a profile."""
+    dropped = ", ".join(f"{count:,} {why}" for why, count in about.get("dropped", {}).items())
+    rows = plural(about.get("rows", 0), "row") + f", of which these were dropped: {dropped}" * bool(
+        dropped
+    )
+    return [f"The traffic comes from a file of {rows}.", *about.get("notes", ())]
+
+
+def change(explained: Mapping[str, Any], each: Mapping[str, Any]) -> tuple[str, str, str, str]:
+    """One row of `run --explain`: what is made better, how, the outcome and the gain."""
+    several = len({other["group"] for other in explained["changes"]}) > 1
+    gain = each["gain"]
+    return (
+        each["resource"] + f" of {each['group']}" * several,
+        ", ".join(f"{key} = {value}" for key, value in each["set"].items()),
+        explained_value(explained, each["after"]),
+        "n/a" if gain is None else f"{gain:+.1%}" + ", within noise" * (not each["beyond_noise"]),
+    )
+
+
+def explained_value(explained: Mapping[str, Any], value: float | None) -> str:
+    unit = explained["unit"]
+    if value is None or unit == "ms":
+        return time_ms(value)
+    return f"{significant(value)}{' ' * (not unit.startswith('/'))}{unit}"
+
+
 def streams(workload: Mapping[str, Any]) -> str:
     waiting = f", {workload['waiting']:,} still waiting" * bool(workload["waiting"])
     return (
@@ -118,6 +184,30 @@ def throughput(workload: Mapping[str, Any]) -> str:
     if "fps" in workload:
         return f"{significant(workload['achieved_fps'])} of {significant(workload['fps'])} fps"
     return f"{significant(workload['throughput_per_s'])}/s"
+
+
+def tokens(workload: Mapping[str, Any]) -> str:
+    text = f"{workload['output_tokens']:,} put out, {significant(workload['tokens_per_s'])}/s"
+    if cache := workload.get("kv_occupancy"):
+        text += (
+            f"; KV cache {percent(cache['mean'])} full on average, {percent(cache['peak'])} at most"
+        )
+    return text
+
+
+def measures(workload: Mapping[str, Any]) -> dict[str, str]:
+    """The times that a workload measures of each request, by their keys without `_ms`."""
+    return {key: name for key, name in MEASURES.items() if f"{key}_ms" in workload}
+
+
+def timings(workload: Mapping[str, Any]) -> list[tuple[str, Mapping[str, Any], str]]:
+    """Each as a label, the metrics that hold it, and its key there without `_ms`."""
+    rows = [(name, workload, measure) for measure, name in measures(workload).items()]
+    if whole := workload.get("end_to_end"):
+        rows += [
+            (f"{name} since {whole['since']}", whole, x) for x, name in measures(whole).items()
+        ]
+    return rows
 
 
 def plural(count: int, noun: str) -> str:
@@ -152,6 +242,10 @@ def slowest(operators: Sequence[Mapping[str, Any]], most: int) -> list[dict[str,
             "name": first["name"].partition(";")[0]
             + (f" and {len(others)} like it" if others else ""),
             **{key: sum(row[key] for row in (first, *others)) for key in _SUMMED},
+            "busy_ms": {
+                unit: sum(row["busy_ms"][unit] for row in (first, *others))
+                for unit in first["busy_ms"]
+            },
         }
         for first, *others in twins.values()
     ]

@@ -4,19 +4,28 @@ import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from cyclebed.sim.clock import Clock
 from cyclebed.sim.meter import Level, Meter, Tally
 from cyclebed.sim.requests import RequestLog, Slo
+from cyclebed.sim.text import printable
 from cyclebed.sim.units import format_time
 
 MAX_SPANS, MAX_DETAILS = 50_000, 200_000
 MACHINES_OVER_TIME = 16
 """Of each group. The others have only their mean utilization."""
 MAX_DISTINCT_FAILURES = 1_000
+MAX_NETWORKS = 16
+
+
+def _spell_out_controls(record: logging.LogRecord) -> bool:
+    record.msg, record.args = printable(record.getMessage()), ()
+    return True
+
 
 logger = logging.getLogger("cyclebed")
+logger.addFilter(_spell_out_controls)
 
 
 class Span(NamedTuple):
@@ -26,6 +35,26 @@ class Span(NamedTuple):
     name: str
     start_ps: int
     end_ps: int
+
+
+class Flow(NamedTuple):
+    """An arrow on the timeline, from a call to the bar of the work that it asked for."""
+
+    call: Span
+    track: str
+    start_ps: int
+
+
+class Occupancy(Level):
+    """The bytes in use in one memory."""
+
+    kind = ""
+    limit_bytes = peak_bytes = 0
+
+    def set(self, used_bytes: int) -> None:
+        self.change(used_bytes - self.value)
+        if used_bytes > self.peak_bytes:
+            self.peak_bytes = used_bytes
 
 
 @dataclass(slots=True)
@@ -63,6 +92,11 @@ class Recorder:
         """False once the timeline is full, so that hot paths need not build spans."""
         self.details: list[Span] = []
         """Instructions, kept apart so that their number cannot crowd out the rest."""
+        self.flows: list[Flow] = []
+        self.memories: dict[str, Occupancy] = {}
+        self.networks: dict[tuple[str, object], Callable[[], dict[str, Any]]] = {}
+        self.banks: dict[tuple[str, str], int] = {}
+        """By group and kind, how many a device has. Only those in use have meters."""
         self.series: dict[str, Level] = {}
         """Quantities of the whole run to plot over time."""
         self.slos: dict[str, Slo] = {}
@@ -82,12 +116,27 @@ class Recorder:
     ) -> Meter:
         """The meter of that name. A resource that is removed and put back keeps its history."""
         if name not in self.meters:
-            number = f"{name}/".split("/")[1]
-            over_time = not number.isdecimal() or int(number) < MACHINES_OVER_TIME
-            meter = Meter(self.clock, self.warmup_ps, kind, capacity, over_time=over_time)
+            meter = Meter(self.clock, self.warmup_ps, kind, capacity, over_time=_is_timed(name))
             self.meters[name] = meter
             meter.label, meter.reserved = label, self.level() if reservable else None
         return self.meters[name]
+
+    def memory(self, name: str, kind: str, limit_bytes: int) -> Occupancy:
+        """The record of that memory. One that is removed and put back keeps its history."""
+        if name not in self.memories:
+            self.memories[name] = Occupancy(self.clock, self.warmup_ps, over_time=_is_timed(name))
+        memory = self.memories[name]
+        memory.kind, memory.limit_bytes = kind, limit_bytes
+        return memory
+
+    def network(self, part: str, key: object, describe: Callable[[], dict[str, Any]]) -> None:
+        """Note a network that runs on that part of a machine. It is described when a run is read.
+
+        A description has the `roof` of the hardware, and may have a `name`, `operators` and
+        `critical_path_ms`.
+        """
+        if len(self.networks) < MAX_NETWORKS:
+            self.networks.setdefault((part.partition("/")[0], key), describe)
 
     def level(self) -> Level:
         return Level(self.clock, self.warmup_ps)
@@ -112,6 +161,10 @@ class Recorder:
         if self.tracing and end_ps > self.warmup_ps:
             self.spans.append(Span(track, name, start_ps, end_ps))
             self.tracing = len(self.spans) < MAX_SPANS
+
+    def flow(self, call: Span, track: str, start_ps: int) -> None:
+        if self.tracing and self.clock.now > self.warmup_ps:
+            self.flows.append(Flow(call, track, start_ps))
 
     @property
     def detailing(self) -> bool:
@@ -147,3 +200,8 @@ class Recorder:
     def settle(self) -> None:
         for settle in self._settlers:
             settle()
+
+
+def _is_timed(part: str) -> bool:
+    number = f"{part}/".split("/")[1]
+    return not number.isdecimal() or int(number) < MACHINES_OVER_TIME

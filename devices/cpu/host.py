@@ -42,7 +42,8 @@ class HostCpu:
 
     @cached_property
     def memory(self) -> Capacity:
-        return Capacity("host memory", self._spec.whole("memory.capacity"))
+        name, size_bytes = f"{self._name}/memory", self._spec.whole("memory.capacity")
+        return Capacity("host memory", self._recorder.memory(name, "memory", size_bytes))
 
     @cached_property
     def copy_ps_per_byte(self) -> float:

@@ -92,7 +92,12 @@ class EdgeMachine(Machine):
 
     @cached_property
     def _npu_meters(self) -> tuple[Meter, Meter, Meter, Meter]:
-        meter, name = self.recorder.meter, f"{self.name}/npu"
+        meter, name, peek = self.recorder.meter, f"{self.name}/npu", self.spec.peek
+        roof = {
+            "macs_per_s": peek("npu.rows") * peek("npu.columns") * peek("npu.clock"),
+            "bytes_per_s": min(peek("npu.bandwidth"), peek("memory.bandwidth")),
+        }
+        self.recorder.network(name, "npu", lambda: {"roof": roof})
         return (
             meter(name, "npu"),
             meter(f"{name}/mac", "mac"),

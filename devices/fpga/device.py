@@ -93,6 +93,8 @@ class FpgaDevice:
             spec, kind = self._spec, str(entry.kind)
             banks = 1 if kind == "sram" else spec.whole(f"{kind}.banks")
             from_image = kind == "sram" or spec["device.any_banks"]
+            if not from_image:
+                self._recorder.banks[self.name.partition("/")[0], kind] = banks
             self._banks[entry] = MemoryBank(
                 self._recorder,
                 f"{self.name}/{_segment(entry.tag) or f'bank{index}'}",

@@ -24,7 +24,7 @@ class MemoryBank(CardLink):
     ) -> None:
         super().__init__(recorder, name, kind, bytes_per_s)
         self.tag = name.rpartition("/")[2]
-        self.capacity = Capacity(f"bank {self.tag}", size_bytes)
+        self.capacity = Capacity(f"bank {self.tag}", recorder.memory(name, kind, size_bytes))
 
 
 class DmaQueue:

@@ -6,14 +6,15 @@ instruction among its neighbours', and `InPhases` lets the solo run's HBM traffi
 """
 
 import math
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import accumulate
 
 from cyclebed.devices.machine import Detail
 from cyclebed.devices.neuron.core import NeuronCore
 from cyclebed.devices.neuron.executable import Executable
+from cyclebed.devices.neuron.operators import describe, stream_names
 from cyclebed.devices.neuron.sequencer import ProgramRun
-from cyclebed.devices.neuron.solo import UNITS, Solo
+from cyclebed.devices.neuron.solo import Solo
 from cyclebed.sim.clock import Action
 from cyclebed.sim.link import Transfer
 from cyclebed.sim.meter import Tally
@@ -37,6 +38,8 @@ class Usage:
         """In picoseconds."""
         for core in cores:
             core.meter.follow(self.held, 1)
+        if type(executable) is Executable:  # a decoder's rank keeps its work elsewhere
+            recorder.network(cores[0].name, executable, partial(describe, executable))
 
     @cached_property
     def executable(self) -> Executable:
@@ -96,17 +99,18 @@ class Usage:
     def draw(self, solo: Solo, start_ps: int, scale: float = 1.0) -> None:
         self._drawn = self._detail == "request"
         names = [stage.anchor.name for stage in self.executable.stages]
-        columns = [solo.units, solo.rows["label"], solo.rows["start"], solo.rows["end"]]
+        columns = [solo.rows[name] for name in ("stream", "label", "start", "end")]
+        streams = stream_names(self.executable)
         for core in self.working:
-            tracks = [f"{core.name}/{unit}" for unit in UNITS]
+            tracks = {stream: f"{core.name}/{name}" for stream, name in streams.items()}
             self.recorder.add_details(
                 (
-                    tracks[unit],
+                    tracks[stream],
                     names[label],
                     start_ps + round(start * scale),
                     start_ps + round(end * scale),
                 )
-                for unit, label, start, end in zip(
+                for stream, label, start, end in zip(
                     *(column.tolist() for column in columns), strict=True
                 )
             )

@@ -24,6 +24,7 @@ class HbmStack(Link):
         self.coasting: dict[Action, None] = {}
         """For each of those that nothing can hold up yet, what makes it contend after all."""
         self._spec = spec
+        self._recorder = recorder
 
     def has_room_for(self, bytes_per_s: float) -> bool:
         """If not, all executions contend from now on."""
@@ -35,7 +36,8 @@ class HbmStack(Link):
 
     @cached_property
     def capacity(self) -> Capacity:
-        return Capacity("its HBM stack", self._spec.whole("hbm.capacity") // self._stacks)
+        size_bytes = self._spec.whole("hbm.capacity") // self._stacks
+        return Capacity("its HBM stack", self._recorder.memory(self.name, "hbm", size_bytes))
 
     @cached_property
     def can_saturate(self) -> bool:

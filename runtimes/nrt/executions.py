@@ -15,7 +15,9 @@ from cyclebed.runtimes.nrt.queues import Finish, Request
 from cyclebed.runtimes.nrt.runtime import Runtime
 from cyclebed.runtimes.nrt.status import invalid
 from cyclebed.sim.clock import Clock
+from cyclebed.sim.recorder import Span
 from cyclebed.sim.storage import as_bytes
+from cyclebed.sim.threads import current_thread
 from cyclebed.sim.units import format_time
 
 # A timer for every execution would crowd the clock. Neighbours on a stack cannot slow one down
@@ -96,6 +98,13 @@ class Launch(CoreRequest):
         self._finish(Refusal(NRT_STATUS.NRT_TIMEOUT, reason))
 
 
+def _call_under_way(runtime: Runtime) -> Span:
+    """The API call that this thread is in, as far as it has come."""
+    machine, thread = runtime.machine, current_thread()
+    now, call_ps = machine.clock.now, machine.spec.whole("runtime.call")
+    return Span(f"{machine.name}/{thread.name}", thread.in_call, now - call_ps, now)
+
+
 class Execute(Request):
     """A run of a model on a caller's tensors, which it reads at its start and writes at its end.
 
@@ -123,6 +132,7 @@ class Execute(Request):
         self._launch = Launch(runtime.machine.clock, model)
         self._arrays: dict[str, Any] = {}
         self._aborted = False
+        self._call = _call_under_way(runtime) if runtime.machine.recorder.tracing else None
 
     def start(self, finish: Finish) -> None:
         self._finish = finish
@@ -160,6 +170,10 @@ class Execute(Request):
 
     def _ran(self, failure: Refusal | None) -> None:
         self._repeats -= 1
+        if self._call and not failure:
+            core_name = self._model.vnc.core.name
+            self._runtime.machine.recorder.flow(self._call, core_name, self._launch.start_ps)
+            self._call = None
         if failure:
             self._finish(failure)
         elif self._repeats:

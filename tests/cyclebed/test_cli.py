@@ -18,7 +18,7 @@ def test_an_example_runs_from_a_copy(cli, name):
     (folder,) = Path("runs").iterdir()
     assert (done.status, done.err) == (0, "")
     assert f"Report: {folder / 'report.html'}" in done.out
-    assert len(list(folder.iterdir())) == 4
+    assert len(list(folder.iterdir())) == 5
 
 
 def test_the_pipelined_example_is_the_faster(cli):

@@ -68,7 +68,7 @@ def test_the_saved_scenario_gives_the_same_bytes_again(saved, tmp_path):
 def test_the_report_stands_alone_and_has_its_plots(saved):
     page = (saved / "report.html").read_text(encoding="utf-8")
     plots = [ElementTree.fromstring(svg) for svg in re.findall(r"<svg.*?</svg>", page, re.DOTALL)]
-    assert len(plots) == 5
+    assert len(plots) == 7
     for label in (
         "SLO met",
         "copy out",
@@ -86,7 +86,7 @@ def test_no_two_bars_of_a_trace_overlap_on_one_track(saved):
     tracks = {
         event["tid"]: event["args"]["name"] for event in events if event["name"] == "thread_name"
     }
-    assert {"chip0/core0", "chip0/core0/tensor", "chip0/core1/dma", "chip0/pcie_in"} <= set(
+    assert {"chip0/core0", "chip0/core0/tensor", "chip0/core1/dma queue 0", "chip0/pcie_in"} <= set(
         tracks.values()
     )
     for before, after in pairwise(event for event in events if event["ph"] == "X"):
@@ -98,7 +98,8 @@ def test_names_stay_text(tmp_path):
     with Testbed("inf2.xlarge") as bed, bed.request(name):
         bed.work("1 ms")
     page = (bed.result().save(tmp_path) / "report.html").read_text(encoding="utf-8")
-    assert "<script>" not in page
+    assert name not in page
+    assert "$x^$" in page
     assert pd.read_csv(tmp_path / "requests.csv").workload[0] == name
 
 
@@ -117,7 +118,14 @@ def test_saving_replaces_only_our_own_files(result, tmp_path):
     result.save(tmp_path, trace=True)
     result.save(tmp_path)
     names = sorted(file.name for file in tmp_path.iterdir())
-    assert names == ["notes.txt", "report.html", "requests.csv", "result.json", "utilization.csv"]
+    assert names == [
+        "notes.txt",
+        "report.html",
+        "report.json",
+        "requests.csv",
+        "result.json",
+        "utilization.csv",
+    ]
 
     (tmp_path / "requests.csv").write_text("time,tokens\n1,2")
     (tmp_path / "result.json").unlink()

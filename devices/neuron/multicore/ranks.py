@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from cyclebed.devices.neuron.machine import NeuronMachine
 from cyclebed.devices.neuron.multicore.fabric import Fabric
 from cyclebed.devices.neuron.multicore.step_cost import StepCost
+from cyclebed.devices.neuron.operators import roof
 from cyclebed.sim.meter import Tally
 
 
@@ -32,6 +33,8 @@ class Ranks:
     def _followed_tally(self, step: StepCost) -> Tally:
         machine = self._machine
         steps, fabric = machine.recorder.tally(), Fabric.of(machine)
+        for part in step.compute[:1]:
+            machine.recorder.network(machine.name, "rank", {"roof": roof(part.executable)}.copy)
         for number in self._cores:
             rank = machine.logical_cores(self._lnc)[number]
             rank.stack.meter.follow(steps, step.hbm_bytes)
