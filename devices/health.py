@@ -15,6 +15,8 @@ class Health:
     def __init__(self) -> None:
         self.watchers: list[Action] = []
         """Called when it goes down, and when it comes back."""
+        self.on_speed: Action = lambda: None
+        """For work that advances in bulk, which would miss a change of speed."""
         self._outages = 0
         self._factors: list[float] = []
 
@@ -26,11 +28,15 @@ class Health:
 
     def slow_down(self, factor: float) -> None:
         self._factors.append(factor)
-        self.slowdown = prod(self._factors)
+        self._change_speed()
 
     def speed_up(self, factor: float) -> None:
         self._factors.remove(factor)
+        self._change_speed()
+
+    def _change_speed(self) -> None:
         self.slowdown = prod(self._factors)
+        self.on_speed()
 
     def _count(self, outages: int) -> None:
         self._outages += outages

@@ -9,6 +9,7 @@ from cyclebed.runtimes.nrt import environment
 from cyclebed.runtimes.nrt.executions import CORE_FAILURE
 from cyclebed.runtimes.nrt.runtime import Runtime
 from cyclebed.sim.clock import Action
+from cyclebed.sim.errors import InputError
 from cyclebed.workloads.group import Group
 from cyclebed.workloads.serving.station import Replica, Worker
 from cyclebed.workloads.settings import numbers
@@ -25,8 +26,18 @@ def runtimes(name: str, group: Group, cores: str | None, lnc: int | None) -> Ite
         )
         for machine in group.machines:
             if (key := (machine, lnc, number)) not in group.servers:
+                check_free(cast(NeuronMachine, machine), lnc, number)
                 group.servers[key] = Runtime(cast(NeuronMachine, machine), f"workload {name}", env)
             yield group.servers[key]
+
+
+def check_free(machine: NeuronMachine, lnc: int, number: int) -> None:
+    for core in machine.logical_cores(lnc)[number].cores:
+        if core.owner:
+            raise InputError(
+                f"logical core {number} is held by {core.owner}, which cannot share it with this "
+                'one. Give each workload its own, like cores = "0-7", or its own machines.'
+            )
 
 
 def replica(

@@ -36,16 +36,27 @@ def load(source: Source, overrides: Mapping[str, object] | None = None) -> Scena
         document.setdefault("name", path.stem)
     check_format(document.get("format", FORMAT), FORMAT, where)
     changed: dict[str, str] = {}
+    types = {name: table.get("type") for name, table in _groups(document).items()}
     for key, value in (overrides or {}).items():
         try:
             changed[override(document, key, value, folder, faults)] = key
         except InputError as error:
             faults.append(str(error))
+    for name, table in _groups(document).items():  # a price is that of the type beside it
+        is_other = str(table.get("type")).lower() != str(types.get(name)).lower()
+        if is_other and types.get(name) and f"machines.{name}.price" not in changed:
+            table.pop("price", None)
 
     scenario = _checked(document, folder, faults)
     if faults or not scenario:
         raise InputError("\n".join(in_file(path, faults, changed) if path else faults))
     return scenario
+
+
+def _groups(document: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    machines = document.get("machines")
+    tables = machines.items() if isinstance(machines, dict) else ()
+    return {name: table for name, table in tables if isinstance(table, dict)}
 
 
 def _locate(source: str | Path) -> Path:

@@ -92,11 +92,11 @@ class Scenario(Table):
 
     def in_order(self) -> list[str]:
         """The workloads, each after the stage that it follows."""
-        return sorted(self.workloads, key=lambda name: len(self._chain(name)))
+        return sorted(self.workloads, key=lambda name: len(self.chain(name)))
 
     def judged_stages(self, workload: str) -> list[str]:
         """Those that its SLO covers, from the one that it counts from."""
-        chain = self._chain(workload)
+        chain = self.chain(workload)
         return chain[chain.index(str(self.workloads[workload].slo.get("since", workload))) :]
 
     def doubt_about(self, workload: str) -> str:
@@ -114,7 +114,7 @@ class Scenario(Table):
         arrivals = getattr(self.workloads[workload], "arrivals", None)
         return arrivals if isinstance(arrivals, After) else None
 
-    def _chain(self, workload: str) -> list[str]:
+    def chain(self, workload: str) -> list[str]:
         """The stages that lead to it, and itself."""
         chain = [workload]
         while earlier := self.before(chain[0]):

@@ -164,6 +164,7 @@ def _winner(
     assert trial.summary
     summary, rates, winner = trial.summary, offered_per_s(trial), candidates[0]
     bought = {name: count + best.spare for name, count in best.counts.items()}
+    tokens_per_s = sum(each.get("tokens_per_s", 0) for each in trial.workloads.values())
     warnings = list(summary["warnings"])
     if unpriced := sorted(
         {
@@ -181,6 +182,7 @@ def _winner(
         "best": {
             **winner,
             "cost_per_million_requests": per_million(winner["cost_per_hour"], sum(rates.values())),
+            "cost_per_million_tokens": per_million(winner["cost_per_hour"], tokens_per_s),
             "rate_per_s": sum(rates.values()),
             "rates_per_s": rates,
             **more,

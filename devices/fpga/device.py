@@ -11,29 +11,13 @@ from cyclebed.sim.clock import Action
 from cyclebed.sim.errors import InputError
 
 
-class DeviceHealth(Health):
-    """It also tells of a change of speed, which work that advances in bulk would miss."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.on_speed: Action = lambda: None
-
-    def slow_down(self, factor: float) -> None:
-        super().slow_down(factor)
-        self.on_speed()
-
-    def speed_up(self, factor: float) -> None:
-        super().speed_up(factor)
-        self.on_speed()
-
-
 class FpgaDevice:
     def __init__(self, machine: Machine, index: int) -> None:
         self.index = index
         self.name = f"{machine.name}/device{index}"
         self.image: Xclbin | None = None
         self.cus: list[ComputeUnit] = []
-        self.health = DeviceHealth()
+        self.health = Health()
         self.health.watchers.append(self._health_changed)
         self.usable = Health()
         """Down during a fault, and then until the image has been put back."""

@@ -110,10 +110,12 @@ def _what_binds(nearest: Candidate, is_of_load: bool) -> list[str]:
 
 
 def costs(best: Candidate) -> list[tuple[str, str]]:
+    per_token = best["cost_per_million_tokens"]
     return [
         ("An hour", money(best["cost_per_hour"])),
         ("A month", money(best["cost_per_month"])),
         ("A million requests", money(best["cost_per_million_requests"])),
+        *([("A million output tokens", money(per_token))] if per_token else []),
     ]
 
 

@@ -15,7 +15,6 @@ from cyclebed.devices.neuron.multicore.sharded_decoder import ShardedDecoder
 from cyclebed.models import decoders
 from cyclebed.sim.units import MS, SECOND, US
 from cyclebed.workloads import compiled
-from cyclebed.workloads.llm.stepper import LOOK_EVERY
 
 TINY = {
     "model_type": "llama",
@@ -217,7 +216,7 @@ def test_one_slow_core_slows_the_steps_of_its_copy(run, sharded):
     step = sharded.decode(1, 256)
     extra_ps = summary["workloads"]["w"]["breakdown_ms"]["decode"] * MS - 200 * step.duration_ps
     due = 200 - 20 * MS // step.duration_ps
-    assert due - LOOK_EVERY <= extra_ps / (49 * step.device_ps) <= due + 1
+    assert due - 2 <= extra_ps / (49 * step.device_ps) <= due + 1
 
 
 def test_the_autoscaler_counts_a_full_cache_as_a_full_machine(run, sharded):

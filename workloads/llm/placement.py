@@ -14,6 +14,7 @@ from cyclebed.sim.errors import InputError
 from cyclebed.sim.recorder import Recorder
 from cyclebed.sim.units import format_size
 from cyclebed.workloads.llm.table import LlmTable
+from cyclebed.workloads.neuron import check_free
 from cyclebed.workloads.settings import numbers
 
 
@@ -78,12 +79,7 @@ class Placement:
         """Reserve the cores and the memory of one copy, with a runtime for each rank."""
         lnc, runtimes = self.sharded.lnc, []
         for number in cores:
-            for core in machine.logical_cores(lnc)[number].cores:
-                if core.owner:
-                    raise InputError(
-                        f"logical core {number} is held by {core.owner}, and an llm shares no "
-                        'core. Give each workload its own, like cores = "0-7", or its own machines.'
-                    )
+            check_free(machine, lnc, number)
             variables = {
                 environment.LOGICAL_NC_CONFIG: str(lnc),
                 environment.VISIBLE_CORES: str(number),

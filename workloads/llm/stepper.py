@@ -8,9 +8,6 @@ from cyclebed.devices.neuron.multicore.step_cost import StepCost
 from cyclebed.models.shapes import ceil_div
 from cyclebed.workloads.llm.summary import Totals
 
-LOOK_EVERY = 32
-"""Steps. Nothing announces that a core has slowed down, so a long stretch has to look."""
-
 
 class Stepper:
     """One stretch at a time: a prefill, or decode steps of one shape for the same sequences."""
@@ -24,6 +21,8 @@ class Stepper:
         self._clock, self._recorder, self._totals = machine.clock, machine.recorder, totals
         self._timer: int | None = None
         self._recorder.before_reading(self._settle)
+        for health in self._healths:
+            health.on_speed = self.cut_short
 
     def run(
         self, step: StepCost, times: int, done: Callable[[int], object], decoding: int = 0
@@ -33,14 +32,14 @@ class Stepper:
         self._slowdown = self._slowest()
         self._each_ps = step.host_ps + round(step.device_ps * self._slowdown)
         self._start_ps = self._settled_ps = self._clock.now
-        self._wait(0)
+        self._wait()
 
     def cut_short(self) -> None:
         """End a stretch of decoding with the step that is under way."""
         if self._timer is not None and self._decoding:
             self._clock.cancel(self._timer)
             self._times = ceil_div(self._clock.now - self._start_ps, self._each_ps)
-            self._wait(self._times)
+            self._wait()
 
     def abort(self) -> None:
         if self._timer is not None:
@@ -51,16 +50,12 @@ class Stepper:
         """Ranks wait for each other in every layer."""
         return max([health.slowdown for health in self._healths])
 
-    def _wait(self, made: int) -> None:
-        self._made = min(made + LOOK_EVERY, self._times)
-        self._timer = self._clock.at(self._start_ps + self._made * self._each_ps, self._look)
+    def _wait(self) -> None:
+        self._timer = self._clock.at(self._start_ps + self._times * self._each_ps, self._passed)
 
-    def _look(self) -> None:
-        if self._made < self._times and self._slowest() == self._slowdown:
-            self._wait(self._made)
-        else:
-            self._end()
-            self._done(self._made)
+    def _passed(self) -> None:
+        self._end()
+        self._done(self._times)
 
     def _end(self) -> None:
         self._settle()

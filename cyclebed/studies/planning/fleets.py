@@ -21,7 +21,7 @@ def sized_groups(settings: Scenario) -> Counts:
     judged = {
         stage
         for name, table in settings.workloads.items()
-        for stage in (settings._chain(name) if table.slo else ())
+        for stage in (settings.chain(name) if table.slo else ())
         if isinstance(settings.workloads[stage], QueuedTable)
     }
     groups = {settings.group_of(name) for name in judged}
@@ -102,7 +102,7 @@ def _short_groups(trial: Trial, counts: Counts) -> dict[str, float]:
     """The groups to enlarge, each with its load over what it served: a bound on its capacity."""
     settings, short = trial.settings, dict[str, float]()
     for name in trial.missed:
-        stages = settings._chain(name) if name in settings.workloads else []
+        stages = settings.chain(name) if name in settings.workloads else []
         sized = {s: trial.workloads[s] for s in stages if settings.group_of(s) in counts}
         behind = [stage for stage, each in sized.items() if _is_behind(each)]
         waiting = sorted(sized, key=lambda stage: -_waiting_ms(sized[stage]))

@@ -41,7 +41,6 @@ class Option:
     ) -> None:
         self.point, self.spare = dict(point), spare
         self._source, self._keys, self._on_trial = source, {**fixed, **point}, on_trial
-        self._keys |= _prices_that_lapse(source, fixed, point)
         self.settings = scenarios.load(source, self._keys)
         self.prices = {name: _price(table) for name, table in self.settings.machines.items()}
         self.least = fleets.sized_groups(self.settings)
@@ -131,17 +130,6 @@ def offered_per_s(trial: Trial) -> dict[str, float]:
         elif not (arrivals and settings.before(name)):
             rates[name] = each["offered"] / trial.measured_s
     return rates
-
-
-def _prices_that_lapse(
-    source: scenarios.Source, fixed: Mapping[str, object], point: Mapping[str, object]
-) -> dict[str, object]:
-    return {
-        f"machines.{name}.price": None
-        for name, table in scenarios.load(source, fixed).machines.items()
-        if point.get(f"machines.{name}.type", table.type) != table.type
-        and f"machines.{name}.price" not in point
-    }
 
 
 def _price(table: MachinesTable) -> float | None:

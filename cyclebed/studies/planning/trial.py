@@ -30,7 +30,7 @@ class Trial:
         upstream = {
             stage
             for name, table in self.settings.workloads.items()
-            for stage in (self.settings._chain(name) if table.slo else ())
+            for stage in (self.settings.chain(name) if table.slo else ())
         }
         return [
             name
