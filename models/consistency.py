@@ -63,6 +63,8 @@ def _fits(op: Operator) -> bool:
             return prod(x) == prod(out)
         case Kind.TRANSPOSE:
             return sorted(op.axes) == list(range(len(x))) and out == tuple(x[n] for n in op.axes)
+        case Kind.POINTWISE:
+            return all(each.elements <= op.output.elements for each in op.inputs)
         case Kind.SLICE:
             return len(x) == len(out)
     return True

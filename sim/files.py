@@ -91,7 +91,7 @@ def read_json(path: Path) -> dict[str, Any]:
     except json.JSONDecodeError as error:
         raise InputError(
             f"{path}, line {error.lineno}, column {error.colno}: not valid JSON ({error.msg})."
-            f"{_stray_character(text[error.pos : error.pos + 1])}"
+            f"{_json_mend(text, error.pos)}"
         ) from None
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
@@ -183,6 +183,16 @@ def _with_plain_indents(text: str) -> str:
     return re.sub(start, lambda found: found[0].replace("\xa0", " "), text)
 
 
+def _json_mend(text: str, at: int) -> str:
+    if not text.strip():
+        return " The file is empty."
+    if text.startswith(("//", "/*", "#"), at):
+        return " JSON has no comments."
+    if text.startswith(("}", "]"), at) and text[:at].rstrip().endswith(","):
+        return " Remove the comma after the last entry."
+    return _stray_character(text[at : at + 1])
+
+
 def _toml_mend(error: tomllib.TOMLDecodeError, text: str) -> str:
     at = re.search(r"line (\d+), column (\d+)", str(error))
     line = text.split("\n")[int(at[1]) - 1] if at else text.rstrip().rpartition("\n")[2]
@@ -203,6 +213,8 @@ def _toml_mend(error: tomllib.TOMLDecodeError, text: str) -> str:
 def _stray_character(found: str) -> str:
     if _CURLY_QUOTES.match(found):
         return ' It has curly quotes, as a word processor types them. Use straight ones: ".'
+    if found == "`":
+        return " Remove the ``` lines, which belong to the page that it was copied from."
     if not found.isascii() and not found.isprintable():
         return f" It has an invisible character there, U+{ord(found):04X}. Type the line again."
     return ""

@@ -13,7 +13,7 @@ from cyclebed.devices import catalog
 from cyclebed.devices.families import build_machine
 from cyclebed.devices.figures import Spec
 from cyclebed.devices.fpga.images import TRANSCODE
-from cyclebed.devices.neuron.kernel.source import split
+from cyclebed.devices.neuron.kernel.source import is_kernel
 from cyclebed.models import loader
 from cyclebed.scenario.tables import Scenario
 from cyclebed.sim.errors import InputError, suggest
@@ -100,9 +100,9 @@ class References:
         }
         model = _text(table, "model")
         with suppress(InputError):
-            if kernel := split(model):
-                paths["model"] = self._folder / kernel[0]
-            elif model and isinstance(found := loader.locate(model, self._folder), Path):
+            # A kernel may be a bundled one, or a function that is in no file.
+            found = loader.locate(model, self._folder) if model and not is_kernel(model) else ""
+            if isinstance(found, Path):
                 paths["model"] = found
         for key, path in paths.items():
             if (key, path.name) != ("xclbin", TRANSCODE) and (cause := absent(path)):

@@ -14,10 +14,12 @@ from cyclebed.devices.figures import Spec
 from cyclebed.devices.fpga import images
 from cyclebed.devices.fpga.video import Format
 from cyclebed.devices.neuron.executable import Executable
+from cyclebed.devices.neuron.hbm import HbmStack
 from cyclebed.devices.neuron.kernel.source import is_kernel
 from cyclebed.scenario.tables import Scenario
 from cyclebed.sim import limits
 from cyclebed.sim.errors import InputError
+from cyclebed.sim.simulation import Simulation
 from cyclebed.sim.units import RATE, SECOND, ticks
 from cyclebed.workloads.arrivals import times
 from cyclebed.workloads.arrivals.tables import After, Closed, Open, Profiled
@@ -163,6 +165,9 @@ class _Size:
         if not isinstance(table, InferenceTable) or isinstance(table.model, TimedModel):
             return None
         if is_kernel(table.model):  # its file is code, which only the run itself executes
+            return None
+        # Cores that cannot slow each other replay one execution, whatever the detail.
+        if not HbmStack(Simulation(0).recorder, "", 0, spec.copy()).can_saturate:
             return None
         length = min(table.buckets) if table.buckets else table.seq_len
         with suppress(InputError):  # which the run reports, in its place

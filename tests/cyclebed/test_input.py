@@ -61,6 +61,7 @@ Target = "Fleet/0"
 Kind = "Down"
 """
 RANKER = "workloads.My-Ranker"
+CONTENDED = {f"{RANKER}.model": "resnet18", "machines.Fleet.set.hbm.bandwidth": "100 GB/s"}
 
 
 @pytest.fixture
@@ -140,6 +141,9 @@ def test_machine_files_and_configs_in_other_spellings(write):
         ("a.toml", f'name = "x"\n{PLAIN}', "given twice.*Study"),
         ("a.toml", f'Name = "x"\n{PLAIN}', "name is given twice, as 'Name' and as 'name'"),
         ("a.json", '{"seed": 1, "seed": 2}', "'seed' is given twice"),
+        ("a.json", '{"seed": 1,}', "Remove the comma"),
+        ("a.json", "// mine\n{}", "no comments"),
+        ("a.toml", f"```toml{PLAIN}```", "Remove the ``` lines"),
         ("a.toml", "cold_start = True", "small letters"),
         ("a.toml", "a" + ".a" * 100_000 + " = 1", "CYCLEBED_MAX_NESTING"),
         ("a.json", '{"a":' + "[" * 100_000, "CYCLEBED_MAX_NESTING"),
@@ -204,7 +208,7 @@ def after(workload, fan_out):
         (limits.EVENTS, {"duration": "30 days"}),
         (limits.EVENTS, {"duration": "1 h", "replications": 100}),
         (limits.EVENTS, {"workloads.b": after("My-Ranker", 999), "workloads.c": after("b", 999)}),
-        (limits.EVENTS, {"duration": "1 day", "detail": "tile", f"{RANKER}.model": "resnet18"}),
+        (limits.EVENTS, CONTENDED | {"duration": "1 h", "detail": "tile"}),
     ],
 )
 def test_a_limit_says_how_to_raise_it_and_that_works(limit, changes, monkeypatch):
