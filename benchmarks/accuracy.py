@@ -1,78 +1,118 @@
-"""Simulate AWS's published benchmarks as they were run, and print the table of docs/accuracy.md.
+"""Score the catalog with each architecture left out, and write that where users see it.
 
-python -m benchmarks.accuracy
+    python -m benchmarks.accuracy
+
+It rewrites the tables of docs/accuracy.md, and the errors that reports state. Then it repeats the
+catalog's own fit, and fails if the catalog holds other values.
 """
 
-import csv
+import json
+import re
+import sys
 from pathlib import Path
-from statistics import median
 from typing import Any
 
 import cyclebed
+from cyclebed import published
+from cyclebed.devices import catalog
+from cyclebed.published.statements import chip_of
+from cyclebed.studies.measuring.scores import Entry, grouped, score
 
-MEASURED = Path(__file__).with_name("measured.csv")
-ENGINES = ("tensor", "vector", "scalar", "dma")
-
-
-def rows() -> list[dict[str, str]]:
-    lines = MEASURED.read_text().splitlines()
-    return list(csv.DictReader(line for line in lines if not line.startswith("#")))
-
-
-def simulate(row: dict[str, str]) -> dict[str, Any]:
-    """A closed loop without think time, in which each worker always has a full batch."""
-    batch, cores, workers = (int(row[key]) for key in ("batch", "cores", "workers_per_core"))
-    clients = batch * cores * workers
-    workload = {
-        "kind": "inference",
-        "model": row["model"],
-        "batch": batch,
-        "cores": f"0-{cores - 1}",
-        "workers_per_core": workers,
-        "arrivals": {"kind": "closed", "clients": clients, "count": 100 * clients},
-    }
-    scenario = {"machines": {"m": {"type": row["machine"]}}, "workloads": {"w": workload}}
-    summary: dict[str, Any] = cyclebed.run(scenario).summary
-    return summary
+PAGE = Path(__file__).parents[1] / "docs" / "accuracy.md"
+WORST_ROWS = 16
+NEURON = ("encoder", "cnn", "vit", "decoder", "kernel")
+# The families and the metric of each line, and the median error that it is meant to stay under.
+LINES = {
+    "Encoders, throughput": (("encoder",), "throughput", 0.10),
+    "CNNs, throughput": (("cnn",), "throughput", 0.10),
+    "Vision transformers, throughput": (("vit",), "throughput", None),
+    "Decoders, TPOT": (("decoder",), "tpot_ms", 0.10),
+    "Decoders, TTFT": (("decoder",), "ttft_ms", 0.20),
+    "Tile kernels, device time": (("kernel",), None, None),
+    "All of Neuron": (NEURON, None, None),
+    "Cameras and Coral boards, latency": (("edge",), None, 0.25),
+}
 
 
-def table() -> str:
-    lines = [
-        "| Model | Machine | Batch | Measured p50, ms | Simulated p50, ms | Ratio "
-        "| Throughput ratio | Execution, ms | Tensor | Vector | Scalar | DMA |",
-        "|---|---|" + "--:|" * 10,
+def stated_errors(rows: list[Entry]) -> list[dict[str, Any]]:
+    """For each machine and family, and for all the machines that have one Neuron chip."""
+    rows = [{**row, "chip": chip_of(catalog.load(row["machine"]))} for row in rows]
+    alike = [{**row, "machine": None} for row in rows if row["chip"]]
+    return [
+        {
+            "machine": machine,
+            "chip": chip,
+            "family": family,
+            "rows": len({row["id"] for row in group}),
+            "scored": any(row["scored"] for row in group),
+            "median_error": round(score(group)["median_error"], 3),
+            "by_metric": {
+                metric: round(score(each)["median_error"], 3)
+                for (metric,), each in grouped(group, "metric").items()
+            },
+        }
+        for (machine, chip, family), group in grouped(
+            rows + alike, "machine", "chip", "family"
+        ).items()
     ]
-    for row in rows():
-        summary = simulate(row)
-        workload, core = summary["workloads"]["w"], "m/0/chip0/core0"
-        p50_ms, execute_ms = workload["latency_ms"]["p50"], workload["breakdown_ms"]["execute"]
-        use = {name: entry["utilization"] for name, entry in summary["resources"].items()}
-        cells = [
-            row["model"],
-            row["machine"],
-            row["batch"],
-            f"{float(row['p50_ms']):.2f}",
-            f"{p50_ms:.2f}",
-            f"{p50_ms / float(row['p50_ms']):.2f}",
-            f"{workload['throughput_per_s'] / float(row['throughput_per_s']):.2f}",
-            f"{execute_ms:.2f}",
-            *(f"{execute_ms * use[f'{core}/{engine}'] / use[core]:.2f}" for engine in ENGINES),
-        ]
-        lines.append(f"| {' | '.join(cells)} |")
-    return "\n".join(lines)
 
 
-def fitted_launch_us() -> float:
-    """The median of what the batch-1 rows take beyond everything else that is simulated."""
-    beyond_ms = []
-    for row in rows():
-        if row["batch"] == "1":
-            workload = simulate(row)["workloads"]["w"]
-            rest_ms = workload["latency_ms"]["p50"] - workload["breakdown_ms"]["launch"]
-            beyond_ms.append(float(row["p50_ms"]) - rest_ms)
-    return 1000 * median(beyond_ms)
+def tables(rows: list[Entry]) -> dict[str, str]:
+    families, machines = [], []
+    for title, (names, metric, target) in LINES.items():
+        own = [row for row in rows if row["family"] in names and metric in (None, row["metric"])]
+        scored = [row for row in own if row["scored"]]
+        families.append([title, *_cells(scored), f"{target:.0%}" if target else ""])
+    for (machine, family, metric), own in sorted(
+        grouped(rows, "machine", "family", "metric").items()
+    ):
+        name = f"`{machine}`" + ("" if own[0]["scored"] else ", not scored")
+        machines.append([name, family, f"`{metric}`", *_cells(own)])
+    worst = [
+        [row["id"], row["machine"], f"`{row['metric']}`", row["simulated_as"], *_figures(row)]
+        for row in sorted(rows, key=lambda row: -abs(row["error"]))[:WORST_ROWS]
+    ]
+    errors = ["Figures", "Median error", "Worst", "Within 35%"]
+    return {
+        "families": _table(["Family"], [*errors, "Target"], families),
+        "machines": _table(["Machine", "Family", "Metric"], errors, machines),
+        "worst": _table(
+            ["Row", "Machine", "Metric", "Simulated as"], ["Measured", "Predicted", "Error"], worst
+        ),
+    }
+
+
+def _cells(rows: list[Entry]) -> list[str]:
+    figures, median, worst, near = score(rows).values()
+    return [str(figures), f"{median:.1%}", f"{worst:+.0%}", f"{near:.0%}"]
+
+
+def _figures(row: Entry) -> list[str]:
+    return [f"{row['measured']:,.1f}", f"{row['predicted']:,.1f}", f"{row['error']:+.0%}"]
+
+
+def _table(words: list[str], numbers: list[str], rows: list[list[str]]) -> str:
+    head, *body = (f"| {' | '.join(cells)} |" for cells in (words + numbers, *rows))
+    return "\n".join([head, "|" + "---|" * len(words) + "--:|" * len(numbers), *body])
+
+
+def write(rows: list[Entry]) -> None:
+    lines = ",\n".join(map(json.dumps, stated_errors(rows)))
+    published.ERRORS.write_text(f"[\n{lines}\n]\n", encoding="utf-8")
+    page = PAGE.read_text(encoding="utf-8")
+    for name, table in tables(rows).items():
+        page = re.sub(rf"(<!-- {name} -->\n\n)(\|.*\n)*", rf"\g<1>{table}\n", page)
+        print(table, end="\n\n")
+    PAGE.write_text(page, encoding="utf-8")
+
+
+def main() -> None:
+    write([row for row in cyclebed.validate(held_out=True).summary["rows"] if row["main"]])
+    figures = cyclebed.calibrate().summary["figures"]
+    if stale := [figure for figure in figures if figure["before"] != figure["after"]]:
+        sys.exit("\n".join(["The catalog differs from its fit:", *map(str, stale)]))
+    print(f"The catalog equals its fit in all {len(figures)} figures.")
 
 
 if __name__ == "__main__":
-    print(table())
-    print(f"\nruntime.launch fits at {fitted_launch_us():.0f} us.")
+    main()

@@ -1,5 +1,41 @@
 """The `calibrate` command."""
 
+import sys
+from pathlib import Path
+from typing import Annotated
 
-def calibrate() -> None:
-    raise NotImplementedError
+import typer
+
+import cyclebed
+from cyclebed.cli.arguments import Json
+from cyclebed.cli.delivery import RUNS, deliver_study, simulating
+from cyclebed.cli.validate import On
+from cyclebed.reports import folder
+from cyclebed.sim.errors import InputError
+from cyclebed.studies.calibrate import is_machine_file
+
+
+def calibrate(
+    file: Annotated[
+        Path | None, typer.Argument(metavar="FILE", help="A table of your measurements.")
+    ] = None,
+    on: On = None,
+    catalog: Annotated[
+        bool, typer.Option("--catalog", help="Repeat the catalog's own fit, in place of a FILE.")
+    ] = False,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="PATH", help="A .toml file, or a folder for it and the report."),
+    ] = None,
+    json: Json = False,
+) -> None:
+    """Fit a machine to my measurements, and write its file."""
+    if catalog == bool(file):
+        raise InputError("Give either a FILE of your measurements, or --catalog.")
+    if file and not out:
+        out = folder.fresh(RUNS, f"calibrate {file.stem}")
+    with simulating(None, json):
+        study = cyclebed.calibrate(file, on=on, out=out)
+    deliver_study(study, None, json=json)
+    if out and not is_machine_file(out):
+        print(f"Report: {out / 'report.html'}", file=sys.stderr if json else sys.stdout)

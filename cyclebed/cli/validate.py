@@ -1,5 +1,34 @@
 """The `validate` command."""
 
+from pathlib import Path
+from typing import Annotated
 
-def validate() -> None:
-    raise NotImplementedError
+import typer
+
+import cyclebed
+from cyclebed.cli.arguments import Json, Out
+from cyclebed.cli.delivery import deliver_study, simulating
+
+On = Annotated[
+    str | None,
+    typer.Option(metavar="MACHINE", help="A machine to take the place of those that FILE names."),
+]
+
+
+def validate(
+    file: Annotated[
+        Path | None,
+        typer.Argument(metavar="[FILE]", help="Measurements. Left out, the published ones."),
+    ] = None,
+    on: On = None,
+    held_out: Annotated[
+        bool,
+        typer.Option("--held-out", help="Refit the catalog without each architecture in turn."),
+    ] = False,
+    out: Out = None,
+    json: Json = False,
+) -> None:
+    """How far is the model from measurements?"""
+    with simulating(out, json):
+        study = cyclebed.validate(file, on=on, held_out=held_out)
+    deliver_study(study, out, json=json)

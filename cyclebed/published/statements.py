@@ -77,7 +77,7 @@ def _in_words(errors: Table) -> str:
         for metric, error in errors["by_metric"].items()
     )
     rows = f"{errors['rows']} published measurement{'s' * (errors['rows'] > 1)}"
-    basis = "each left out of the fit" if errors["scored"] else "too few kinds to be a fair test"
+    basis = "left out of the fit" + ("" if errors["scored"] else ", but too few to be a fair test")
     return f"the median error is {figures} ({rows}, {basis})"
 
 

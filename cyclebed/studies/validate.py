@@ -1,7 +1,43 @@
-"""`cyclebed.validate`."""
+"""`cyclebed.validate`: how far is the model from measurements?"""
 
+from pathlib import Path
+
+from cyclebed import published
 from cyclebed.reports.study import Study
+from cyclebed.sim.errors import InputError
+from cyclebed.studies.measuring import catalog_fit, reading, scores
+from cyclebed.studies.measuring.bench import Bench
+from cyclebed.studies.progress import Progress
 
 
-def validate() -> Study:
-    raise NotImplementedError
+def validate(
+    file: str | Path | None = None, *, on: str | Path | None = None, held_out: bool = False
+) -> Study:
+    """Simulate each row of a file of measurements, or of the published ones, as it was measured.
+
+    `on` is a machine to take the place of those that the rows name. With `held_out`, each row is
+    predicted by the catalog as it is fitted to the rows of all other architectures.
+    """
+    if on and (held_out or file is None):
+        raise InputError("--on is for your own FILE, and --held-out for the catalog's machines.")
+    files = published.MEASUREMENTS if file is None else [Path(file).expanduser()]
+    measurements, skipped = reading.read(files, on)
+    steps = None if held_out else len(measurements)
+    with Progress("simulating", steps) as progress, Bench(progress.advance) as bench:
+        specs = catalog_fit.held_out_specs(bench, measurements) if held_out else {}
+        scored = catalog_fit.scored_machines(measurements) if held_out else None
+        rows = [
+            entry | {"scored": scored is None or row.machine in scored}
+            for row in measurements
+            for entry in scores.entries(row, bench.predict(row, specs.get(row)))
+        ]
+    summary = {
+        "file": file and str(file),
+        "held_out": held_out,
+        "families": scores.scores_by([row for row in rows if row["scored"]], "family", "metric"),
+        "machines": scores.scores_by(rows, "machine", "family", "metric", "scored"),
+        "rows": rows,
+        "skipped": [each._asdict() for each in skipped],
+        "warnings": bench.warnings,
+    }
+    return Study("validation", summary, rows)

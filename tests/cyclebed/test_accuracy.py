@@ -1,29 +1,144 @@
-"""The model against AWS's published benchmarks."""
+"""The model against the vendors' published measurements. benchmarks/accuracy.py scores them all."""
 
-from pathlib import Path
+import json
+from collections import Counter
+from statistics import median
 
 import pytest
 
-from benchmarks import accuracy
+import cyclebed
+from cyclebed import published
 from cyclebed.devices import catalog
+from cyclebed.studies.measuring import catalog_fit, reading, unknowns
+from cyclebed.studies.measuring.bench import Bench
+
+# Rows of every architecture, with the median and the worst error that they are not to exceed.
+GUARDED = {
+    ("encoder", "throughput"): ("m001 m003 m013 m018 m023 m025 m026 m027 m033 m035", 0.04, 0.22),
+    ("cnn", "throughput"): ("m038 m042 m044 m046 m048 m050", 0.045, 0.24),
+    ("vit", "throughput"): ("m059 m061", 0.025, 0.03),
+    ("decoder", "tpot_ms"): ("m076 m080 m082 m083 m086 m090 m096 m101 m104 m109 m110", 0.05, 0.17),
+    ("decoder", "ttft_ms"): ("m082 m083 m086 m090 m096 m101 m104 m109 m110", 0.12, 0.31),
+    ("kernel", "latency_p50_ms"): ("m138", 0.14, 0.14),
+}
 
 
-@pytest.mark.parametrize("row", accuracy.rows(), ids=lambda row: "-".join(list(row.values())[:3]))
-def test_latency_and_throughput_are_near_the_measured_ones(row):
-    workload = accuracy.simulate(row)["workloads"]["w"]
-    factor = 1.15 if row["batch"] == "1" else 1.3
-    assert 1 / factor < workload["latency_ms"]["p50"] / float(row["p50_ms"]) < factor
-    assert 1 / factor < workload["throughput_per_s"] / float(row["throughput_per_s"]) < factor
+@pytest.fixture(scope="module")
+def read():
+    return reading.read(published.MEASUREMENTS)
 
 
-def test_the_catalog_holds_the_fitted_figures():
-    spec = catalog.load("inf2.xlarge")
-    assert spec["runtime.launch"] / 1e6 == round(accuracy.fitted_launch_us())
-    extra_bytes, extra_s = 16 * 4 * (128 * 768 + 768 - 2), (9.54223 - 8.39949) / 1000
-    per_byte_s = 1 / spec["cpu.copy_bandwidth"] + 1 / spec["pcie.bandwidth"]
-    assert extra_bytes * per_byte_s == pytest.approx(extra_s, rel=0.01)
+@pytest.fixture(scope="module")
+def bench():
+    return Bench()
 
 
-def test_the_manual_has_the_current_table():
-    page = Path(__file__).parents[2] / "docs" / "accuracy.md"
-    assert accuracy.table() in page.read_text(encoding="utf-8")
+def errors(bench, rows, metric, specs=None):
+    predicted = [bench.predict(row, specs and specs[row])[metric] for row in rows]
+    return [abs(x / row.measured[metric] - 1) for x, row in zip(predicted, rows, strict=True)]
+
+
+@pytest.mark.parametrize(("family", "metric"), GUARDED)
+def test_the_error_on_neuron_has_not_grown(family, metric, read, bench):
+    ids, most_median, most = GUARDED[family, metric]
+    rows = [row for row in read[0] if row.id in ids.split() and row.family == family]
+    assert len(rows) == len(ids.split())
+    found = errors(bench, rows, metric)
+    assert median(found) <= most_median
+    assert max(found) <= most
+
+
+def test_the_error_on_cameras_has_not_grown(read, bench):
+    rows = [row for row in read[0] if row.family == "edge"]
+    assert median(errors(bench, rows, "latency_ms")) <= 0.03
+    assert max(errors(bench, [row for row in rows if not row.is_coarse], "latency_ms")) <= 0.25
+
+
+def test_only_marked_rows_and_other_families_are_skipped(read):
+    reasons = Counter(each.reason.partition(":")[0] for each in read[1])
+    assert reasons == {
+        "marked superseded": 16,
+        "marked suspect": 15,
+        "marked speculative": 3,
+        "diffusion pipelines are not modelled": 7,
+        "encoder-decoders are not modelled": 4,
+        "Perceivers are not modelled": 2,
+        "CLIP's two towers are not modelled": 1,
+        "a hand-written kernel that is not here as a tile kernel": 1,
+    }
+    assert {"m137", "m138", "m139", "m140"} <= {row.id for row in read[0]}
+
+
+def test_the_original_files_give_the_same_experiments(read, shared_data):
+    rows, skipped = reading.read(sorted(shared_data.glob("*_measurements.csv"), reverse=True))
+    assert skipped == read[1]
+    for theirs, ours in zip(rows, read[0], strict=True):
+        assert (theirs.id, theirs.measured) == (ours.id, ours.measured)
+        assert theirs.simulated_as == ours.simulated_as or theirs.simulated_as.endswith(".tflite")
+
+
+def test_twins_leave_the_fit_together(read):
+    architecture = {row.id: row.architecture for row in read[0]}
+    for twins in ("m005 m009 m013 m025 m029", "m066 m082", "m096 m110", "m042 m046"):
+        assert len({architecture[name] for name in twins.split()}) == 1
+
+
+def test_the_fit_has_every_fitted_figure_and_fewer_of_them_than_rows(read):
+    for chip in unknowns.of_catalog():
+        rows = sum(row.machine in chip.machines for row in read[0])
+        common = [each for each in chip.unknowns if len(each.machines) > 1]
+        own = Counter(each.machines for each in chip.unknowns if len(each.machines) == 1)
+        assert len(common) <= 12
+        assert len(chip.unknowns) < rows or len(chip.unknowns) == 1
+        assert len(chip.machines) == 1 or max(own.values(), default=0) <= 2
+        for machine in chip.machines:
+            figures = catalog.load(machine).figures
+            assert {key for key, figure in figures.items() if figure.origin == "fitted"} == {
+                each.key for each in chip.unknowns if machine in each.machines
+            }
+
+
+def test_the_catalog_of_the_cameras_equals_its_fit(read, bench):
+    for chip in unknowns.of_catalog():
+        if chip.name.startswith(("ARTPEC", "CV")):
+            for unknown, written in catalog_fit.fit_chip(bench, chip, read[0]).items():
+                for machine in unknown.machines:
+                    assert catalog.load(machine).figures[unknown.key].written == written
+
+
+def test_the_stated_error_is_the_held_out_one(read, bench):
+    rows = [row for row in read[0] if row.machine == "axis-q1728"]
+    found = errors(bench, rows, "latency_ms", catalog_fit.held_out_specs(bench, rows))
+    [stated] = cyclebed.profile("mobilenet_v2", on="axis-q1728").summary["accuracy"]
+    assert stated["median_error"] == pytest.approx(median(found), abs=0.002)
+    assert (stated["family"], stated["rows"]) == ("edge", 4)
+
+
+def test_the_held_out_errors_of_neuron_have_not_grown():
+    table = json.loads(published.ERRORS.read_text(encoding="utf-8"))
+    stated = {
+        each["family"]: each["by_metric"]
+        for each in table
+        if (each["machine"], each["chip"]) == (None, "NeuronCore-v2")
+    }
+    assert max(stated["encoder"]["throughput"], stated["cnn"]["throughput"]) <= 0.06
+    assert stated["decoder"]["tpot_ms"] <= 0.05
+    assert stated["decoder"]["ttft_ms"] <= 0.24  # which misses the target of 20%
+
+
+@pytest.mark.parametrize(
+    ("on", "changes", "is_known", "words"),
+    [
+        ("inf2.xlarge", {}, True, "For CNNs on inf2.xlarge, the median error is"),
+        ("inf2.xlarge", {"tensor.clock": "2 GHz"}, True, "you have changed tensor.clock"),
+        ("inf2.8xlarge", {}, True, "no measurement of CNNs on inf2.8xlarge"),
+        ("mine.toml", {}, True, "your own machine file"),
+        ("trainium3", {}, False, "no measurement of CNNs on trainium3"),
+    ],
+)
+def test_a_result_states_its_error(on, changes, is_known, words, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "mine.toml").write_text('extends = "inf2.xlarge"')
+    [stated] = cyclebed.profile("resnet18", on=on, set=changes).summary["accuracy"]
+    assert words in stated["text"]
+    assert (stated["median_error"] is not None, stated["rows"] > 0) == (is_known, is_known)

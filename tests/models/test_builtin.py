@@ -113,3 +113,10 @@ def test_find_forgives_case_and_punctuation_only():
     assert builtin.find("mobilenetv2") == "mobilenet_v2"
     assert builtin.find("BERT_base_uncased") == "bert-base-uncased"
     assert builtin.find("resnet50.onnx") is None
+
+
+def test_the_unet_has_the_parameters_of_milesials():
+    graph = builtin.build("unet", Sizes(shapes={"input": (1, 3, 100, 100)}))
+    normalised = sum(op.output.shape[1] for op in graph.operators if op.window == (3, 3))
+    assert graph.params + normalised == 31_037_698
+    assert graph.outputs == (Tensor("logits", (1, 2, 100, 100)),)

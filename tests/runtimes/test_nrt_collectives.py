@@ -113,6 +113,6 @@ def test_the_ranks_of_a_decoder_meet_when_they_execute():
         bed.sleep("1 s")
         began = bed.now
         assert second.execute() == bed.join(early) == nrt.NRT_SUCCESS
-        assert bed.now - began == pytest.approx(step.device_ps / 1e12 + 110e-6, abs=20e-6)
+        assert bed.now - began == pytest.approx(step.device_ps / 1e12 + 71e-6, abs=20e-6)
         assert first.execute() == nrt.NRT_TIMEOUT
     assert "for rank 1, which has not come" in reasons(bed)

@@ -1,0 +1,1 @@
+"""The parts of `validate` and `calibrate`: rows are read, simulated, scored and fitted."""
