@@ -9,11 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from cyclebed.sim import limits
 from cyclebed.sim.meter import Level
 from cyclebed.sim.rows import Ledger, Measure, Rows, Status
 
 __all__ = ["Request", "RequestLog", "Slo", "Status"]
 
+_CHECK_EVERY = 4096
+_OVERLOADED = "It is overloaded: add machines, lower the load or give it a queue_limit."
 _PARTS = 5  # of an outcome
 _FOLD_EVERY = 4096 * _PARTS  # NumPy is quick only in bulk
 
@@ -83,6 +86,8 @@ class RequestLog:
     def arrive(self, now: int) -> Request:
         number = self.arrived
         self.arrived = number + 1
+        if not number % _CHECK_EVERY:
+            limits.IN_FLIGHT.check(len(self.in_flight), f"workloads.{self.owner}", _OVERLOADED)
         request = self.in_flight[number] = Request(number, now)
         if self.on_arrival:
             for hear in self.on_arrival:

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cyclebed import InputError, examples, scenario
+from cyclebed import InputError, examples, run, scenario
 from cyclebed.devices import catalog
 from cyclebed.models import decoders, loader
 from cyclebed.models.shapes import Sizes
@@ -221,6 +221,12 @@ def test_a_thousand_machines_and_a_hundred_million_requests_are_within_the_limit
     changes = {"machines.Fleet.count": 1000, "machines.Fleet.type": "trn2.48xlarge"}
     changes |= {"duration": "1000 s", f"{RANKER}.arrivals.rate": "100k/s"}
     assert scenario.load(tomllib.loads(PLAIN), changes).machines["Fleet"].count == 1000
+
+
+def test_a_queue_without_end_stops_the_run(monkeypatch):
+    monkeypatch.setenv(limits.IN_FLIGHT.variable, "10000")
+    with pytest.raises(InputError, match=r"overloaded.*CYCLEBED_MAX_IN_FLIGHT"):
+        run(tomllib.loads(PLAIN), set={f"{RANKER}.arrivals.rate": "100k/s"})
 
 
 def test_the_manual_has_every_limit():

@@ -15,6 +15,7 @@ from cyclebed.models.builder import GraphBuilder
 from cyclebed.models.decoder import Decoder, Experts, Quantisation
 from cyclebed.models.graph import Graph
 from cyclebed.models.shapes import DEFAULT_SEQ_LEN, Sizes
+from cyclebed.sim.errors import InputError
 
 
 class RankExecutable(Executable):
@@ -23,6 +24,8 @@ class RankExecutable(Executable):
     def __init__(self, graph: Graph, sharded: ShardedDecoder) -> None:
         super().__init__(graph, Options(sharded.formats.dtype, sharded.lnc), sharded.spec)
         self.sharded = sharded
+        if [len(x.shape) for x in graph.inputs[:1]] != [2]:
+            raise InputError("The compiled decoder is damaged: it takes no batch of prompts.")
         self._batch, self._length = graph.inputs[0].shape
 
     @property
