@@ -30,7 +30,7 @@ LINES = {
     "Decoders, TTFT": (("decoder",), "ttft_ms", 0.20),
     "Tile kernels, device time": (("kernel",), None, None),
     "All of Neuron": (NEURON, None, None),
-    "Cameras and Coral boards, latency": (("edge",), None, 0.25),
+    "Cameras and Coral boards, latency": (("edge", "edge-cpu"), None, 0.25),
 }
 
 

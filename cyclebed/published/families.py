@@ -1,5 +1,7 @@
 """The families of model for which errors are stated."""
 
+from cyclebed.devices.edge.backends import choose
+from cyclebed.devices.figures import Spec
 from cyclebed.models.graph import Graph, Kind
 
 PLURALS = {
@@ -9,6 +11,8 @@ PLURALS = {
     "decoder": "decoders",
     "kernel": "tile kernels",
     "edge": "8-bit CNNs",
+    "edge-cpu": "8-bit CNNs run by the CPU",
+    "edge-gpu": "CNNs run by the GPU",
 }
 
 
@@ -21,3 +25,9 @@ def family_of(graph: Graph) -> str:
     if any(op.kind is Kind.MATMUL and not op.weights for op in operators):  # attention
         return "vit" if conv_macs else "encoder"
     return "other"
+
+
+def edge_family(spec: Spec, device: str | None) -> str:
+    """An NPU's error says nothing of the processors beside it."""
+    unit = choose(spec.copy(), device).unit
+    return "edge" if unit == "npu" else f"edge-{unit}"

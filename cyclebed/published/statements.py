@@ -1,15 +1,16 @@
 """What a result says of its own accuracy: each workload's validated error, if it has one."""
 
 import json
+import re
 from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
 from cyclebed import published
-from cyclebed.devices import catalog
+from cyclebed.devices import catalog, networks
 from cyclebed.devices.figures import Spec
-from cyclebed.devices.neuron.kernel.source import is_kernel
-from cyclebed.published.families import PLURALS, family_of
+from cyclebed.models.shapes import Sizes
+from cyclebed.published.families import PLURALS, edge_family, family_of
 from cyclebed.sim.errors import InputError
 from cyclebed.workloads.inference import InferenceTable
 
@@ -90,8 +91,18 @@ def _family(table: Table, spec: Spec) -> str:
     if isinstance(model, Mapping) and "service_time" in model:
         return "timed"
     if spec.family == "edge":
-        return "other" if table.get("dtype") == "fp32" else "edge"
-    return "kernel" if is_kernel(model) else _network_family(table, spec)
+        is_like_those_measured = table.get("dtype") != "fp32" and _is_cnn(table)
+        return edge_family(spec, table.get("device")) if is_like_those_measured else "other"
+    # A kernel from a notebook or a prompt has an address, but no .py file.
+    is_kernel = isinstance(model, str) and re.search(r":[\w<>]+$", model)
+    return "kernel" if is_kernel else _network_family(table, spec)
+
+
+def _is_cnn(table: Table) -> bool:
+    if isinstance(model := table["model"], Mapping):  # its counts, which stand for a CNN
+        return True
+    sizes = Sizes(table.get("batch", 1), table.get("seq_len"), table.get("shapes", {}))
+    return family_of(networks.read(model, sizes)) == "cnn"
 
 
 def _network_family(table: Table, spec: Spec) -> str:

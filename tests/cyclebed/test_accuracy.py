@@ -49,7 +49,7 @@ def test_the_error_on_neuron_has_not_grown(family, metric, read, bench):
 
 
 def test_the_error_on_cameras_has_not_grown(read, bench):
-    rows = [row for row in read[0] if row.family == "edge"]
+    rows = [row for row in read[0] if row.spec.family == "edge"]
     assert median(errors(bench, rows, "latency_ms")) <= 0.03
     assert max(errors(bench, [row for row in rows if not row.is_coarse], "latency_ms")) <= 0.25
 
@@ -142,3 +142,11 @@ def test_a_result_states_its_error(on, changes, is_known, words, tmp_path, monke
     [stated] = cyclebed.profile("resnet18", on=on, set=changes).summary["accuracy"]
     assert words in stated["text"]
     assert (stated["median_error"] is not None, stated["rows"] > 0) == (is_known, is_known)
+
+
+@pytest.mark.parametrize(
+    ("model", "device"), [("mobilenet_v2", "cpu-tflite"), ("distilbert-base-uncased", None)]
+)
+def test_a_cameras_error_is_stated_only_for_cnns_on_its_npu(model, device):
+    [stated] = cyclebed.profile(model, on="axis-q1728", device=device).summary["accuracy"]
+    assert stated["median_error"] is None

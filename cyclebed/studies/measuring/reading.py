@@ -12,7 +12,7 @@ from cyclebed.devices.figures import Spec
 from cyclebed.models import decoders
 from cyclebed.models.graph import Graph
 from cyclebed.models.shapes import Sizes
-from cyclebed.published.families import family_of
+from cyclebed.published.families import edge_family, family_of
 from cyclebed.sim.errors import InputError, suggest
 from cyclebed.sim.recorder import logger
 from cyclebed.sim.spreadsheet import read_rows
@@ -167,12 +167,12 @@ def _closed_loop(
 ) -> tuple[str, ClosedLoop]:
     """With the network's family."""
     batch, seq_len, dtype = cells.count("batch") or 1, cells.count("seq_len"), cells.text("dtype")
-    family, shapes = "cnn", {}
+    family, shapes, device = "cnn", {}, cells.text("device_name").lower() or None
     if isinstance(source, str):
         graph = networks.read(source, Sizes(batch, seq_len))
         family, shapes = family_of(graph), _resized(graph, _image(cells))
     if spec.family == "edge":
-        family, dtype = "edge", "" if dtype.lower().endswith("int8") else dtype
+        family, dtype = edge_family(spec, device), "" if dtype.lower().endswith("int8") else dtype
     workload = {
         "model": source,
         "batch": batch,
@@ -181,7 +181,7 @@ def _closed_loop(
         "dtype": dtype.lower() or None,
         "tp": tp,
         "lnc": cells.count("lnc") or cells.noted("lnc"),
-        "device": cells.text("device_name").lower() or None,
+        "device": device,
     }
     return family, ClosedLoop(workload, *_callers(cells, spec, batch, figures))
 
