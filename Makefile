@@ -5,13 +5,25 @@ INSTALL := -m pip install --quiet --disable-pip-version-check --constraint const
 PIP := $(BIN)/python $(INSTALL)
 TVM := apache-tvm==0.27.0.post1 apache-tvm-ffi==0.1.16
 
-.PHONY: demo test test-tvm lint benchmark
+.PHONY: demo test test-browser chromium test-tvm lint benchmark
 
 demo: $(INSTALLED)
 	$(BIN)/cyclebed run bert-on-inf2
 
 test: lint
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --ignore tests/browser
+
+test-browser: $(INSTALLED)-dev chromium
+	$(BIN)/pytest --numprocesses 2 tests/browser
+
+# Only root on Debian has it installed for them.
+chromium:
+	@command -v chromium >/dev/null \
+	|| command -v chromium-browser >/dev/null || command -v google-chrome >/dev/null \
+	|| { [ "$$(id -u)" = 0 ] && command -v apt-get >/dev/null && apt-get update -qq \
+	     && DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends \
+	        chromium fonts-dejavu-core >/dev/null; } \
+	|| { echo "The browser tests need Chromium or Chrome on PATH." >&2; exit 1; }
 
 # Apache TVM brings LLVM, so it has an environment of its own. `make test` skips this test.
 test-tvm: .venv-tvm/installed

@@ -24,7 +24,7 @@ _REQUEST_COLUMNS = (
     "workload", "id", "machine", "arrival_s", "start_s", "end_s", "status", "latency_ms",
 )  # fmt: skip
 _ROWS_AT_A_TIME = 20_000
-_FORMULA = re.compile(r"\s*[=+\-@＝＋－＠](?![\d.]+$)")  # noqa: RUF001
+_FORMULA = re.compile(r"(?![+-][\d.]+$)\s*[=+\-@]")
 _STATUS_NAMES = np.array([status.name.lower() for status in Status], dtype=object)
 
 

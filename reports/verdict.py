@@ -172,7 +172,7 @@ def _best_change(explained: Mapping[str, Any]) -> list[str]:
     resource, figures, after, _ = words.change(explained, helpful[0])
     before = words.explained_value(explained, explained["before"])
     return [
-        f"Better {resource} ({figures}) takes the {explained['metric']} from {before} to {after}."
+        f"Improving the {resource} ({figures}) takes the {explained['metric']} from {before} to {after}."
     ]
 
 
