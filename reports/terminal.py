@@ -185,7 +185,9 @@ def _closing(out: Console, summary: Mapping[str, Any]) -> None:
     if "operators" not in summary and summary["cost"]["per_hour"] is not None:
         out.print(f"Cost: {verdict.cost(summary)}")
     if failed := sum(calls["failed"] for calls in summary["api_calls"].values()):
-        out.print(f"{failed:,} API calls failed; the report gives the reasons.", style="red")
+        out.print(
+            f"{words.plural(round(failed), 'API call')} failed; the report says why.", style="red"
+        )
     for text in verdict.accuracy(summary):
         out.print(text, style="dim")
     if assumed := len(summary["assumptions"]):

@@ -171,9 +171,8 @@ def _best_change(explained: Mapping[str, Any]) -> list[str]:
         return [f"No better resource moved the {explained['metric']} by more than chance."]
     resource, figures, after, _ = words.change(explained, helpful[0])
     before = words.explained_value(explained, explained["before"])
-    return [
-        f"Improving the {resource} ({figures}) takes the {explained['metric']} from {before} to {after}."
-    ]
+    moves = f"takes the {explained['metric']} from {before} to {after}"
+    return [f"Improving the {resource} ({figures}) {moves}."]
 
 
 def cost(summary: Mapping[str, Any]) -> str:

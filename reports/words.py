@@ -68,7 +68,8 @@ def worst(workload: Mapping[str, Any]) -> str:
 
 
 def reasons(workload: Mapping[str, Any]) -> str:
-    counts = {**workload["reasons"], "retries": workload.get("retries", 0)}
+    retries = workload.get("retries", 0)
+    counts = {**workload["reasons"], "retry" if retries == 1 else "retries": retries}
     return ", ".join(f"{count:,} {reason}" for reason, count in counts.items() if count)
 
 
