@@ -49,15 +49,17 @@ def depths(requests: Requests, edges_ps: Floats) -> dict[str, list[Any]]:
     rows = requests.rows
     marks_ps = np.column_stack([rows.arrival_ps, np.nan_to_num(rows.marks_ps, nan=edges_ps[-1])])
 
-    if requests.summary["breakdown_ms"].get("queue") == 0:  # so neither do those in flight
-        marks_ps[:, 1] = np.where(np.isnan(rows.marks_ps[:, 0]), rows.arrival_ps, marks_ps[:, 1])
-
     def passed(mark: int) -> Floats:
         return _mean_count(marks_ps[:, mark], edges_ps) * requests.one_in
 
     waits = [n for n, stage in enumerate(rows.stages) if stage == "queue" or stage.endswith("wait")]
     waiting = sum((passed(n) - passed(n + 1) for n in waits), np.zeros(len(edges_ps) - 1))
-    counts = {"waiting": waiting, "being served": passed(0) - passed(-1) - waiting}
+    served = passed(0) - passed(-1) - waiting
+    # A request in flight may not say whether it has started. It is taken to have, as long as no
+    # more are then being served than at some other time.
+    untold = _mean_count(rows.arrival_ps[np.isnan(rows.marks_ps[:, 0])], edges_ps) * requests.one_in
+    started = np.minimum(untold, served.max() - served) if waits else 0
+    counts = {"waiting": waiting - started, "being served": served + started}
     return {name: rounded(np.round(each, 5).clip(0)) for name, each in counts.items()}
 
 

@@ -210,7 +210,7 @@ def _intervals(summary: Mapping[str, Any]) -> Iterator[str]:
         said = [
             f"{' '.join(map(words.stage, split(bound)[::-1]))} of {words.interval(ends_ms)}"
             for bound, ends_ms in ends.items()
-            if ends_ms
+            if ends_ms and split(bound)[1] not in workload["few_samples"]
         ]
         if said:
             yield f"With 95% confidence, {name} has a {' and a '.join(said)}."

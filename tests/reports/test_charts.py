@@ -31,6 +31,14 @@ def test_queue_depth_obeys_littles_law_and_the_tail_is_spent_queueing():
     assert list(figure.axes[0].lines[0].get_ydata()[:-1]) == drawn["depths"]["waiting"]
 
 
+@pytest.mark.parametrize(("per_s", "waiting"), [(100, 0), (400, 200 * 0.975)])
+def test_requests_in_flight_at_the_end_wait_only_if_the_cores_are_taken(per_s, waiting):
+    arrivals = {"kind": "fixed", "rate": f"{per_s}/s"}
+    result = cyclebed.run(scenario({"duration": "1.005 s"}, model=TEN_MS, arrivals=arrivals))
+    depths = result._charts["workloads"]["w"]["depths"]
+    assert depths["waiting"][-1] == pytest.approx(waiting, rel=0.02)
+
+
 @given(st.lists(st.floats(0, 120), max_size=20))
 def test_the_mean_count_is_the_area_under_the_steps(times):
     edges = np.linspace(0, 100, 11)
