@@ -12,7 +12,7 @@ from cyclebed.devices import catalog
 from cyclebed.runtimes import nrt
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def text(page):
