@@ -1,6 +1,8 @@
 """`Result`: what a run gave."""
 
-from collections.abc import Callable, Mapping, Sequence
+import gc
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
@@ -112,9 +114,10 @@ class Result:
         """
         path = Path(out).expanduser()
         folder.check(path)
-        files = {name: make() for name, make in self._files().items()}
-        if trace:
-            files[folder.TRACE] = trace_json(self._recording)
+        with _no_garbage_collection():
+            files = {name: make() for name, make in self._files().items()}
+            if trace:
+                files[folder.TRACE] = trace_json(self._recording)
         folder.write(path, files)
         return path
 
@@ -128,3 +131,15 @@ class Result:
             folder.CHARTS: lambda: tables.to_compact_json(self._charts),
             folder.PAGE: lambda: render(self.summary, self._charts),
         }
+
+
+@contextmanager
+def _no_garbage_collection() -> Iterator[None]:
+    """Each collection walks the whole simulation, which was a fifth of the time of saving."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
