@@ -40,6 +40,9 @@ benchmark: $(INSTALLED)
 	$(BIN)/python -m benchmarks.xrm_speed
 	$(BIN)/python -m benchmarks.transcode_speed
 	$(BIN)/python -m benchmarks.camera_speed
+	$(BIN)/python -m benchmarks.fleet_speed
+	$(BIN)/python -m benchmarks.llm_speed
+	$(BIN)/python -m benchmarks.kernel_speed
 	$(BIN)/python -m benchmarks.accuracy
 
 $(INSTALLED): pyproject.toml constraints.txt

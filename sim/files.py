@@ -1,14 +1,11 @@
 """Reading users' files, in the encodings that editors and spreadsheets save."""
 
 import codecs
-import gzip
-import io
 import json
 import os
 import re
 import tomllib
-import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -16,17 +13,10 @@ from typing import Any
 from cyclebed.sim import limits
 from cyclebed.sim.errors import InputError, suggest
 
-_BLOCK = 2**18
-_HARMLESS_BYTES = 8 * 10**6  # however small the file that unpacks to them
 _CURLY_QUOTES = re.compile("[\u2018-\u201f\u00ab\u00bb]")
 _NO_TEXT = re.compile("[\0\ud800-\udfff]")
 # One step of a dotted key. tomllib takes quadratic time and memory over a long one.
 _KEY_STEP = r"""\.[ \t]*+(?:[\w-]++|"[^"\n]*+"|'[^'\n]*+')[ \t]*+"""
-_NOT_TEXT = {
-    (b"PK\3\4", b"\xd0\xcf\x11\xe0"): "a workbook (.xlsx, .xls, .ods) or a zip archive",
-    (b"PAR1\x15",): "a Parquet file",
-    (b"BZh9", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd"): "compressed, and not with gzip",
-}
 
 
 def absent(path: Path) -> str:
@@ -48,7 +38,7 @@ def expanded(written: str | Path) -> Path:
 
 def read_bytes(path: Path, limit: limits.Limit | None = None) -> bytes:
     try:
-        _refuse_special(path)
+        refuse_special(path)
         if limit:
             limit.check(path.stat().st_size, str(path))
         return path.read_bytes()
@@ -60,27 +50,12 @@ def read_text(path: Path, limit: limits.Limit = limits.TEXT_BYTES) -> str:
     """The text of a UTF-8, UTF-16 or Windows-1252 file, with plain newlines."""
     data = read_bytes(path, limit)
     try:
-        text = data.decode(_encoding(data))
+        text = data.decode(encoding_of(data))
     except UnicodeError:
         text = "\0"
     if "\0" in text:
         raise InputError(f"{path}: this is not a text file, or it is damaged.")
     return text.replace("\r\n", "\n").replace("\r", "\n")
-
-
-def stream_lines(path: Path) -> Iterator[str]:
-    """The lines of a text file of any size, gzipped or not, each with a plain newline."""
-    try:
-        _refuse_special(path)
-        with path.open("rb") as file:
-            for block in _blocks(_unpacked(file, path), path):
-                yield from io.StringIO(block)
-    except (gzip.BadGzipFile, EOFError, zlib.error):
-        raise InputError(f"{path}: this gzip file is damaged or cut short.") from None
-    except UnicodeError:
-        raise InputError(f"{path}: this is not a text file, or it is damaged.") from None
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}.") from None
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -137,7 +112,7 @@ def check_document(document: object, where: str) -> None:
 
 def starts_like_json(path: Path) -> bool:
     try:
-        _refuse_special(path)
+        refuse_special(path)
         with path.open("rb") as file:
             return file.read(256).lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(b"{")
     except OSError as error:
@@ -155,7 +130,7 @@ def check_format(found: object, newest: int, where: str) -> None:
         )
 
 
-def _refuse_special(path: Path) -> None:
+def refuse_special(path: Path) -> None:
     if path.exists() and not path.is_file():
         raise InputError(f"{path}: this is a folder, a pipe or a device, not a file.")
 
@@ -220,44 +195,7 @@ def _stray_character(found: str) -> str:
     return ""
 
 
-def _unpacked(file: io.BufferedReader, path: Path) -> io.BufferedReader | gzip.GzipFile:
-    head = file.read(2**15)
-    file.seek(0)
-    if not head.startswith(b"\x1f\x8b"):
-        return file
-    # A sample shows most gzip bombs at once, before millions of their rows are parsed.
-    _check_expansion(path, len(head), len(zlib.decompressobj(wbits=31).decompress(head)))
-    return gzip.GzipFile(fileobj=file)
-
-
-def _check_expansion(path: Path, packed_bytes: int, unpacked_bytes: int) -> None:
-    if unpacked_bytes > max(_HARMLESS_BYTES, limits.EXPANSION.most * packed_bytes):
-        raise limits.EXPANSION.error(
-            f"{path}: this unpacks to", "If that is right, unpack it and name the unpacked file."
-        )
-
-
-def _blocks(file: io.BufferedReader | gzip.GzipFile, path: Path) -> Iterator[str]:
-    """The text, in pieces that end where a line does."""
-    head = file.read(_BLOCK)
-    file.seek(0)
-    for signatures, kind in _NOT_TEXT.items():
-        if head.startswith(signatures):
-            raise InputError(f"{path}: this is {kind}. Save or unpack it as CSV.")
-    size_bytes, longest = path.stat().st_size, limits.LINE.most
-    encoding = _encoding(head, complete=len(head) < _BLOCK)
-    with io.TextIOWrapper(file, encoding, errors="replace") as text:
-        while block := text.read(_BLOCK):
-            rest = text.readline(longest)
-            if "\0" in block or "\0" in rest:
-                raise InputError(f"{path}: this is not a text file, or it is damaged.")
-            if len(rest) == longest:
-                raise limits.LINE.error(f"{path}: a line is longer than allowed,")
-            _check_expansion(path, size_bytes, file.tell())
-            yield (block + rest).replace("\ufeff", "")  # joined files have marks in the middle
-
-
-def _encoding(data: bytes, *, complete: bool = True) -> str:
+def encoding_of(data: bytes, *, complete: bool = True) -> str:
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return "utf-16"
     if b"\0" in data[:2]:  # UTF-16 without a mark: half of the first character is zero

@@ -1,5 +1,6 @@
 """The bundled example scenarios."""
 
+import re
 from pathlib import Path
 
 from cyclebed.sim.errors import InputError, suggest
@@ -21,4 +22,5 @@ def path(name: str) -> Path:
 def files(name: str) -> list[Path]:
     """The scenario, and the scripts and xclbins that it names."""
     text = read_text(path(name))
-    return [path(name), *sorted(file for file in _FOLDER.iterdir() if f'"{file.name}"' in text)]
+    named = re.findall(r'"([\w.]+)[":]', text)
+    return [path(name), *sorted(file for file in _FOLDER.iterdir() if file.name in named)]

@@ -124,4 +124,5 @@ def check(spec: Spec) -> None:
 
 
 def in_words(spec: Spec) -> str:
-    return f"{spec.whole('chips') * spec.whole('chip.cores') // spec.whole('lnc')} logical cores"
+    cores = spec.whole("chips") * spec.whole("chip.cores") // spec.whole("lnc")
+    return f"{cores} logical core{'s' * (cores > 1)}"

@@ -10,9 +10,9 @@ from itertools import islice
 from pathlib import Path
 
 from cyclebed.sim.errors import InputError
-from cyclebed.sim.files import stream_lines
 from cyclebed.sim.spreadsheet.delimited import Delimited
 from cyclebed.sim.spreadsheet.json_lines import JsonLines
+from cyclebed.sim.spreadsheet.lines import stream_lines
 from cyclebed.sim.spreadsheet.numbers import parse_number
 from cyclebed.sim.spreadsheet.table import Chunk, Table, fold
 

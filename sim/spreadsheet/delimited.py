@@ -10,7 +10,7 @@ from operator import itemgetter
 from pathlib import Path
 
 from cyclebed.sim.errors import InputError
-from cyclebed.sim.files import stream_lines
+from cyclebed.sim.spreadsheet.lines import stream_lines
 from cyclebed.sim.spreadsheet.table import Table, fold
 
 # On a tie the first wins, so that the comma in a lone column's 0,5 separates nothing.

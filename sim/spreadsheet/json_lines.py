@@ -7,7 +7,7 @@ from itertools import islice
 from pathlib import Path
 
 from cyclebed.sim.errors import InputError
-from cyclebed.sim.files import stream_lines
+from cyclebed.sim.spreadsheet.lines import stream_lines
 from cyclebed.sim.spreadsheet.table import Table, fold
 
 _HEAD_LINES = 1000

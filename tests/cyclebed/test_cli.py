@@ -16,7 +16,9 @@ def test_an_example_runs_from_a_copy(cli, name):
     assert cli("examples", name, "--out", "copy").status == 2
     done = cli("run", f"copy/{name}.toml", *(QUICK if "inf2" in name else ()))
     (folder,) = Path("runs").iterdir()
-    assert (done.status, done.err) == (0, "")
+    is_faulty = "[[faults]]" in Path(f"copy/{name}.toml").read_text()
+    assert done.status == 0
+    assert all(is_faulty and "is down" in line for line in done.err.splitlines())
     assert f"Report: {folder / 'report.html'}" in done.out
     assert len(list(folder.iterdir())) == 5
 

@@ -36,6 +36,9 @@ def test_python(code, tmp_path, monkeypatch, caplog):
 
 @pytest.mark.parametrize("code", blocks("sh"))
 def test_commands(code, cli):
+    for page in (page for page in PAGES if code in text(page)):
+        for name, saved in re.findall(r"(?s)Save this as `(\S+)`:\s+```toml\n(.*?)```", text(page)):
+            Path(name).write_text(saved, encoding="utf-8")
     for line in code.splitlines():
         command, _, target = line.partition(" > ")
         done = cli(*shlex.split(command, comments=True)[1:])

@@ -92,7 +92,9 @@ def test_no_example_changes_with_the_case_of_its_keys(name, random):
             return [retyped(each) for each in value] if isinstance(value, list) else value
         spell = str if is_named else random.choice([str.upper, lambda k: k.replace("_", "-")])
         return {
-            spell(k): v if k in ("params", "env") else retyped(v, k in ("machines", "workloads"))
+            spell(k): v
+            if k in ("params", "env", "shapes")
+            else retyped(v, k in ("machines", "workloads"))
             for k, v in value.items()
         }
 
