@@ -18,6 +18,8 @@ LATENCY_STATISTICS = ("mean", "p50", "p90", "p99", "max")
 COUNTS = ("completed", "rejected", "failed", "in_flight")
 
 _GROWTH_SIGMAS, _ENOUGH_TO_JUDGE = 2, 30
+_NEAR_THE_PEAK = 0.9
+_LEAST_LATE_GROWTH = 0.05  # of all growth. A queue at its limit only wavers
 _MARGIN = 1.2
 _INTERVALS, _LEAST_IN_AN_INTERVAL = 20, 50
 
@@ -71,10 +73,16 @@ def slo_met(summary: dict[str, Any]) -> bool | None:
     return all(bound["met"] for bound in summary["slo"].values()) and not overloaded
 
 
-def is_hopeless(log: RequestLog, recorder: Recorder) -> bool:
-    """Whether a run under way would miss its SLO even if all later requests took no time."""
-    judged = log.end_to_end or log
-    return bool(log.slo.shares) and _Reading(judged, recorder, log.slo).is_hopeless()
+def is_hopeless(log: RequestLog, recorder: Recorder, runs: int) -> bool:
+    """Whether a run under way would miss its SLO even if all later requests took no time.
+
+    If the SLO is judged by the mean of several `runs`, so may all requests of the others.
+    """
+    slo = Slo(
+        {name: runs * bound_ps for name, bound_ps in log.slo.bounds_ps.items()},
+        {name: runs * share for name, share in log.slo.shares.items()},
+    )
+    return bool(slo.shares) and _Reading(log.end_to_end or log, recorder, slo).is_hopeless()
 
 
 def split(bound: str) -> tuple[str, str]:
@@ -230,17 +238,36 @@ class _Reading:
 
     def _backlog_grows(self) -> bool:
         """Judged until the last arrival: after it, any backlog drains."""
-        rows, arrival_ps = self.rows, self._measured.arrival_ps
+        log, rows, arrival_ps = self._log, self.rows, self._measured.arrival_ps
         if len(self._in_flight) and self._recorder.clock.ran_dry:  # nothing will ever serve them
             return True
-        if len(arrival_ps) < _ENOUGH_TO_JUDGE:
+        if log.parts:
+            return any(_Reading(part, self._recorder)._backlog_grows() for part in log.parts)
+        if log.is_closed or len(arrival_ps) < _ENOUGH_TO_JUDGE:
             return False
-        ends_ps = np.sort(rows.marks_ps[:, -1])
+        # Long requests pile up on idle workers too, so those that have one are left out.
+        left_ps = np.sort(rows.marks_ps[:, 0 if log.being_served else -1])
         arrived = np.searchsorted(rows.arrival_ps, arrival_ps, side="right")
-        backlog = arrived - np.searchsorted(ends_ps, arrival_ps, side="right")
+        backlog = arrived - np.searchsorted(left_ps, arrival_ps, side="right")
+        backlog *= self.ledger.one_in
         early, middle, late = np.array_split(backlog, 3)
-        beyond_chance = backlog[-1] - backlog[0] > _GROWTH_SIGMAS * np.sqrt(len(backlog))
-        if not self._log.is_steady:  # a load may rise. What matters is if it was left unserved
-            return bool(beyond_chance and len(self._in_flight) and late.mean() > middle.mean())
-        rising = early.mean() < middle.mean() < late.mean()
-        return bool(rising and (beyond_chance or late.min() > early.max()))
+        chance = _GROWTH_SIGMAS * np.sqrt(self._counts.total())
+        growth, lately = backlog[-1] - backlog[0], backlog[-1] - middle.mean()
+        is_at_its_peak = backlog[-1] >= _NEAR_THE_PEAK * backlog.max()
+        kept_rising = late.mean() - middle.mean() > _LEAST_LATE_GROWTH * growth
+        if not log.is_steady:  # a load may rise. What matters is if it was left unserved
+            rose = kept_rising or (is_at_its_peak and lately > chance)
+            return bool(rose and growth > chance and len(self._in_flight))
+        burstiness = self._burstiness()
+        by_bursts = chance * max(burstiness, 1)
+        # Even arrivals leave less to chance, so a slight excess shows sooner.
+        is_clear = late.min() > early.max() and growth > chance * burstiness / 2
+        throughout = (
+            early.mean() < middle.mean() and kept_rising and (growth > by_bursts or is_clear)
+        )
+        return bool(throughout or (is_at_its_peak and lately > by_bursts))
+
+    def _burstiness(self) -> float:
+        """The deviation of the gaps between arrivals, over their mean."""
+        gaps_ps = np.diff(self._measured.arrival_ps)
+        return float(gaps_ps.std() / (gaps_ps.mean() or 1) * np.sqrt(self.ledger.one_in))

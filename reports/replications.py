@@ -5,7 +5,7 @@ from statistics import fmean
 from typing import Any
 
 from cyclebed.reports import confidence
-from cyclebed.reports.metrics import COUNTS, slo_met
+from cyclebed.reports.metrics import COUNTS, slo_met, split
 
 _SUMMED = {
     "offered", *COUNTS, "reasons", "retries", "timeouts", "dropped_frames", "output_tokens",
@@ -15,6 +15,7 @@ _SUMMED = {
 _WHOLE = {"reasons", "rejected_by_resource", "rejected_by_limit", "api_calls", "slo"}
 """Tables whose entries are all merged alike, whatever their names."""
 _LARGEST = {"max", "peak", "peak_count"}
+_OVERLOADED_BY_CHANCE = 1 / 3  # of the runs
 
 
 def pooled(summaries: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
@@ -24,19 +25,21 @@ def pooled(summaries: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     whole["warnings"] = list(dict.fromkeys(text for each in summaries for text in each["warnings"]))
     for name, workload in whole["workloads"].items():
         runs = [each["workloads"][name] for each in summaries if name in each["workloads"]]
-        _set_intervals(workload, runs)
+        _pool_judgements(workload, runs)
         if "rejected_share_ci" in workload and (
             ends := _interval([x["rejected_share"] for x in runs])
         ):
             workload["rejected_share_ci"] = [min(end or 0, 1) for end in ends]
         if "end_to_end" in workload:
-            _set_intervals(workload["end_to_end"], [run["end_to_end"] for run in runs])
+            _pool_judgements(workload["end_to_end"], [run["end_to_end"] for run in runs])
         for bound, verdict in workload["slo"].items():
             if "bound_share" in verdict:
                 verdict["met"] = verdict["value_share"] <= verdict["bound_share"]
                 continue
             values_ms = [run["slo"][bound]["value_ms"] for run in runs]
             verdict["ci_ms"] = _interval(values_ms)
+            if split(bound)[1] == "max" and None not in values_ms:
+                verdict |= {"value_ms": max(values_ms), "ci_ms": None}
             verdict["met"] = None not in values_ms and verdict["value_ms"] <= verdict["bound_ms"]
         worsts = [run["worst_interval"] for run in runs if run["worst_interval"]]
         workload["worst_interval"] = max(worsts, key=lambda w: w["value_ms"] or 0, default=None)
@@ -61,7 +64,9 @@ def _merge(values: Sequence[Any], key: str) -> Any:
     return sum(known) if key in _SUMMED else max(known) if key in _LARGEST else fmean(known)
 
 
-def _set_intervals(workload: dict[str, Any], runs: Sequence[Mapping[str, Any]]) -> None:
+def _pool_judgements(workload: dict[str, Any], runs: Sequence[Mapping[str, Any]]) -> None:
+    # Among many runs of a stable queue, one is bound to end in a long wait.
+    workload["overloaded"] = fmean(run["overloaded"] for run in runs) > _OVERLOADED_BY_CHANCE
     for key in [key for key in workload if key.endswith("_ci_ms")]:
         measure = key.replace("_ci_ms", "_ms")
         workload[key] = {

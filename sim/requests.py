@@ -20,6 +20,9 @@ _OVERLOADED = "It is overloaded: add machines, lower the load or give it a queue
 _PARTS = 5  # of an outcome
 _FOLD_EVERY = 4096 * _PARTS  # NumPy is quick only in bulk
 
+Progress = tuple[str, list[float]]
+"""A request's machine, and its marks so far."""
+
 
 class Request:
     """Millions are made, so all but its number and its arrival have their defaults here."""
@@ -28,8 +31,10 @@ class Request:
     """What a trace says of it."""
     values: Sequence[Any] = ()
     """One for each of its log's `columns`."""
-    progress: tuple[str, list[float]] = ("", [])
-    """Its machine and its marks so far, if these are worth showing while it is in flight."""
+    progress: Progress = ("", [])
+    """Shown while it is in flight, unless its log's `being_served` knows better."""
+    is_over = False
+    """Whether its client has stopped waiting for this attempt."""
     lineage: Any = None
     """In a pipeline, what it shares with its siblings."""
     trails: tuple[Any, ...] = ()
@@ -65,8 +70,14 @@ class RequestLog:
         self.slo = Slo()
         self.end_to_end: RequestLog | None = None
         """If the SLO counts from an earlier stage of a pipeline, the requests from there on."""
+        self.parts: Sequence[RequestLog] = ()
+        """If these are such requests, the logs of the stages that they pass through."""
+        self.being_served: Callable[[], Mapping[int, Progress]] | None = None
+        """If its first stage is a queue, tells the requests that workers hold just now."""
         self.is_steady = True
         """Whether the load is meant to be the same throughout."""
+        self.is_closed = False
+        """Whether clients wait for their answers, which bounds the backlog."""
         self.expected = math.inf
         """About how many requests the whole run will bring, if that is known."""
         self.columns: tuple[str, ...] = ()
@@ -121,8 +132,9 @@ class RequestLog:
         """The requests that have ended, and those still in flight."""
         self._fold()
         outcomes: list[Any] = []
+        served = self.being_served() if self.being_served else {}
         for request in self.in_flight.values():
-            machine, marks_ps = request.progress
+            machine, marks_ps = served.get(request.id, request.progress)
             unknown = [math.nan] * (len(self.stages) - len(marks_ps))
             outcomes += (request,), machine, Status.IN_FLIGHT, marks_ps + unknown, ""
         return self._ledger, self._rows(outcomes)[0]

@@ -135,6 +135,7 @@ class _Clients(Arrivals):
         self, log: RequestLog, simulation: Simulation, admit: Admit, thoughts_ps: Iterator[int]
     ) -> None:
         super().__init__(log, simulation, admit)
+        log.is_closed = True
         self._thoughts_ps = thoughts_ps
         self._left: float = math.inf
         self._clients = self._leaving = 0

@@ -85,6 +85,7 @@ def measure_through(logs: Sequence[RequestLog], warmup_ps: int) -> None:
     log = last.end_to_end = RequestLog(first.name, ("earlier_stages", *last.stages), warmup_ps)
     log.columns, log.is_steady, log.expected = last.columns, first.is_steady, first.expected
     log.measures |= last.measures
+    log.parts = logs
     stages = frozenset(each.owner for each in logs)
 
     def begin(request: Request) -> None:

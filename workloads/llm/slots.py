@@ -30,13 +30,9 @@ class Slot(Worker):
         (request,) = self.batch = batch
         self.input_tokens, self.output_tokens = request.values
         self.marks_ps = []
-        # A client that retries sends attempts, and the log holds the request behind them.
-        self._logged: Request = getattr(request, "request", request)
-        self._logged.progress = self.machine_name, self.marks_ps
         self._take(self)
 
     def give_up(self) -> None:
-        self._logged.progress = Request.progress
         self._fail()
 
     def open(self) -> None:

@@ -6,7 +6,7 @@ from functools import partial
 from itertools import zip_longest
 
 from cyclebed.devices.machine import Machine
-from cyclebed.sim.requests import Outcome, Request, RequestLog, Status
+from cyclebed.sim.requests import Outcome, Progress, Request, RequestLog, Status
 from cyclebed.sim.simulation import Simulation
 from cyclebed.sim.units import ticks
 from cyclebed.workloads.arrivals import Arrivals, start_arrivals
@@ -18,6 +18,8 @@ from cyclebed.workloads.serving.table import RoutedTable
 
 Screen = Callable[[Request], str]
 """Gives an arriving request its sizes. Returns why it can never be served, if so."""
+
+_MOST_UNFINISHED = 0.15
 
 
 class Dispatcher:
@@ -61,6 +63,9 @@ class Dispatcher:
         if arrivals.waits_for_answers:
             log.on_end.append(partial(self._answer, arrivals, ticks(table.backoff)))
         group.tenants.append(self)
+        log.being_served = self._being_served
+        self._recorder = simulation.recorder
+        self._recorder.before_reading(self._doubt_the_length)
 
     def add(self, replicas: Sequence[Replica], *, is_loaded: bool | None = None) -> None:
         """Take replicas on. On a cold start they are loaded first, unless that is known."""
@@ -107,6 +112,30 @@ class Dispatcher:
 
     def is_using(self, machine: Machine) -> bool:
         return any(worker.batch for each in self._replicas[machine] for worker in each.workers)
+
+    def _being_served(self) -> dict[int, Progress]:
+        now, before_the_end = self._clock.now, len(self._log.stages) - 1
+        return {
+            request.id: (
+                worker.machine_name,
+                [mark_ps for mark_ps in worker.marks_ps[:before_the_end] if mark_ps <= now],
+            )
+            for replicas in self._replicas.values()
+            for replica in replicas
+            for worker in replica.workers
+            for request in worker.batch or ()
+            if not request.is_over
+        }
+
+    def _doubt_the_length(self) -> None:
+        """While workers are still filling up, even too few of them show no queue."""
+        served, arrived = len(self._being_served()), self._log.arrived
+        if self._log.slo.bounds_ps and served > max(_MOST_UNFINISHED * arrived, 1):
+            self._recorder.warn(
+                f"{self._log.name}: over {_MOST_UNFINISHED:.0%} of its requests were being served "
+                "when the run ended, so its times may be far too low. Run for at least ten times "
+                "as long as a request takes."
+            )
 
     def _answer(self, clients: Arrivals, backoff_ps: int, outcome: Outcome) -> None:
         if outcome[2] is Status.COMPLETED:
