@@ -87,6 +87,13 @@ def _improved(spec: Spec, key: str, unit: str) -> str | float:
     return f"{value / 1e9:.5g} G{unit}" if unit else value
 
 
+def _turned_away(workload: Mapping[str, Any]) -> int:
+    """For lack of capacity. No faster part saves a request that is too long."""
+    reasons = workload["reasons"]
+    too_long = sum(count for reason, count in reasons.items() if reason.startswith("longer than"))
+    return int(workload["rejected"] - too_long + reasons.get("timeout", 0))
+
+
 class _Metric:
     """What matters in this run: throughput if a workload is short of it, and else a latency."""
 
@@ -96,7 +103,7 @@ class _Metric:
         self._path: tuple[str, ...] = ()
         for name, each in workloads.items():
             is_closed = tables.get(name, {}).get("arrivals", {}).get("kind") == "closed"
-            if each["overloaded"] or each["rejected"] > each["offered"] / 100 or is_closed:
+            if each["overloaded"] or _turned_away(each) > each["offered"] / 100 or is_closed:
                 key = "admitted" if "admitted" in each else "throughput_per_s"
                 self.unit, self._path = "" if key == "admitted" else "/s", (name, key)
                 self.words = (

@@ -42,6 +42,12 @@ def plan(
                 f"{where_is(scenario)}no workload has an SLO to plan for. Give one slo = {{ p99 = "
                 '"20 ms" }.'
             )
+        if spare and not any(option.least for option in options):
+            raise InputError(
+                f"{where_is(scenario)}spare = {spare} needs a group that the plan sizes, and so "
+                "not one that autoscales or runs only cameras and scripts. Add a fault of kind = "
+                '"down" to see what losing a machine does.'
+            )
         found = _most_load(options) if max_rate else _cheapest(options)
     for warning in found["warnings"]:
         logger.warning(warning)
@@ -71,11 +77,9 @@ def _cheapest(options: list[Option]) -> dict[str, Any]:
     if best.outcome != "met":
         return _nothing(candidates)
     next_cheaper = _next_cheaper(best, options)
-    has_load = bool(loads.scaled(best.settings, 2))
-    held = best.most_load()[0] if has_load else None
-    return _winner(best, 1, candidates, {"headroom": held and max(held - 1, 0)}) | {
-        "next_cheaper": next_cheaper
-    }
+    held, missed = best.most_load() if loads.scaled(best.settings, 2) else (0, math.inf)
+    headroom = max(held - 1, 0) if missed < math.inf else None
+    return _winner(best, 1, candidates, {"headroom": headroom}) | {"next_cheaper": next_cheaper}
 
 
 def _most_load(options: list[Option]) -> dict[str, Any]:
@@ -86,6 +90,11 @@ def _most_load(options: list[Option]) -> dict[str, Any]:
         try:
             option.check_spare(option.counts)
             found[option] = option.most_load()
+            if found[option][1] == math.inf:
+                raise InputError(
+                    f"Even {found[option][0]:,.0f} times the load meets the SLO, so the scenario "
+                    "has too few requests to find a limit. Give it more, or a tighter SLO."
+                )
         except InputError as error:
             found[option], option.fault = (0, 0), str(error)
     _check_any_ran(options)
@@ -93,12 +102,11 @@ def _most_load(options: list[Option]) -> dict[str, Any]:
     candidates = []
     for option in options:
         held, missed = found[option]
-        candidate = option.describe(option.counts, held or missed)
+        candidate = option.describe(option.counts, held or option.least_load())
         if held:
             rates = offered_per_s(option.trial(option.counts, held))
             candidate |= {"load": held, "rate_per_s": sum(rates.values())}
-            if missed < math.inf:
-                candidate["why"] = option.trial(option.counts, missed).why
+            candidate["why"] = option.trial(option.counts, missed).why
         candidates.append(candidate | {"outcome": "met" if held else "impossible"})
     held = found[options[0]][0]
     if not held:
@@ -166,6 +174,8 @@ def _winner(
     bought = {name: count + best.spare for name, count in best.counts.items()}
     tokens_per_s = sum(each.get("tokens_per_s", 0) for each in trial.workloads.values())
     warnings = list(summary["warnings"])
+    if best.spare and (others := [x for x in best.settings.machines if x not in best.counts]):
+        warnings.append(f"The plan does not size {', '.join(others)}, so there is no spare there.")
     if unpriced := sorted(
         {
             group["type"]

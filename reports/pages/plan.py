@@ -97,6 +97,12 @@ def sentences(summary: Mapping[str, Any]) -> list[str]:
 def _what_binds(nearest: Candidate, is_of_load: bool) -> list[str]:
     cure = "Less load does" if is_of_load else "More machines do"
     said = [f"The nearest was {named(nearest)}. {nearest['why']}.", f"{cure} not help."]
+    scaling = [name for name, group in nearest["machines"].items() if "autoscale" in group]
+    if scaling and not is_of_load:
+        said[-1] = (
+            f"The plan does not size {', '.join(scaling)}, which autoscales: try a higher count, "
+            "min or max, or a lower target."
+        )
     for name, workload in nearest["workloads"].items():
         if workload["slo_met"] is False and (stages := workload["breakdown_ms"]):
             longest = max(stages, key=stages.__getitem__)

@@ -6,7 +6,8 @@ import pytest
 
 import cyclebed
 from cyclebed import InputError
-from tests.workloads.queues import EXPONENTIAL, TEN_MS, erlang_c_ms, poisson, scenario
+from cyclebed.studies.planning.trial import attempt
+from tests.workloads.queues import EXPONENTIAL, TEN_MS, closed, erlang_c_ms, poisson, scenario
 
 ONE_CORE = {"cores": 0, "model": EXPONENTIAL}
 
@@ -127,3 +128,97 @@ def test_explain_names_what_would_help_most():
     assert changes[0]["resource"] == "DMA engines"
     assert 0.03 < changes[0]["gain"] <= 1 - 1 / 1.2
     assert {x["resource"]: x["gain"] for x in changes}["HBM bandwidth"] == 0
+
+
+def count_of(given, **options):
+    return cyclebed.plan(given, **options).summary["best"]["machines"]["m"]["count"]
+
+
+def fixed(rate, **more):
+    return {"kind": "fixed", "rate": f"{rate}/s", **more}
+
+
+def even(seconds, arrivals, slo, machines=None, time="100 ms", **more):
+    top = {"duration": f"{seconds} s"} if seconds else None
+    model = {"service_time": time}
+    return scenario(top, machines, model=model, arrivals=arrivals, slo=slo, **more)
+
+
+def test_a_fleet_that_times_out_on_all_is_too_small_and_not_hopeless():
+    """390 a second for 100 ms each keep 39 cores busy."""
+    assert count_of(even(2, fixed(390), {"max": "101 ms"}, timeout="101 ms")) == 20
+    assert not cyclebed.plan(even(2, fixed(50), {"max": "1 s"}, timeout="50 ms")).summary["best"]
+
+
+def test_long_requests_need_what_littles_law_says():
+    summary = cyclebed.plan(even(5, fixed(9.9), {"max": "2.01 s"}, time="2 s")).summary
+    assert summary["best"]["machines"]["m"]["count"] == 10
+    assert "ten times as long" in summary["warnings"][0]
+
+
+def test_the_stage_that_is_short_grows_although_another_waits_longer():
+    stage = {"kind": "inference", "cores": 0, "model": TEN_MS}
+    given = {
+        "duration": "4 s",
+        "machines": {name: {"type": "inf2.xlarge"} for name in "ab"},
+        "workloads": {
+            "first": stage | {"on": "a", "batch": 8, "max_wait": "100 ms", "arrivals": fixed(2)},
+            "second": stage | {
+                "on": "b",
+                "arrivals": {"kind": "after", "workload": "first", "fan_out": 6},
+                "slo": {"since": "first", "max": "131 ms"},
+            },
+        },
+    }  # fmt: skip
+    machines = cyclebed.plan(given).summary["best"]["machines"]
+    assert [machines[name]["count"] for name in "ab"] == [1, 3]
+
+
+def test_headroom_is_in_whole_clients():
+    """Two cores serve two clients at once, and a third would wait."""
+    best = cyclebed.plan(even(2, closed(2), {"max": "101 ms"})).summary["best"]
+    assert best["headroom"] == 0
+
+
+def test_more_load_lasts_as_long_as_the_scenarios():
+    given = even(None, fixed(4, count=40), {"max": "101 ms"}) | {"warmup": "5 s"}
+    best = cyclebed.plan(given, max_rate=True).summary["best"]
+    assert best["rate_per_s"] == pytest.approx(20, rel=0.025)
+
+
+def test_a_faster_trace_keeps_its_peak_out_of_the_warm_up(tmp_path):
+    times_s = [*range(10), *(10 + n / 5 for n in range(10)), *range(12, 40)]
+    (tmp_path / "log.csv").write_text("\n".join(["arrival_s", *map(str, times_s)]))
+    arrivals = {"kind": "trace", "file": str(tmp_path / "log.csv")}
+    given = even(40, arrivals, {"max": "101 ms"}) | {"warmup": "9 s"}
+    best = cyclebed.plan(given, max_rate=True).summary["best"]
+    assert best["load"] == pytest.approx(20 / 5, rel=0.025)
+    assert best["rate_per_s"] == pytest.approx(best["load"] * 39 / 31, rel=0.03)
+
+
+def test_what_cannot_be_planned_is_refused(tmp_path):
+    slo = {"lost": "1%"}
+    with pytest.raises(InputError, match="no request of w arrives after warmup"):
+        cyclebed.plan(even(5, fixed(10, count=5), slo) | {"warmup": "2 s"})
+    with pytest.raises(InputError, match="spare = 1 needs a group that the plan sizes"):
+        cyclebed.plan(even(5, fixed(10), slo, {"autoscale": {"max": 3}}), spare=1)
+    (tmp_path / "log.csv").write_text("arrival_s\n0\n1\n2\n")
+    few = even(None, {"kind": "trace", "file": str(tmp_path / "log.csv")}, slo)
+    with pytest.raises(InputError, match="too few requests to find a limit"):
+        cyclebed.plan(few, max_rate=True)
+    assert cyclebed.plan(few).summary["best"]["headroom"] is None
+
+
+def test_one_replication_that_misses_does_not_settle_their_mean():
+    given = queue(60, {"max": "1 h"}, seconds=1) | {"replications": 4}
+    for seed in range(8):
+        given["workloads"]["w"]["slo"] = {"p99.9": "1 h"}
+        pooled = cyclebed.run(given | {"seed": seed}).summary["workloads"]["w"]["slo"]["p99.9"]
+        given["workloads"]["w"]["slo"] = {"p99.9": f"{pooled['value_ms'] * 1.001:.3f} ms"}
+        settings = cyclebed.scenario.load(given | {"seed": seed})
+        assert attempt(settings, "", may_pass_early=False).met
+
+
+def test_explain_judges_throughput_when_requests_time_out():
+    given = even(3, fixed(40), {}, {"count": 1}, timeout="300 ms")
+    assert cyclebed.run(given, explain=True).summary["explain"]["metric"] == "throughput of w"

@@ -1,5 +1,6 @@
 """The kinds of `arrivals` in a scenario."""
 
+import math
 import re
 from typing import Annotated, Any, Literal, Self
 
@@ -35,6 +36,11 @@ def parse_window(written: object) -> tuple[int | None, int]:
     return start_ps, length_ps
 
 
+def _times(count: int, factor: float) -> int:
+    """Rounded up, so that a load which is held is never less than is said."""
+    return math.ceil(round(count * factor, 9))
+
+
 Burstiness = Annotated[float, BeforeValidator(_burstiness)]
 Window = Annotated[str, written_as(parse_window)]
 
@@ -58,7 +64,9 @@ class Open(_Arrivals):
     count: Count | None = None
 
     def scaled(self, factor: float) -> dict[str, Any]:
-        return {"rate": f"{RATE.parse(self.rate) * factor:.6g}/s"}
+        """They go on for as long as before."""
+        count = {"count": _times(self.count, factor)} if self.count else {}
+        return {"rate": f"{RATE.parse(self.rate) * factor:.6g}/s", **count}
 
 
 class Bursty(Open):
@@ -75,7 +83,8 @@ class Closed(_Arrivals):
     count: Count | None = None
 
     def scaled(self, factor: float) -> dict[str, Any]:
-        return {"clients": max(1, int(self.clients * factor))}
+        count = {"count": _times(self.count, factor)} if self.count else {}
+        return {"clients": _times(self.clients, factor), **count}
 
 
 class _Recorded(_Arrivals):

@@ -1,7 +1,7 @@
 """The fewest machines that meet the SLOs, with all other choices made."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from itertools import permutations
 from typing import Any
 
@@ -14,6 +14,7 @@ Counts = dict[str, int]
 _MOST_MACHINES = 5000
 _BOLDEST_STEP = 16
 _NO_BETTER = 0.97  # of a miss, after a doubling of the machines
+_BUSY = 0.5  # of a group's machines
 
 
 def sized_groups(settings: Scenario) -> Counts:
@@ -39,6 +40,7 @@ class FleetSearch:
         self, trial: Callable[[Counts], Trial], least: Counts, prices: Mapping[str, float]
     ) -> None:
         self._trial, self._least, self._prices = trial, least, prices
+        self._too_small: list[Counts] = []
 
     def cost(self, counts: Counts) -> float:
         return sum(self._prices[group] * count for group, count in counts.items())
@@ -63,9 +65,12 @@ class FleetSearch:
             doubled = [
                 m for c, m in earlier if all(2 * c[group] <= counts[group] for group in short)
             ]
-            if not short or (doubled and _NO_BETTER * doubled[-1] <= miss < math.inf):
+            # A fleet that is far too small loses nearly all, and so does one of twice its size.
+            has_room = not any(_is_busy(trial, counts, group) for group in short)
+            if not short or (has_room and doubled and _NO_BETTER * doubled[-1] <= miss):
                 return counts, "impossible"
             earlier.append((counts, miss))
+            self._too_small.append(counts)
             counts = counts | {
                 group: max(counts[group] + step, math.ceil(counts[group] * ratio))
                 for group, ratio in short.items()
@@ -78,7 +83,8 @@ class FleetSearch:
     def _shrink(self, counts: Counts, keep: str = "") -> Counts:
         """Each group by bisection, the dearest first. Growth seldom overshoots by much."""
         for group in sorted(counts.keys() - {keep}, key=lambda name: (-self._prices[name], name)):
-            fails, step = self._least[group] - 1, 1
+            fails = max(self._known_to_fail(counts, group), default=self._least[group] - 1)
+            step = max((counts[group] - fails) // 4, 1)
             while counts[group] - fails > 1:
                 count = max(counts[group] - step, (counts[group] + fails) // 2)
                 if self._trial(counts | {group: count}).met:
@@ -86,6 +92,12 @@ class FleetSearch:
                 else:
                     fails = count
         return counts
+
+    def _known_to_fail(self, counts: Counts, group: str) -> Iterator[int]:
+        """Sizes of that group that missed although no other group was smaller."""
+        for fleet in self._too_small:
+            if all(fleet[other] >= counts[other] for other in counts.keys() - {group}):
+                yield fleet[group]
 
     def _exchange(self, counts: Counts) -> Counts | None:
         """A cheaper fleet in which cheap machines make up for a dear one, as in a pipeline."""
@@ -99,19 +111,33 @@ class FleetSearch:
 
 
 def _short_groups(trial: Trial, counts: Counts) -> dict[str, float]:
-    """The groups to enlarge, each with its load over what it served: a bound on its capacity."""
+    """The groups to enlarge, each with the factor by which it is likely to be short."""
     settings, short = trial.settings, dict[str, float]()
     for name in trial.missed:
         stages = settings.chain(name) if name in settings.workloads else []
         sized = {s: trial.workloads[s] for s in stages if settings.group_of(s) in counts}
-        behind = [stage for stage, each in sized.items() if _is_behind(each)]
-        waiting = sorted(sized, key=lambda stage: -_waiting_ms(sized[stage]))
-        for stage in behind or waiting[:1]:
-            each, group = sized[stage], settings.group_of(stage)
-            served = each.get("admitted", each["throughput_per_s"] * trial.measured_s)
-            ratio = each["offered"] / max(served, 1) if behind else 1
-            short[group] = max(short.get(group, 1), min(ratio, _BOLDEST_STEP))
+        busy = [stage for stage in sized if _is_busy(trial, counts, settings.group_of(stage))]
+        behind = [stage for stage in busy if _is_behind(sized[stage])]
+        waiting = sorted(busy, key=lambda stage: -_waiting_ms(sized[stage]))
+        for stage in behind or waiting[:1] or sized:
+            group = settings.group_of(stage)
+            ratio = _shortage(trial, stage, counts[group]) if behind else 1
+            short[group] = max(short.get(group, 1), ratio)
     return short
+
+
+def _shortage(trial: Trial, stage: str, count: int) -> float:
+    """Its load over what it served. Long requests may have been taken up, yet not served."""
+    each = trial.workloads[stage]
+    served = each.get("admitted", each["throughput_per_s"] * trial.measured_s)
+    kept = each["offered"] - each["rejected"] - each["failed"]
+    filled = trial.demand[trial.settings.group_of(stage)] / count
+    with_room_for_all = max(filled * each["offered"] / max(kept, 1), 2)
+    return float(min(each["offered"] / max(served, 1), with_room_for_all, _BOLDEST_STEP))
+
+
+def _is_busy(trial: Trial, counts: Counts, group: str) -> bool:
+    return trial.demand[group] > _BUSY * counts[group]
 
 
 def _is_behind(workload: Mapping[str, Any]) -> bool:

@@ -4,7 +4,9 @@ import math
 from collections.abc import Callable
 
 from cyclebed.scenario.tables import Scenario
+from cyclebed.sim.units import SECOND, ticks
 from cyclebed.studies.planning.trial import Trial
+from cyclebed.workloads.arrivals.tables import Profiled, Replayed
 
 _PRECISION = 1.025
 _WIDEST = 2.0**16
@@ -12,11 +14,18 @@ _WIDEST = 2.0**16
 
 def scaled(settings: Scenario, factor: float) -> dict[str, object]:
     """The keys that multiply all load by that."""
-    return {
+    keys: dict[str, object] = {
         f"workloads.{name}.{key}": value
         for name, table in settings.workloads.items()
         for key, value in table.scaled(factor).items()
     }
+    kinds = {type(getattr(table, "arrivals", None)) for table in settings.workloads.values()}
+    if Replayed in kinds and Profiled not in kinds:
+        # A trace is played faster. The same rows must be measured, and meet the same faults.
+        times = {"warmup": settings.warmup, "duration": settings.duration}
+        times |= {f"faults.{index}.at": fault.at for index, fault in enumerate(settings.faults)}
+        keys |= {key: f"{ticks(x) / factor / SECOND:.9g} s" for key, x in times.items() if x}
+    return keys
 
 
 def most_load(trial: Callable[[float, bool], Trial]) -> tuple[float, float]:

@@ -60,6 +60,8 @@ class Option:
             settings = self.sized(counts, loads.scaled(self.settings, load) if load != 1 else {})
             self.trials[key] = attempt(settings, where_is(self._source), may_pass_early=not whole)
             self._on_trial()
+            if load == 1:
+                _check_measured(self.trials[key], where_is(self._source))
         return self.trials[key]
 
     def sized(self, counts: Counts, more: Mapping[str, object]) -> Scenario:
@@ -89,6 +91,17 @@ class Option:
     def most_load(self) -> tuple[float, float]:
         """Multiples of the scenario's load: the most that was held, and the least that was not."""
         return loads.most_load(lambda load, early: self.trial(self.counts, load, whole=not early))
+
+    def least_load(self) -> float:
+        """The lowest that was tried and still brought requests."""
+        return min(
+            (
+                load
+                for (_, load), trial in self.trials.items()
+                if all(each["offered"] for each in trial.workloads.values())
+            ),
+            default=1,
+        )
 
     def cost_per_hour(self, counts: Counts, trial: Trial | None = None) -> float | None:
         total = 0.0
@@ -130,6 +143,18 @@ def offered_per_s(trial: Trial) -> dict[str, float]:
         elif not (arrivals and settings.before(name)):
             rates[name] = each["offered"] / trial.measured_s
     return rates
+
+
+def _check_measured(trial: Trial, where: str) -> None:
+    """With nothing to judge, any fleet would pass, or none."""
+    for name, table in trial.settings.workloads.items():
+        first = trial.workloads.get(trial.settings.chain(name)[0])
+        is_empty = first and not (first["offered"] or first["overloaded"])
+        if table.slo and trial.summary and is_empty:
+            raise InputError(
+                f"{where}no request of {name} arrives after warmup = {trial.settings.warmup!r}, so "
+                "there is nothing to plan for. Shorten the warm-up, or give it more requests."
+            )
 
 
 def _price(table: MachinesTable) -> float | None:

@@ -10,7 +10,8 @@ from cyclebed.scenario.tables import Scenario
 from cyclebed.sim.units import SECOND
 from cyclebed.studies.run import Run, simulate, started
 
-_CHECKPOINTS = (1 / 64, 1 / 32, 1 / 16, 1 / 8, 1 / 4, 1 / 2, 3 / 4)  # of the measured time
+_STEPS = 64  # of the measured time
+_CHECKPOINTS = (1, 2, 4, 8, 16, 32, 48)
 _ENOUGH_TO_PASS = 3000  # requests of each workload
 _ROOM_TO_PASS = 0.9  # of each bound, for the upper end of its interval
 
@@ -21,6 +22,8 @@ class Trial:
     workloads: Mapping[str, Mapping[str, Any]]
     share_run: float
     measured_s: float
+    demand: Mapping[str, float]
+    """For each group, the most machines that its requests were seen to fill, or to wait for."""
     summary: Mapping[str, Any] | None = None
     """Of a run that went on to its end."""
 
@@ -65,16 +68,20 @@ def attempt(settings: Scenario, where: str, *, may_pass_early: bool) -> Trial:
         recorder.tracing = False
         may_pass_early &= _is_steady(run)
         measured_ps = run.length_ps - recorder.warmup_ps
-        for share in _CHECKPOINTS if measured_ps > 0 else ():
+        demand = dict.fromkeys(run.groups, 0.0)
+        for step in range(1, _STEPS) if measured_ps > 0 else ():
+            share = step / _STEPS
             if not run.advance(recorder.warmup_ps + round(share * measured_ps)):
                 break
+            for name, group in run.groups.items():
+                demand[name] = max(demand[name], sum(each.demand() for each in group.tenants))
+            if step not in _CHECKPOINTS:
+                continue
             logs = recorder.requests.values()
-            # One replication that fails late says little about their mean.
-            may_fail = settings.replications == 1 or share <= 1 / 4
-            hopeless = may_fail and any(is_hopeless(log, recorder) for log in logs)
+            hopeless = any(is_hopeless(log, recorder, settings.replications) for log in logs)
             if hopeless or (may_pass_early and all(x.arrived >= _ENOUGH_TO_PASS for x in logs)):
                 workloads = {log.name: Requests.of(log, recorder).summary for log in logs}
-                trial = Trial(settings, workloads, share, share * measured_ps / SECOND)
+                trial = Trial(settings, workloads, share, share * measured_ps / SECOND, demand)
                 if (hopeless and not trial.met) or all(map(_is_safe, workloads.values())):
                     return trial
         if settings.replications == 1:
@@ -83,7 +90,7 @@ def attempt(settings: Scenario, where: str, *, may_pass_early: bool) -> Trial:
     if settings.replications > 1:
         summary = simulate(settings, where).summary
     measured_s = (summary["simulated_s"] - recorder.warmup_ps / SECOND) * settings.replications
-    return Trial(settings, summary["workloads"], 1, measured_s, summary)
+    return Trial(settings, summary["workloads"], 1, measured_s, demand, summary)
 
 
 def _is_steady(run: Run) -> bool:
