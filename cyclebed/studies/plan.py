@@ -1,7 +1,7 @@
 """`cyclebed.plan`: what is the cheapest fleet that meets the SLOs, and how much does one hold?"""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -173,7 +173,7 @@ def _winner(
     summary, rates, winner = trial.summary, offered_per_s(trial), candidates[0]
     bought = {name: count + best.spare for name, count in best.counts.items()}
     tokens_per_s = sum(each.get("tokens_per_s", 0) for each in trial.workloads.values())
-    warnings = list(summary["warnings"])
+    warnings = [*summary["warnings"], *_close_shares(trial.workloads)]
     if best.spare and (others := [x for x in best.settings.machines if x not in best.counts]):
         warnings.append(f"The plan does not size {', '.join(others)}, so there is no spare there.")
     if unpriced := sorted(
@@ -207,6 +207,19 @@ def _winner(
         "assumptions": summary["assumptions"],
         "warnings": warnings,
     }
+
+
+def _close_shares(workloads: Mapping[str, Mapping[str, Any]]) -> Iterator[str]:
+    """Losses come in clusters, so chance moves their count by at least twice its square root."""
+    for name, workload in workloads.items():
+        offered = workload.get("end_to_end", workload)["offered"]
+        for key, bound in workload["slo"].items():
+            lost = bound.get("value_share", 0) * offered
+            if lost and lost + 2 * math.sqrt(lost) > bound["bound_share"] * offered:
+                yield (
+                    f"For {name}, the share {key} is too close to call: {round(lost):,} of "
+                    f"{offered:,} requests. Run for longer, or with replications."
+                )
 
 
 def _nothing(candidates: list[dict[str, Any]]) -> dict[str, Any]:

@@ -222,3 +222,11 @@ def test_one_replication_that_misses_does_not_settle_their_mean():
 def test_explain_judges_throughput_when_requests_time_out():
     given = even(3, fixed(40), {}, {"count": 1}, timeout="300 ms")
     assert cyclebed.run(given, explain=True).summary["explain"]["metric"] == "throughput of w"
+
+
+@pytest.mark.parametrize(("share", "is_close"), [("35%", True), ("60%", False)])
+def test_a_share_near_its_bound_is_too_close_to_call(share, is_close):
+    """With no queue, two cores take two of each three requests that come 40 ms apart."""
+    summary = cyclebed.plan(even(3, fixed(25), {"rejected": share}, queue_limit=0)).summary
+    assert summary["best"]["machines"]["m"]["count"] == 1
+    assert any("too close to call" in text for text in summary["warnings"]) is is_close
