@@ -5,12 +5,17 @@ INSTALL := -m pip install --quiet --disable-pip-version-check --constraint const
 PIP := $(BIN)/python $(INSTALL)
 TVM := apache-tvm==0.27.0.post1 apache-tvm-ffi==0.1.16
 
-.PHONY: demo test test-browser chromium test-tvm lint benchmark
+# Without compiled files, each start would compile NumPy, pandas and the rest again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo test pytest test-browser chromium test-tvm lint benchmark
 
 demo: $(INSTALLED)
 	$(BIN)/cyclebed run bert-on-inf2
 
-test: lint
+test: lint pytest
+
+pytest: $(INSTALLED)-dev
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --ignore tests/browser
 
 test-browser: $(INSTALLED)-dev chromium

@@ -55,16 +55,6 @@ class Result:
         self._replications = [recording.requests]
         self._conclude()
 
-    @classmethod
-    def pooled(cls, results: Sequence["Result"]) -> "Result":
-        """Several replications as one. Its plots and timelines are those of the first."""
-        first = results[0]
-        if len(results) > 1:
-            first.summary = replications.pooled([result.summary for result in results])
-            first._replications = [result._recording.requests for result in results]
-            first._conclude()
-        return first
-
     def _conclude(self) -> None:
         self.summary["cost"] = cost(self.summary)
         self.summary["findings"] = findings(self.summary, self._recording)
@@ -131,6 +121,16 @@ class Result:
             folder.CHARTS: lambda: tables.to_compact_json(self._charts),
             folder.PAGE: lambda: render(self.summary, self._charts),
         }
+
+
+def pooled(results: Sequence[Result]) -> Result:
+    """Several replications as one. Its plots and timelines are those of the first."""
+    first = results[0]
+    if len(results) > 1:
+        first.summary = replications.pooled([result.summary for result in results])
+        first._replications = [result._recording.requests for result in results]
+        first._conclude()
+    return first
 
 
 @contextmanager

@@ -21,6 +21,7 @@ from cyclebed.cli import (
 )
 from cyclebed.sim.errors import Deadlock, InputError
 from cyclebed.sim.recorder import logger
+from cyclebed.sim.text import printable
 
 BAD_INPUT = 2
 
@@ -70,7 +71,7 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         app(arguments, prog_name="cyclebed")
     except (InputError, Deadlock) as error:
-        print(f"error: {error}", file=sys.stderr)
+        print(f"error: {printable(str(error))}", file=sys.stderr)
         sys.exit(BAD_INPUT)
     finally:
         logger.removeHandler(handler)

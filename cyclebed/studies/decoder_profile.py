@@ -135,12 +135,13 @@ def _timing(prefill: StepCost, decode: StepCost) -> dict[str, Any]:
     }
 
 
-def _fit(facts: Mapping[str, Any]) -> dict[str, str]:
+def _fit(facts: Mapping[str, Any]) -> dict[str, Any]:
     text = f"The smallest tp that fits this batch and length is {facts['smallest_tp']}."
-    return {"kind": "memory", "subject": "hbm", "text": text}
+    evidence = {"smallest_tp": facts["smallest_tp"]}
+    return {"kind": "memory", "subject": "hbm", "text": text, "evidence": evidence}
 
 
-def _finding(what: str, step: StepCost) -> dict[str, str]:
+def _finding(what: str, step: StepCost) -> dict[str, Any]:
     waits_ms = step.critical_path_ms() | {"launch": step.host_ps / MS}
     kind = max(waits_ms, key=waits_ms.__getitem__)
     share = waits_ms[kind] * MS / step.duration_ps
@@ -148,4 +149,5 @@ def _finding(what: str, step: StepCost) -> dict[str, str]:
         f"{what} takes {format_time(step.duration_ps)}, and waits longest on the "
         f"{_SUBJECTS[kind]}: {share:.0%} of it."
     )
-    return {"kind": "bottleneck", "subject": kind, "text": text}
+    evidence = {"time_ms": step.duration_ps / MS, "share": share}
+    return {"kind": "bottleneck", "subject": kind, "text": text, "evidence": evidence}

@@ -9,7 +9,7 @@ from typing import Any
 from cyclebed import scenario as scenarios
 from cyclebed.devices import catalog
 from cyclebed.outcome import result_of
-from cyclebed.reports.result import Result
+from cyclebed.reports.result import Result, pooled
 from cyclebed.scenario.tables import Scenario
 from cyclebed.sim.errors import Deadlock, InputError
 from cyclebed.sim.simulation import Simulation
@@ -79,7 +79,7 @@ def simulate(
         results.append(under_way.result())
         if used is not None:
             used |= {name: group.spec.used for name, group in under_way.groups.items()}
-    return Result.pooled(results)
+    return pooled(results)
 
 
 class Run:

@@ -16,6 +16,7 @@ playwright = pytest.importorskip("playwright.sync_api")
 FAULTS = Path(__file__).with_name("faults.js").read_text(encoding="utf-8")
 LAPTOP, PHONE, PAPER = 1280, 360, 688  # A4, less its margins
 KERNEL = f"{Path(examples.__file__).with_name('matmul_kernels.py')}:tiled"
+MEASURED = Path(__file__).parents[1] / "cyclebed" / "stored" / "format1" / "measurements.csv"
 SHORT = {"duration": "0.3 s", "warmup": "0.1 s"}
 SMALL = {"model": "mobilenet_v2", "batch": 2, "max_wait": "1 ms", "slo": {"p99": "5 ms"}}
 DOWN = {"at": "4 s", "target": "fleet/1", "kind": "down", "duration": "3 s"}
@@ -53,6 +54,8 @@ PAGES = {
     "plan": lambda: cyclebed.plan(timed(300)),
     "sweep": lambda: cyclebed.sweep(timed(150), vary={"machines.fleet.count": [1, 2, 3]}, jobs=1),
     "compare": lambda: cyclebed.compare(cyclebed.run(timed(100)), cyclebed.run(timed(150))),
+    "validate": lambda: cyclebed.validate(MEASURED),
+    "calibrate": lambda: cyclebed.calibrate(MEASURED),
 }
 
 

@@ -9,6 +9,7 @@ import pytest
 
 import cyclebed
 from cyclebed.devices import catalog
+from cyclebed.reports import figures
 from cyclebed.runtimes import nrt
 
 ROOT = Path(__file__).parents[2]
@@ -35,7 +36,8 @@ def test_python(code, tmp_path, monkeypatch, caplog):
 
 
 @pytest.mark.parametrize("code", blocks("sh"))
-def test_commands(code, cli):
+def test_commands(code, cli, monkeypatch):
+    monkeypatch.setattr(figures, "of", lambda *_: [])  # plots are slow, and have their own tests
     for page in (page for page in PAGES if code in text(page)):
         for name, saved in re.findall(r"(?s)Save this as `(\S+)`:\s+```toml\n(.*?)```", text(page)):
             Path(name).write_text(saved, encoding="utf-8")

@@ -32,7 +32,7 @@ def test_the_demo_runs_from_a_wheel(symlinks, tmp_path):
     shipped = [
         file
         for file in source.glob("[!b]*/**/*")
-        if file.suffix in (".py", ".toml", ".jinja", ".css")
+        if file.suffix in (".py", ".toml", ".jinja", ".css", ".js", ".json", ".csv")
     ]
     assert {
         f"cyclebed/{file.relative_to(source)}".replace("cyclebed/cyclebed/", "cyclebed/")

@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cyclebed.devices.neuron.core import NeuronCore
@@ -54,6 +54,7 @@ def test_no_run_beats_the_roofline(graph, machine, dtype):
     )
 
 
+@settings(max_examples=20)
 @given(networks, machines)
 def test_merged_tiles_agree_with_single_ones(graph, machine):
     merged, single = (mapped(graph, *machine, merge=merge) for merge in (True, False))

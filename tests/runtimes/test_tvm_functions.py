@@ -61,7 +61,7 @@ def test_type_codes_have_their_c_values():
 
 def test_an_unknown_architecture_is_refused():
     with pytest.raises(InputError, match="Did you mean 'x86-64'"):
-        Testbed("generic-cpu", set={"cpu.architecture": "x86_64"})
+        Testbed("generic-cpu", set={"cpu.architecture": "x86-65"})
 
 
 def test_each_thread_has_a_last_error_that_success_leaves_alone(bed):

@@ -318,9 +318,9 @@ def test_frames_in_bulk_follow_the_drift_of_nearly_equal_rates():
 @pytest.mark.parametrize(
     "figure", ["video.pixel_rate", "video.scaler_speedup", "video.bytes_per_pixel"]
 )
-def test_a_figure_that_rounds_to_nothing_still_gives_an_answer(figure):
-    w = metrics(None, {"set": {figure: 1e-12}}, arrivals=burst(1), **HD)
-    assert w["completed"] + w["rejected"] == 1
+def test_a_figure_that_rounds_to_nothing_is_refused(figure):
+    with pytest.raises(InputError, match=f"{figure}.*too small"):
+        metrics(None, {"set": {figure: 1e-12}}, arrivals=burst(1), **HD)
 
 
 def test_a_lone_frame_takes_its_pixels_at_each_cus_rate_and_three_launches():
