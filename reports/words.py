@@ -78,7 +78,7 @@ def verdict(workload: Mapping[str, Any]) -> str:
     if workload["slo_met"] is None:
         return ""
     bounds = [
-        _bound(stage(name), each)
+        bound_text(stage(name), each)
         for name, each in workload["slo"].items()
         if each.get("value_share") != 0 or len(workload["slo"]) == 1
     ]
@@ -87,7 +87,7 @@ def verdict(workload: Mapping[str, Any]) -> str:
     return f"SLO{since} {'met' if workload['slo_met'] else 'missed'}: {'; '.join(bounds)}"
 
 
-def _bound(name: str, bound: Mapping[str, Any]) -> str:
+def bound_text(name: str, bound: Mapping[str, Any]) -> str:
     if "bound_share" in bound:
         return f"{percent(bound['value_share'])} {name} against {percent(bound['bound_share'])}"
     if bound["value_ms"] is None:

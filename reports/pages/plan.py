@@ -56,7 +56,7 @@ def result(candidate: Candidate) -> str:
     """How a candidate did."""
     if candidate["slo_met"]:
         bounds = [
-            words._bound(name, bound)
+            words.bound_text(name, bound)
             for workload in candidate["workloads"].values()
             for name, bound in workload["slo"].items()
             if bound.get("value_share") != 0

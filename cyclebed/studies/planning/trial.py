@@ -52,7 +52,7 @@ class Trial:
         for name in self.missed:
             each = self.workloads[name]
             missed = [
-                words._bound(k, bound) for k, bound in each["slo"].items() if not bound["met"]
+                words.bound_text(k, bound) for k, bound in each["slo"].items() if not bound["met"]
             ]
             if each["overloaded"]:
                 missed = [f"its queue grows, and it serves {words.throughput(each)}"]
