@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
-INSTALL := -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+INSTALL := -m pip install --quiet --no-compile --disable-pip-version-check --constraint constraints.txt
 PIP := $(BIN)/python $(INSTALL)
 TVM := apache-tvm==0.27.0.post1 apache-tvm-ffi==0.1.16
 
@@ -50,15 +50,17 @@ benchmark: $(INSTALLED)
 	$(BIN)/python -m benchmarks.kernel_speed
 	$(BIN)/python -m benchmarks.accuracy
 
-$(INSTALLED): pyproject.toml constraints.txt
+$(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "cyclebed needs Python 3.11 or later. Name one: make PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
+
+$(INSTALLED): pyproject.toml constraints.txt | $(BIN)/pip
 	$(PIP) --editable .
 	touch $@
 
-$(INSTALLED)-dev: $(INSTALLED)
+$(INSTALLED)-dev: pyproject.toml constraints.txt | $(BIN)/pip
 	$(PIP) --editable '.[dev]'
-	touch $@
+	touch $@ $(INSTALLED)
 
 .venv-tvm/installed: pyproject.toml constraints.txt Makefile
 	$(PYTHON) -m venv .venv-tvm

@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -18,3 +19,9 @@ def shared_data():
     if not SHARED_DATA.is_dir():
         pytest.skip("the third-party data folder is not beside this checkout")
     return SHARED_DATA
+
+
+def pytest_collection_finish():
+    """What the tests import lives to the end, so the garbage collector need not walk it."""
+    gc.freeze()
+    gc.set_threshold(20_000)

@@ -6,7 +6,8 @@ from functools import cached_property, partial
 from cyclebed.devices.neuron.chip import Chip
 from cyclebed.devices.neuron.core import NeuronCore
 from cyclebed.devices.neuron.executable import Executable
-from cyclebed.devices.neuron.execution import Execution, Hold, InPhases, Live, Replay, Usage
+from cyclebed.devices.neuron.execution import Execution, Hold, InPhases, Live, Replay
+from cyclebed.devices.neuron.usage import Usage
 from cyclebed.sim.clock import Action
 from cyclebed.sim.link import Link, transfer_together
 
