@@ -1,19 +1,19 @@
 """What every simulated machine has, whatever its accelerator."""
 
-from collections.abc import Callable
-from typing import Any, Literal, Self, TypeVar
+from typing import Literal
 
 from cyclebed.devices.cpu.host import HostCpu
 from cyclebed.devices.figures import Spec
 from cyclebed.devices.health import Health
 from cyclebed.sim.recorder import Recorder
+from cyclebed.sim.stateful import Stateful
 
-T = TypeVar("T")
 Detail = Literal["tile", "request"]
 
 
-class Machine:
+class Machine(Stateful):
     def __init__(self, name: str, spec: Spec, recorder: Recorder, detail: Detail) -> None:
+        super().__init__()
         self.name = name
         self.spec = spec
         self.recorder = recorder
@@ -22,15 +22,7 @@ class Machine:
         self.cpu = HostCpu(name, spec, recorder)
         self.health = Health()
         """Of the machine as a whole."""
-        self._states: dict[object, Any] = {}
 
     def parts(self) -> dict[str, Health]:
         """Those that can fail by themselves, by their names within the machine."""
         return {}
-
-    def state(self, create: Callable[[Self], T]) -> T:
-        """This machine's one `create(machine)`: a daemon, or whatever else its processes share."""
-        if create not in self._states:
-            self._states[create] = create(self)
-        state: T = self._states[create]
-        return state

@@ -21,12 +21,17 @@ _CORRELATED = 0.3
 ENOUGH_IN_A_TAIL = 10
 
 
-def half_width(estimates: Sequence[float] | Floats) -> float:
-    """Of the interval for the mean of independent estimates."""
+def student(freedom: float) -> float:
+    """How many standard errors a 95% interval reaches to each side."""
     from scipy.special import stdtrit  # slow to import
 
+    return float(stdtrit(freedom, 0.975))
+
+
+def half_width(estimates: Sequence[float] | Floats) -> float:
+    """Of the interval for the mean of independent estimates."""
     count = len(estimates)
-    return float(stdtrit(count - 1, 0.975) * np.std(estimates, ddof=1) / math.sqrt(count))
+    return float(student(count - 1) * np.std(estimates, ddof=1) / math.sqrt(count))
 
 
 def is_enough(name: str, count: int) -> bool:

@@ -7,6 +7,7 @@ Welch's test, on standard errors that are recovered from the intervals.
 import math
 from typing import NamedTuple
 
+from cyclebed.reports.confidence import student
 from cyclebed.reports.estimates import Estimate
 
 HIGHER, LOWER, SAME, NOISE, UNKNOWN = "higher", "lower", "same", "within noise", "cannot judge"
@@ -48,9 +49,9 @@ def _error(estimate: Estimate, upwards: bool) -> tuple[float, int]:
     assert low is not None
     assert high is not None
     if replications > 1:  # that interval is even, but its low end is cut off at 0
-        return (high - value) / _student(replications - 1), replications - 1
+        return (high - value) / student(replications - 1), replications - 1
     reach = high - value if upwards else value - low
-    return reach / _student(_FREEDOM_OF_BATCH_MEANS), _FREEDOM_OF_BATCH_MEANS
+    return reach / student(_FREEDOM_OF_BATCH_MEANS), _FREEDOM_OF_BATCH_MEANS
 
 
 def _half_width(errors: list[tuple[float, int]]) -> float:
@@ -58,10 +59,4 @@ def _half_width(errors: list[tuple[float, int]]) -> float:
     if not variance:
         return 0
     freedom = 1 / sum((error**2 / variance) ** 2 / each for error, each in errors)
-    return _student(freedom) * math.sqrt(variance)
-
-
-def _student(freedom: float) -> float:
-    from scipy.special import stdtrit  # slow to import
-
-    return float(stdtrit(freedom, 0.975))
+    return student(freedom) * math.sqrt(variance)

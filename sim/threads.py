@@ -7,17 +7,17 @@ and `Waiter`, so that threads of another kind can stand behind the same two call
 import gc
 import math
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 from greenlet import GreenletExit, getcurrent, greenlet
 
 from cyclebed.sim.clock import Action, Clock
 from cyclebed.sim.errors import Deadlock, Interrupted
+from cyclebed.sim.stateful import Stateful
 from cyclebed.sim.units import format_time
 
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 200_000
 
-T = TypeVar("T")
 Reason = str | Callable[[], str]
 """What a thread waits for, in words. A function is asked only when a report is made."""
 
@@ -32,23 +32,16 @@ def current_thread() -> "HostThread":
     return thread
 
 
-class HostProcess:
+class HostProcess(Stateful):
     """Threads that share variables and runtime state. It ends when its first thread does."""
 
     def __init__(self, name: str, machine: Any, env: Mapping[str, object] | None = None) -> None:
+        super().__init__()
         self.name = name
         self.machine = machine
         self.env = {key: str(value) for key, value in (env or {}).items()}
         self.threads: list[HostThread] = []
-        self._states: dict[object, Any] = {}
         self._exit_actions: list[Action] = []
-
-    def state(self, create: Callable[["HostProcess"], T]) -> T:
-        """This process's one `create(process)`, as a library keeps its globals."""
-        state: T | None = self._states.get(create)
-        if state is None:
-            state = self._states[create] = create(self)
-        return state
 
     def on_exit(self, action: Action) -> None:
         self._exit_actions.append(action)

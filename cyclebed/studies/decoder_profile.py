@@ -12,6 +12,7 @@ from cyclebed.devices.neuron.multicore.step_cost import LINKS, StepCost
 from cyclebed.models import decoders
 from cyclebed.models.shapes import DEFAULT_SEQ_LEN
 from cyclebed.outcome import about
+from cyclebed.reports.finding import Finding
 from cyclebed.reports.profile import Profile
 from cyclebed.reports.resources import LABELS
 from cyclebed.sim.requests import Status
@@ -138,7 +139,7 @@ def _timing(prefill: StepCost, decode: StepCost) -> dict[str, Any]:
 def _fit(facts: Mapping[str, Any]) -> dict[str, Any]:
     text = f"The smallest tp that fits this batch and length is {facts['smallest_tp']}."
     evidence = {"smallest_tp": facts["smallest_tp"]}
-    return {"kind": "memory", "subject": "hbm", "text": text, "evidence": evidence}
+    return Finding("memory", "hbm", text, evidence)._asdict()
 
 
 def _finding(what: str, step: StepCost) -> dict[str, Any]:
@@ -150,4 +151,4 @@ def _finding(what: str, step: StepCost) -> dict[str, Any]:
         f"{_SUBJECTS[kind]}: {share:.0%} of it."
     )
     evidence = {"time_ms": step.duration_ps / MS, "share": share}
-    return {"kind": "bottleneck", "subject": kind, "text": text, "evidence": evidence}
+    return Finding("bottleneck", kind, text, evidence)._asdict()

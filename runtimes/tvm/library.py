@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from cyclebed.devices.machine import Machine
 from cyclebed.runtimes.api import Api, Refusal
 from cyclebed.sim.clock import Action
+from cyclebed.sim.stateful import Stateful
 from cyclebed.sim.threads import HostProcess, HostThread, current_thread
 
 T = TypeVar("T")
@@ -20,24 +21,17 @@ Status = IntEnum("Status", {"-1": -1})
 """The API has one failure, and no name for it."""
 
 
-class ThreadLocals:
+class ThreadLocals(Stateful):
     """A thread's last error, and whatever else TVM keeps for each thread."""
 
     def __init__(self, process: HostProcess) -> None:
+        super().__init__()
         self.process = process
         self.machine: Machine = process.machine
         self.last_error = ""
         self.in_task = False
         """Whether it is running a task that was launched on a pool."""
-        self._states: dict[object, Any] = {}
         self._exit_actions: list[Action] = []
-
-    def state(self, create: Callable[["ThreadLocals"], T]) -> T:
-        """This thread's one `create(self)`."""
-        if create not in self._states:
-            self._states[create] = create(self)
-        state: T = self._states[create]
-        return state
 
     def attach(self, thread: HostThread) -> None:
         """Be that thread's for as long as it lives."""

@@ -6,6 +6,7 @@ from operator import attrgetter
 import numpy as np
 
 from cyclebed.devices.machine import Machine
+from cyclebed.models.shapes import ceil_div
 from cyclebed.runtimes.tvm.library import ThreadLocals
 from cyclebed.runtimes.tvm.structs import kTempAllocaAlignment
 from cyclebed.sim.storage import Storage
@@ -42,7 +43,7 @@ class WorkspacePool:
 
     def allocate(self, size_bytes: int) -> memoryview:
         """Raises OutOfMemory if the host has no room for a new block."""
-        pages = max(-(-size_bytes // PAGE_BYTES), 1)
+        pages = max(ceil_div(size_bytes, PAGE_BYTES), 1)
         fitting = [block for block in self._free if block.size_bytes >= pages * PAGE_BYTES]
         if fitting:
             block = min(reversed(fitting), key=_SIZE)  # of equals, the one freed last

@@ -29,9 +29,7 @@ def xrmCheckCuAvailableNum(
     lib: Library, context: Client | None, cuProp: xrmCuProperty | None
 ) -> int:
     """How many times in a row xrmCuAlloc would succeed."""
-    want = reading.one(cuProp)
-    client = lib.ask(context)
-    return count_successes(lambda: [lib.daemon.allocator.allocate_one(client, want)])
+    return _available(lib, context, reading.one(cuProp))
 
 
 @API.function(library)
@@ -39,7 +37,10 @@ def xrmCheckCuAvailableNumV2(
     lib: Library, context: Client | None, cuProp: xrmCuPropertyV2 | None
 ) -> int:
     """How many times in a row xrmCuAllocV2 would succeed."""
-    want = reading.one(cuProp)
+    return _available(lib, context, reading.one(cuProp))
+
+
+def _available(lib: Library, context: Client | None, want: Want) -> int:
     client = lib.ask(context)
     return count_successes(lambda: [lib.daemon.allocator.allocate_one(client, want)])
 
@@ -49,9 +50,7 @@ def xrmCheckCuListAvailableNum(
     lib: Library, context: Client | None, cuListProp: xrmCuListProperty | None
 ) -> int:
     """How many times in a row xrmCuListAlloc would succeed."""
-    wants = reading.several(cuListProp)
-    client = lib.ask(context)
-    return count_successes(lambda: lib.daemon.allocator.allocate(client, wants))
+    return _lists_available(lib, context, reading.several(cuListProp))
 
 
 @API.function(library)
@@ -59,7 +58,10 @@ def xrmCheckCuListAvailableNumV2(
     lib: Library, context: Client | None, cuListProp: xrmCuListPropertyV2 | None
 ) -> int:
     """How many times in a row xrmCuListAllocV2 would succeed."""
-    wants = reading.several(cuListProp)
+    return _lists_available(lib, context, reading.several(cuListProp))
+
+
+def _lists_available(lib: Library, context: Client | None, wants: list[Want]) -> int:
     client = lib.ask(context)
     return count_successes(lambda: lib.daemon.allocator.allocate(client, wants))
 
