@@ -16,7 +16,7 @@ import cyclebed
 from cyclebed import published
 from cyclebed.devices import catalog
 from cyclebed.published.statements import chip_of
-from cyclebed.studies.measuring.scores import Entry, grouped, score
+from cyclebed.studies.calibration.scores import Entry, grouped, score
 
 PAGE = Path(__file__).parents[1] / "docs" / "accuracy.md"
 WORST_ROWS = 16

@@ -7,7 +7,7 @@ from cyclebed.published.statements import statement
 from cyclebed.reports.result import Result
 from cyclebed.sim.recorder import logger
 from cyclebed.sim.simulation import Simulation
-from cyclebed.workloads.group import Group
+from cyclebed.workloads.fleet.group import Group
 
 
 def result_of(

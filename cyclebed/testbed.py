@@ -13,7 +13,7 @@ from cyclebed.sim.errors import Deadlock, InputError, suggest
 from cyclebed.sim.simulation import Simulation
 from cyclebed.sim.sync import timeout_ticks
 from cyclebed.sim.threads import HostProcess
-from cyclebed.workloads.group import Group
+from cyclebed.workloads.fleet.group import Group
 from cyclebed.workloads.host import Bed
 
 

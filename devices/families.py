@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from cyclebed.devices.cpu import host
 from cyclebed.devices.edge import schema as edge
 from cyclebed.devices.edge.machine import EdgeMachine
-from cyclebed.devices.figures import Reader, Spec, positive_time, price
 from cyclebed.devices.fpga import schema as fpga
 from cyclebed.devices.fpga.machine import FpgaMachine
 from cyclebed.devices.machine import Detail, Machine
 from cyclebed.devices.neuron import schema as neuron
 from cyclebed.devices.neuron.machine import NeuronMachine
 from cyclebed.devices.neuron.multicore import schema as multicore
+from cyclebed.devices.readers import Reader, positive_time, price
+from cyclebed.devices.spec import Spec
 from cyclebed.sim.recorder import Recorder
 
 

@@ -3,8 +3,8 @@
 from typing import Literal
 
 from cyclebed.devices.cpu.host import HostCpu
-from cyclebed.devices.figures import Spec
 from cyclebed.devices.health import Health
+from cyclebed.devices.spec import Spec
 from cyclebed.sim.recorder import Recorder
 from cyclebed.sim.stateful import Stateful
 

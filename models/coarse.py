@@ -11,10 +11,10 @@ from itertools import chain, product
 from math import log10, sqrt
 
 from cyclebed.models.builder import GraphBuilder
-from cyclebed.models.cnns import CLASSES, padded_conv
 from cyclebed.models.graph import Graph, Tensor
 from cyclebed.models.input_shapes import checked_count
 from cyclebed.models.shapes import Shape, ceil_div, spell
+from cyclebed.models.zoo.cnns import CLASSES, padded_conv
 from cyclebed.sim.errors import InputError
 
 TOLERANCE = 0.01

@@ -4,11 +4,11 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from cyclebed.models import builtin, huggingface, scalesim, tflite
+from cyclebed.inputs.files import absent, expanded, starts_like_json
+from cyclebed.models import huggingface, scalesim, tflite, zoo
 from cyclebed.models.graph import Graph
 from cyclebed.models.shapes import Sizes
 from cyclebed.sim.errors import InputError, suggest
-from cyclebed.sim.files import absent, expanded, starts_like_json
 
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 _TOPOLOGIES = (".csv", ".tsv", ".txt")
@@ -27,7 +27,7 @@ _WAY_FORWARD = (
 
 def locate(model: str | Path, folder: Path) -> str | Path:
     """The file that `model` names, seen from `folder`, or else its built-in or Hub name."""
-    if isinstance(model, str) and (name := builtin.find(model)):
+    if isinstance(model, str) and (name := zoo.find(model)):
         return name
     path = folder / expanded(model)
     is_file_name = path.suffix.lower() in (".onnx", ".tflite", ".json", *_TOPOLOGIES, *_UNREADABLE)
@@ -35,7 +35,7 @@ def locate(model: str | Path, folder: Path) -> str | Path:
         return path.absolute()
     if _HUB_NAME.fullmatch(model) and absent(path.parent):
         return model
-    hint = suggest(model, [*builtin.BUILT_IN, *builtin.DECODERS], list_up_to=0)
+    hint = suggest(model, [*zoo.BUILT_IN, *zoo.DECODERS], list_up_to=0)
     raise InputError(f"There is no built-in model or file {model!r}.{hint} {_WAY_FORWARD}")
 
 
@@ -43,8 +43,8 @@ def load(model: str | Path, sizes: Sizes) -> Graph:
     source = locate(model, Path())
     if isinstance(source, Path):
         return _read(source, sizes)
-    if builtin.find(source):
-        return builtin.build(source, sizes)
+    if zoo.find(source):
+        return zoo.build(source, sizes)
     return replace(huggingface.read_config(download_config(source), sizes), name=source)
 
 

@@ -10,9 +10,11 @@ from matplotlib import colormaps
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
-from cyclebed.reports import figures, networks, plots, verdict, words
-from cyclebed.reports.charts import MOST_WORKLOADS
-from cyclebed.reports.resources import by_kind, in_use
+from cyclebed.reports import wording
+from cyclebed.reports.findings import networks, verdict
+from cyclebed.reports.metrics.resources import by_kind, in_use
+from cyclebed.reports.plots import figures, style
+from cyclebed.reports.plots.charts import MOST_WORKLOADS
 from cyclebed.sim import units
 from cyclebed.sim.text import printable, shortened
 
@@ -26,11 +28,11 @@ def environment() -> Environment:
         lstrip_blocks=True,
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
-    made.globals["words"] = words
+    made.globals["wording"] = wording
     made.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     made.filters |= {
-        "time_ms": words.time_ms,
-        "percent": words.percent,
+        "time_ms": wording.time_ms,
+        "percent": wording.percent,
         "significant": units.significant,
         "size": units.format_size,
         "amount": units.format_count,
@@ -42,7 +44,7 @@ def environment() -> Environment:
 def render(summary: Mapping[str, Any], charts: Mapping[str, Any] | None) -> str:
     """Without its charts, a page has only what the summary holds."""
     drawn: defaultdict[tuple[str, str], list[Markup]] = defaultdict(list)
-    with plots.style():
+    with style.style():
         for plot in figures.of(summary, charts) if charts else ():
             drawn[plot.section, plot.subject].append(inline(plot.figure))
     resources = summary["resources"]
@@ -60,13 +62,13 @@ def render(summary: Mapping[str, Any], charts: Mapping[str, Any] | None) -> str:
         compute_units=[
             (x, resources[x]) for x in in_use(resources) if resources[x]["kind"] == "cu"
         ],
-        palette=plots.PALETTE,
+        palette=style.PALETTE,
         shades=[to_hex(colormaps["Blues"](percent / 100)) for percent in range(101)],
     )
 
 
 def inline(figure: Figure | None) -> Markup:
-    text = plots.svg(figure) if figure else ""
+    text = style.svg(figure) if figure else ""
     return Markup(printable(text))  # matplotlib has escaped the text in it
 
 

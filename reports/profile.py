@@ -4,9 +4,10 @@ from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from cyclebed.reports import networks, stalls, tables
-from cyclebed.reports.finding import Finding
-from cyclebed.reports.resources import LABELS, by_kind, hbm_holds_up_dma, in_use
+from cyclebed.reports import tables
+from cyclebed.reports.findings import networks, stalls
+from cyclebed.reports.findings.finding import Finding
+from cyclebed.reports.metrics.resources import LABELS, by_kind, hbm_holds_up_dma, in_use
 from cyclebed.reports.result import Result
 from cyclebed.sim.recorder import Recorder
 

@@ -8,10 +8,12 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from cyclebed.reports import charts, folder, replications, tables
-from cyclebed.reports.cost import cost
+from cyclebed.reports import folder, tables
 from cyclebed.reports.findings import findings
-from cyclebed.reports.recording import Recording
+from cyclebed.reports.metrics import replications
+from cyclebed.reports.metrics.cost import cost
+from cyclebed.reports.metrics.recording import Recording
+from cyclebed.reports.plots import charts
 from cyclebed.reports.trace import trace_json
 from cyclebed.sim.recorder import Recorder
 from cyclebed.sim.units import MS, SECOND
@@ -69,9 +71,9 @@ class Result:
 
     def figures(self) -> dict[str, "Figure"]:
         """The report's plots by name, as new matplotlib figures."""
-        from cyclebed.reports import figures, plots
+        from cyclebed.reports.plots import figures, style
 
-        with plots.style():
+        with style.style():
             return {
                 f"{plot.subject}: " * (plot.section == "workload") + plot.name: plot.figure
                 for plot in figures.of(self.summary, self._charts)

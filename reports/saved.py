@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Any
 
+from cyclebed.inputs.files import check_format, read_json, starts_like_json
 from cyclebed.reports import folder
 from cyclebed.reports.result import FORMAT
 from cyclebed.sim.errors import InputError, suggest
-from cyclebed.sim.files import check_format, read_json, starts_like_json
 
 _IN_EVERY_RUN = ("scenario", "workloads", "resources", "cost")
 

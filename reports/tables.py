@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cyclebed.reports.metrics import Requests
+from cyclebed.reports.metrics.requests import Requests
 from cyclebed.sim.requests import Status
 from cyclebed.sim.text import printable
 from cyclebed.sim.units import MS, SECOND

@@ -8,8 +8,9 @@ from rich.segment import Segment
 from rich.table import Table
 from rich.text import Text
 
-from cyclebed.reports import parallel, stalls, verdict, words
-from cyclebed.reports.resources import by_kind
+from cyclebed.reports import wording
+from cyclebed.reports.findings import parallel, stalls, verdict
+from cyclebed.reports.metrics.resources import by_kind
 from cyclebed.sim.text import printable
 from cyclebed.sim.units import format_count, format_size, significant
 
@@ -42,7 +43,7 @@ def print_run(out: Console, summary: Mapping[str, Any]) -> None:
     for name, workload in summary["workloads"].items():
         out.print()
         colour = "green" if workload["slo_met"] else "red"
-        out.print(Text.assemble((name, "bold"), "  ", (words.verdict(workload), colour)))
+        out.print(Text.assemble((name, "bold"), "  ", (wording.verdict(workload), colour)))
         (_print_streams if "ladders" in workload else _print_requests)(out, workload)
     parallel.print_parallel(out, summary)
     _utilization(out, summary)
@@ -57,10 +58,10 @@ def print_profile(out: Console, summary: Mapping[str, Any]) -> None:
     if summary.get("ttft_ms"):
         for measure in ("ttft", "tpot"):
             rows.add_row(
-                words.stage(measure), Text(words.time_ms(summary[f"{measure}_ms"]), "bold")
+                wording.stage(measure), Text(wording.time_ms(summary[f"{measure}_ms"]), "bold")
             )
     elif summary["latency_ms"]:
-        rows.add_row("latency", Text(words.time_ms(summary["latency_ms"]), "bold"))
+        rows.add_row("latency", Text(wording.time_ms(summary["latency_ms"]), "bold"))
         rows.add_row("spent in", _stages(summary["breakdown_ms"]))
     rows.add_row(
         "work",
@@ -83,10 +84,10 @@ def print_profile(out: Console, summary: Mapping[str, Any]) -> None:
             "busiest",
             right=("time", "MACs", "traffic"),
         )
-        for row in words.slowest(summary["operators"], _TOP_OPERATORS):
+        for row in wording.slowest(summary["operators"], _TOP_OPERATORS):
             sizes = format_count(row["macs"]), format_size(row["traffic_bytes"])
             rows.add_row(
-                row["name"], row["kind"], words.time_ms(row["time_ms"]), *sizes, row["bound"]
+                row["name"], row["kind"], wording.time_ms(row["time_ms"]), *sizes, row["bound"]
             )
         out.print(rows)
     stalls.print_stalls(out, summary)
@@ -95,26 +96,26 @@ def print_profile(out: Console, summary: Mapping[str, Any]) -> None:
 
 def _print_requests(out: Console, workload: Mapping[str, Any]) -> None:
     rows = table("", "")
-    rows.add_row("  frames" if "fps" in workload else "  requests", words.counts(workload))
-    rows.add_row("  throughput", words.throughput(workload))
+    rows.add_row("  frames" if "fps" in workload else "  requests", wording.counts(workload))
+    rows.add_row("  throughput", wording.throughput(workload))
     if "output_tokens" in workload:
-        rows.add_row("  tokens", words.tokens(workload))
+        rows.add_row("  tokens", wording.tokens(workload))
     if workload["completed"]:
-        for name, metrics, measure in words.timings(workload):
-            rows.add_row(f"  {name}", words.statistics(metrics[f"{measure}_ms"]))
-            if intervals := words.intervals(metrics[f"{measure}_ci_ms"]):
+        for name, metrics, measure in wording.timings(workload):
+            rows.add_row(f"  {name}", wording.statistics(metrics[f"{measure}_ms"]))
+            if intervals := wording.intervals(metrics[f"{measure}_ci_ms"]):
                 rows.add_row("  95% within", Text(intervals, "dim"))
         rows.add_row("  spent in", _stages(workload["breakdown_ms"]))
     if workload["worst_interval"]:
-        rows.add_row("  worst stretch", words.worst(workload))
-    if reasons := words.reasons(workload):
+        rows.add_row("  worst stretch", wording.worst(workload))
+    if reasons := wording.reasons(workload):
         rows.add_row("  trouble", reasons)
     out.print(rows)
 
 
 def _print_streams(out: Console, workload: Mapping[str, Any]) -> None:
     running, rows = workload["streams_running"], table("", "")
-    rows.add_row("  streams", words.streams(workload))
+    rows.add_row("  streams", wording.streams(workload))
     rows.add_row(
         "  running", f"{significant(running['mean'])} on average, {running['peak']:,} at most"
     )
@@ -122,29 +123,29 @@ def _print_streams(out: Console, workload: Mapping[str, Any]) -> None:
         rows.add_row(
             "  frames", f"{workload['frames']:,}, of which {workload['late_frames']:,} late"
         )
-        rows.add_row("  frame latency", words.statistics(workload["frame_latency_ms"]))
+        rows.add_row("  frame latency", wording.statistics(workload["frame_latency_ms"]))
     if workload["waits"]:
-        rows.add_row("  wait", words.statistics(workload["wait_ms"]))
+        rows.add_row("  wait", wording.statistics(workload["wait_ms"]))
     if workload["stranded_share"] is not None:
-        rows.add_row("  stranded", f"{words.percent(workload['stranded_share'])} of capacity")
+        rows.add_row("  stranded", f"{wording.percent(workload['stranded_share'])} of capacity")
     out.print(rows)
     out.print()
     rows = table("  ladder", "admitted", "rejected", "limit hit", right=("admitted", "rejected"))
     for name, each in workload["ladders"].items():
         rows.add_row(
-            f"  {name}", f"{each['admitted']:,}", f"{each['rejected']:,}", words.shortages(each)
+            f"  {name}", f"{each['admitted']:,}", f"{each['rejected']:,}", wording.shortages(each)
         )
     out.print(rows)
 
 
 def _heading(out: Console, summary: Mapping[str, Any]) -> None:
     out.print(summary["scenario"]["name"], style="bold")
-    out.print(words.setting(summary))
+    out.print(wording.setting(summary))
 
 
 def _stages(breakdown_ms: Mapping[str, float]) -> str:
     return ", ".join(
-        f"{words.stage(name)} {words.time_ms(ms)}" for name, ms in breakdown_ms.items() if ms
+        f"{wording.stage(name)} {wording.time_ms(ms)}" for name, ms in breakdown_ms.items() if ms
     )
 
 
@@ -159,19 +160,19 @@ def _utilization(out: Console, summary: Mapping[str, Any]) -> None:
         for use in kinds:
             filled = round(use.mean * _BAR_WIDTH)
             bar = Text.assemble((full * filled, "blue"), (empty * (_BAR_WIDTH - filled), "dim"))
-            reserved = [] if use.reserved is None else [words.percent(use.reserved)]
-            rows.add_row(f"  {words.part(use)}", bar, words.busy(use), *reserved)
+            reserved = [] if use.reserved is None else [wording.percent(use.reserved)]
+            rows.add_row(f"  {wording.part(use)}", bar, wording.busy(use), *reserved)
         out.print(rows)
 
 
 def _explained(out: Console, summary: Mapping[str, Any]) -> None:
     if explained := summary.get("explain"):
-        before = words.explained_value(explained, explained["before"])
+        before = wording.explained_value(explained, explained["before"])
         out.print()
         out.print(f"What would help most: the {explained['metric']} is {before} as things are")
         rows = table("  made better", "by setting", "gives", "gain", right=("gives",))
         for each in explained["changes"]:
-            resource, *rest = words.change(explained, each)
+            resource, *rest = wording.change(explained, each)
             rows.add_row(f"  {resource}", *rest, style="" if each["beyond_noise"] else "dim")
         out.print(rows)
 
@@ -179,14 +180,14 @@ def _explained(out: Console, summary: Mapping[str, Any]) -> None:
 def _closing(out: Console, summary: Mapping[str, Any]) -> None:
     out.print()
     for fault in summary["scenario"].get("faults", ()):
-        out.print(words.fault(fault))
+        out.print(wording.fault(fault))
     for finding in summary["findings"]:
         out.print(finding["text"])
     if "operators" not in summary and summary["cost"]["per_hour"] is not None:
         out.print(f"Cost: {verdict.cost(summary)}")
     if failed := sum(calls["failed"] for calls in summary["api_calls"].values()):
         out.print(
-            f"{words.plural(round(failed), 'API call')} failed; the report says why.", style="red"
+            f"{wording.plural(round(failed), 'API call')} failed; the report says why.", style="red"
         )
     for text in verdict.accuracy(summary):
         out.print(text, style="dim")

@@ -7,10 +7,10 @@ from itertools import count
 
 import numpy as np
 
-from cyclebed.reports import courses, timelines
 from cyclebed.reports.folder import GENERATOR
-from cyclebed.reports.recording import Recording
-from cyclebed.reports.resources import machine_of
+from cyclebed.reports.metrics.recording import Recording
+from cyclebed.reports.metrics.resources import machine_of
+from cyclebed.reports.plots import series, timelines
 from cyclebed.sim.meter import BINS, Floats
 from cyclebed.sim.recorder import MACHINES_OVER_TIME, Span
 from cyclebed.sim.units import US
@@ -81,7 +81,7 @@ def _counters(recording: Recording, processes: dict[str, int]) -> Iterator[Event
     even_ps = np.linspace(0, float(recording.now_ps), BINS + 1)
     for each in recording.requests if recording.now_ps else ():
         pid = processes[_WHOLE_RUN]
-        for name, depths in courses.depths(each, even_ps).items():
+        for name, depths in series.depths(each, even_ps).items():
             yield from _counter(pid, each.name, name, even_ps, depths)
         for name, values in recording.series[each.name].by_resource.items():
             yield from _counter(pid, each.name, name, edges_ps, values)
@@ -91,7 +91,7 @@ def _counter(
     pid: int, name: str, unit: str, edges_ps: Floats, values: Floats | Sequence[float]
 ) -> Iterator[Event]:
     last = None
-    for edge_ps, value in zip(edges_ps.tolist(), courses.rounded(values), strict=False):
+    for edge_ps, value in zip(edges_ps.tolist(), series.rounded(values), strict=False):
         if value != last:
             yield {"ph": "C", "name": name, "pid": pid, "ts": edge_ps / US, "args": {unit: value}}
         last = value

@@ -10,7 +10,7 @@ from cyclebed.devices.edge import images
 from cyclebed.devices.edge.backends import choose
 from cyclebed.devices.edge.machine import EdgeMachine
 from cyclebed.devices.edge.network import Network
-from cyclebed.devices.figures import Spec
+from cyclebed.devices.spec import Spec
 from cyclebed.models.shapes import Sizes
 from cyclebed.runtimes.api import Refusal
 from cyclebed.runtimes.larod import constants as c
@@ -21,8 +21,8 @@ from cyclebed.sim.errors import InputError
 from cyclebed.sim.requests import Request, RequestLog, Status
 from cyclebed.sim.simulation import Simulation
 from cyclebed.sim.units import SECOND, ticks
-from cyclebed.workloads import edge
-from cyclebed.workloads.group import Group, as_input_error
+from cyclebed.workloads.backends import edge
+from cyclebed.workloads.fleet.group import Group, as_input_error
 from cyclebed.workloads.model_tables import NetworkModel, sizes, source
 from cyclebed.workloads.settings import Count, Time, WorkloadTable, written_as
 

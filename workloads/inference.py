@@ -11,12 +11,12 @@ from pydantic import Field, field_validator
 
 from cyclebed.devices.edge.machine import EdgeMachine
 from cyclebed.devices.edge.network import Network
-from cyclebed.devices.figures import Spec
 from cyclebed.devices.neuron import compiler
 from cyclebed.devices.neuron.executable import Executable
 from cyclebed.devices.neuron.kernel import building
 from cyclebed.devices.neuron.kernel.source import load, split
 from cyclebed.devices.neuron.options import dtype_name
+from cyclebed.devices.spec import Spec
 from cyclebed.models.shapes import Sizes
 from cyclebed.runtimes.larod.service import Model, Service
 from cyclebed.sim.errors import InputError
@@ -24,17 +24,17 @@ from cyclebed.sim.requests import Request
 from cyclebed.sim.server import Server
 from cyclebed.sim.simulation import Simulation
 from cyclebed.sim.units import ticks
-from cyclebed.workloads import edge, neuron
 from cyclebed.workloads.arrivals.tables import Replayed
-from cyclebed.workloads.compiled import remembered
+from cyclebed.workloads.backends import edge, neuron
+from cyclebed.workloads.backends.compiled import remembered
+from cyclebed.workloads.backends.workers import NetworkWorker, QueuedTimedWorker, TimedWorker
 from cyclebed.workloads.distributions import Amount, CountSpread, draws
-from cyclebed.workloads.group import Group, as_input_error
+from cyclebed.workloads.fleet.group import Group, as_input_error
 from cyclebed.workloads.model_tables import AnyModel, TimedModel, source
 from cyclebed.workloads.serving.dispatcher import Dispatcher
 from cyclebed.workloads.serving.station import Replica, Report, Worker
 from cyclebed.workloads.serving.table import RoutedTable
 from cyclebed.workloads.settings import Count, Numbers, Time, numbers
-from cyclebed.workloads.workers import NetworkWorker, QueuedTimedWorker, TimedWorker
 
 Compiled = Executable | Network
 

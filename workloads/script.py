@@ -12,11 +12,11 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from cyclebed.inputs.files import read_text
 from cyclebed.sim.errors import Deadlock, InputError
-from cyclebed.sim.files import read_text
 from cyclebed.sim.simulation import Simulation
 from cyclebed.sim.threads import HostProcess
-from cyclebed.workloads.group import Group
+from cyclebed.workloads.fleet.group import Group
 from cyclebed.workloads.host import STAGES, Bed, check_plain
 from cyclebed.workloads.settings import File, WorkloadTable
 

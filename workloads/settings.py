@@ -18,10 +18,10 @@ from pydantic import (
     field_validator,
 )
 
-from cyclebed.devices import catalog, figures
+from cyclebed.devices import catalog, readers
+from cyclebed.inputs.files import expanded
 from cyclebed.sim import limits, units
 from cyclebed.sim.errors import InputError, suggest
-from cyclebed.sim.files import expanded
 from cyclebed.sim.requests import Slo
 
 _STATISTIC = re.compile(r"mean|max|p(\d{1,2}(\.\d+)?)")
@@ -46,7 +46,7 @@ def _quantity(dimension: units.Dimension, *, positive: bool = False) -> BeforeVa
     def spell(written: object) -> str:
         if not positive and written in (0, "0"):  # nothing is the same in any unit
             written = {units.TIME: "0 s", units.SIZE: "0 B"}.get(dimension, written)
-        value = figures.positive(dimension)(written) if positive else dimension.parse(written)
+        value = readers.positive(dimension)(written) if positive else dimension.parse(written)
         if dimension is units.TIME and value > limits.DAYS.most * _DAY_PS:
             raise limits.DAYS.error(f"{written!r} is")
         return dimension.spell(written)
@@ -60,7 +60,7 @@ def _shown(dimension: units.Dimension, *, or_zero: bool = False) -> WithJsonSche
 
 
 def _share(written: object) -> object:
-    figures.share(written)
+    readers.share(written)
     return units.NUMBER.spell(written) if isinstance(written, str) else written
 
 
@@ -148,7 +148,7 @@ class WorkloadTable(Table):
                     raise InputError(f'{bound!r} is all of them. Write a share, like "1%".')
                 return units.NUMBER.spell(bound) if isinstance(bound, str) else bound
             if measure in cls.MEASURES and _STATISTIC.fullmatch(statistic):
-                figures.positive(units.TIME)(bound)
+                readers.positive(units.TIME)(bound)
                 return units.TIME.spell(bound)
         except InputError as error:
             raise InputError(f"{name}: {error}") from None

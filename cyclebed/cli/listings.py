@@ -14,11 +14,11 @@ from cyclebed import examples as bundled
 from cyclebed.cli.arguments import Json
 from cyclebed.devices import catalog
 from cyclebed.devices.families import FAMILIES
-from cyclebed.models import builtin, decoders
+from cyclebed.inputs.files import read_text, read_toml
+from cyclebed.models import decoders, zoo
 from cyclebed.models.shapes import Sizes
 from cyclebed.reports import tables, terminal
 from cyclebed.sim.errors import InputError
-from cyclebed.sim.files import read_text, read_toml
 from cyclebed.sim.units import format_count
 
 Name = Annotated[str | None, typer.Argument(help="Print this one's file, to copy and edit.")]
@@ -78,8 +78,8 @@ def machines(name: Name = None, json: Json = False) -> None:
 def models(json: Json = False) -> None:
     """List the built-in models."""
     rows: list[dict[str, Any]] = []
-    for name, network in builtin.BUILT_IN.items():
-        graph = builtin.build(name, Sizes())
+    for name, network in zoo.BUILT_IN.items():
+        graph = zoo.build(name, Sizes())
         rows.append(
             {
                 "name": name,
@@ -88,7 +88,7 @@ def models(json: Json = False) -> None:
                 "params": graph.params,
             }
         )
-    for name, (title, _) in builtin.DECODERS.items():
+    for name, (title, _) in zoo.DECODERS.items():
         decoder = decoders.load(name)
         rows.append(
             {

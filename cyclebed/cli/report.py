@@ -9,8 +9,9 @@ import typer
 from rich.console import Console
 
 from cyclebed.cli.arguments import Json
-from cyclebed.reports import charts, folder, tables, terminal
+from cyclebed.reports import folder, tables, terminal
 from cyclebed.reports.pages import page_of, render_study
+from cyclebed.reports.plots import charts
 from cyclebed.reports.saved import read_summary
 from cyclebed.sim.errors import InputError
 

@@ -11,8 +11,8 @@ from cyclebed.cli import arguments
 from cyclebed.cli.arguments import Json, Out
 from cyclebed.cli.delivery import RUNS, deliver_study
 from cyclebed.reports import folder
-from cyclebed.studies.farm import journal
-from cyclebed.studies.farm.jobs import digest
+from cyclebed.studies.executors import journal
+from cyclebed.studies.executors.jobs import digest
 
 
 def sweep(

@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
+from cyclebed.inputs.files import read_text
 from cyclebed.sim.errors import InputError, suggest
-from cyclebed.sim.files import read_text
 
 _FOLDER = Path(__file__).parent
 

@@ -1,7 +1,7 @@
 """The families of model for which errors are stated."""
 
 from cyclebed.devices.edge.backends import choose
-from cyclebed.devices.figures import Spec
+from cyclebed.devices.spec import Spec
 from cyclebed.models.graph import Graph, Kind
 
 PLURALS = {

@@ -8,7 +8,7 @@ from typing import Any
 
 from cyclebed import published
 from cyclebed.devices import catalog, networks
-from cyclebed.devices.figures import Spec
+from cyclebed.devices.spec import Spec
 from cyclebed.models.shapes import Sizes
 from cyclebed.published.families import PLURALS, edge_family, family_of
 from cyclebed.sim.errors import InputError

@@ -8,14 +8,14 @@ from typing import Any
 from pydantic import ValidationError
 
 from cyclebed import examples
+from cyclebed.inputs.files import check_document, check_format, read_json, read_toml
+from cyclebed.inputs.validation import describe, in_file
 from cyclebed.scenario import size
 from cyclebed.scenario.overrides import override
 from cyclebed.scenario.references import References
 from cyclebed.scenario.spelling import Place
 from cyclebed.scenario.tables import FORMAT, Scenario
 from cyclebed.sim.errors import InputError, suggest
-from cyclebed.sim.faults import describe, in_file
-from cyclebed.sim.files import check_document, check_format, read_json, read_toml
 from cyclebed.workloads.settings import WorkloadTable
 
 Source = str | Path | Mapping[str, Any]

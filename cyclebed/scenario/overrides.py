@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Any
 
+from cyclebed.inputs.files import absent
 from cyclebed.scenario.spelling import Place
 from cyclebed.scenario.tables import Scenario
 from cyclebed.sim.errors import InputError, suggest
-from cyclebed.sim.files import absent
 
 _PATH_KEYS = ("model", "type", "file", "xclbin")
 

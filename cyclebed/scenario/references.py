@@ -11,13 +11,13 @@ from typing import Any
 
 from cyclebed.devices import catalog
 from cyclebed.devices.families import build_machine
-from cyclebed.devices.figures import Spec
 from cyclebed.devices.fpga.images import TRANSCODE
 from cyclebed.devices.neuron.kernel.source import is_kernel
+from cyclebed.devices.spec import Spec
+from cyclebed.inputs.files import absent, expanded
 from cyclebed.models import loader
 from cyclebed.scenario.tables import Scenario
 from cyclebed.sim.errors import InputError, suggest
-from cyclebed.sim.files import absent, expanded
 from cyclebed.sim.simulation import Simulation
 from cyclebed.sim.units import ticks
 from cyclebed.workloads.serving.table import QueuedTable

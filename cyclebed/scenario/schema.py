@@ -8,8 +8,9 @@ from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema
 
-from cyclebed.devices import catalog, figures
+from cyclebed.devices import catalog, readers
 from cyclebed.devices.families import FAMILIES
+from cyclebed.devices.spec import ORIGINS
 from cyclebed.scenario.tables import Scenario
 from cyclebed.sim import units
 from cyclebed.sim.errors import InputError
@@ -19,12 +20,12 @@ Schema = dict[str, Any]
 _DIALECT = "http://json-schema.org/draft-07/schema#"  # the newest that all editors know
 _TEXT = {"type": "string"}
 _BOUNDS = {"ge": "minimum", "gt": "exclusiveMinimum", "le": "maximum", "lt": "exclusiveMaximum"}
-_READERS: dict[figures.Reader, Schema] = {
-    figures.flag: {"type": "boolean"},
-    figures.text: {},
-    figures.count: {"type": ["integer", "string"], "minimum": 1},
-    figures.names: {"type": "array", "items": _TEXT},
-    figures.curve: {"type": "array", "items": {"type": "array"}},
+_READERS: dict[readers.Reader, Schema] = {
+    readers.flag: {"type": "boolean"},
+    readers.text: {},
+    readers.count: {"type": ["integer", "string"], "minimum": 1},
+    readers.names: {"type": "array", "items": _TEXT},
+    readers.curve: {"type": "array", "items": {"type": "array"}},
 }
 
 
@@ -70,7 +71,7 @@ def _machine_name() -> Schema:
     return {"anyOf": [{"enum": catalog.names()}, {**_TEXT, "pattern": r"\.toml$|/|^_"}]}
 
 
-def _readers() -> dict[str, figures.Reader]:
+def _readers() -> dict[str, readers.Reader]:
     return {key: read for family in FAMILIES.values() for key, read in family.figures.items()}
 
 
@@ -86,13 +87,13 @@ def _figures(prefix: str = "") -> Schema:
 def _figure_definitions() -> dict[str, Schema]:
     definitions = {each.name.title(): each.schema() for each in units.WITH_UNITS}
     for key, read in _readers().items():
-        fields = {"value": _value(read), "origin": {"enum": list(figures.ORIGINS)}, "source": _TEXT}
+        fields = {"value": _value(read), "origin": {"enum": list(ORIGINS)}, "source": _TEXT}
         table = {"type": "object", "properties": fields, "additionalProperties": False}
         definitions[key] = {"anyOf": [fields["value"], table | {"required": ["value"]}]}
     return definitions
 
 
-def _value(read: figures.Reader) -> Schema:
+def _value(read: readers.Reader) -> Schema:
     """A reader shows what it takes by the example that it accepts."""
     if read in _READERS:
         return _READERS[read]

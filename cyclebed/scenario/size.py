@@ -10,12 +10,12 @@ from pathlib import Path
 
 import numpy as np
 
-from cyclebed.devices.figures import Spec
 from cyclebed.devices.fpga import images
 from cyclebed.devices.fpga.video import Format
 from cyclebed.devices.neuron.executable import Executable
 from cyclebed.devices.neuron.hbm import HbmStack
 from cyclebed.devices.neuron.kernel.source import is_kernel
+from cyclebed.devices.spec import Spec
 from cyclebed.scenario.tables import Scenario
 from cyclebed.sim import limits
 from cyclebed.sim.errors import InputError
@@ -25,10 +25,10 @@ from cyclebed.workloads.arrivals import times
 from cyclebed.workloads.arrivals.tables import After, Closed, Open, Profiled
 from cyclebed.workloads.camera import CameraTable
 from cyclebed.workloads.distributions import Spread, mean_ps
+from cyclebed.workloads.fpga_kernel import KernelTable
 from cyclebed.workloads.inference import InferenceTable
-from cyclebed.workloads.kernel import KernelTable
 from cyclebed.workloads.model_tables import TimedModel
-from cyclebed.workloads.video.table import TranscodeTable
+from cyclebed.workloads.transcode.table import TranscodeTable
 
 _UNKNOWN_SERVICE_PS = SECOND
 _FEW_EXECUTIONS = 100  # not worth mapping a network for, only to count its instructions

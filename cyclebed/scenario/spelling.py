@@ -11,7 +11,7 @@ from types import UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from cyclebed.devices.catalog import flatten
-from cyclebed.sim.spelling import fold, respelt, spelt
+from cyclebed.inputs.spelling import fold, respelt, spelt
 from cyclebed.workloads.settings import DOTTED, Table
 
 

@@ -7,15 +7,15 @@ from pydantic import Field, ValidationInfo, field_validator
 
 from cyclebed.devices import catalog
 from cyclebed.workloads.arrivals.tables import After
-from cyclebed.workloads.autoscaler import AutoscaleTable
 from cyclebed.workloads.camera import CameraTable
-from cyclebed.workloads.faults import FaultTable
+from cyclebed.workloads.fleet.autoscaler import AutoscaleTable
+from cyclebed.workloads.fleet.faults import FaultTable
+from cyclebed.workloads.fpga_kernel import KernelTable
 from cyclebed.workloads.inference import InferenceTable
-from cyclebed.workloads.kernel import KernelTable
 from cyclebed.workloads.llm.table import LlmTable
 from cyclebed.workloads.script import ScriptTable
 from cyclebed.workloads.settings import DOTTED, Count, PositiveTime, Price, Table, Time, folder
-from cyclebed.workloads.video.table import TranscodeTable
+from cyclebed.workloads.transcode.table import TranscodeTable
 
 FORMAT = 1
 

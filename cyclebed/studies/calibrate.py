@@ -9,11 +9,11 @@ from cyclebed.devices import catalog
 from cyclebed.reports import folder
 from cyclebed.reports.study import Study
 from cyclebed.sim.errors import InputError
-from cyclebed.studies.measuring import catalog_fit, machine_files, reading, scores, unknowns
-from cyclebed.studies.measuring.bench import Bench
-from cyclebed.studies.measuring.fitting import Fit
-from cyclebed.studies.measuring.measurement import Measurement
-from cyclebed.studies.measuring.unknowns import Values
+from cyclebed.studies.calibration import catalog_fit, machine_files, reading, scores, unknowns
+from cyclebed.studies.calibration.fitting import Fit
+from cyclebed.studies.calibration.measurement import Measurement
+from cyclebed.studies.calibration.predictor import Predictor
+from cyclebed.studies.calibration.unknowns import Values
 from cyclebed.studies.progress import Progress
 
 _LEAST_NOISE = 0.004  # a user's rows are believed this closely, unless they cannot all be met
@@ -38,12 +38,12 @@ def calibrate(
     paths = _destinations(target, [spec.name for spec in specs.values()])
 
     values: dict[unknowns.Unknown, object] = {}
-    with Progress("fitting") as progress, Bench(progress.advance) as bench:
+    with Progress("fitting") as progress, Predictor(progress.advance) as predictor:
         for machine in specs:
-            values |= _fit_machine(bench, [row for row in rows if row.machine == machine])
+            values |= _fit_machine(predictor, [row for row in rows if row.machine == machine])
         for chip in () if file else unknowns.of_catalog():
-            values |= catalog_fit.fit_chip(bench, chip, rows)
-        entries = [entry for row in rows for entry in _entries(bench, row, values)]
+            values |= catalog_fit.fit_chip(predictor, chip, rows)
+        entries = [entry for row in rows for entry in _entries(predictor, row, values)]
     figures = [_figure(unknown, written) for unknown, written in values.items()]
     summary = {
         "file": file and str(file),
@@ -55,7 +55,7 @@ def calibrate(
         ],
         "rows": entries,
         "skipped": [each._asdict() for each in skipped],
-        "warnings": bench.warnings + _doubts(values),
+        "warnings": predictor.warnings + _doubts(values),
     }
     study = Study("calibration", summary, entries)
     for each in summary["machines"] if target else ():
@@ -85,21 +85,21 @@ def _destinations(out: Path | None, machines: Sequence[str]) -> dict[str, Path]:
     return paths
 
 
-def _fit_machine(bench: Bench, rows: Sequence[Measurement]) -> Values:
+def _fit_machine(predictor: Predictor, rows: Sequence[Measurement]) -> Values:
     """The figures that have moved. Rows that cannot all be met are believed less, and move less."""
-    fit = Fit(bench, rows, unknowns.of_machine(rows[0].machine, rows[0].spec))
+    fit = Fit(predictor, rows, unknowns.of_machine(rows[0].machine, rows[0].spec))
     values = fit.solve(_LEAST_NOISE)
     if (noise := fit.leftover()) > 2 * _LEAST_NOISE:
         values = fit.solve(noise)
     return {unknown: written for unknown, written in values.items() if written != unknown.start}
 
 
-def _entries(bench: Bench, row: Measurement, values: Values) -> list[dict[str, Any]]:
-    after = bench.predict(row, unknowns.with_values(row.spec, row.machine, values))
+def _entries(predictor: Predictor, row: Measurement, values: Values) -> list[dict[str, Any]]:
+    after = predictor.predict(row, unknowns.with_values(row.spec, row.machine, values))
     return [
         entry | {"predicted_before": old["predicted"], "error_before": old["error"]}
         for entry, old in zip(
-            scores.entries(row, after), scores.entries(row, bench.predict(row)), strict=True
+            scores.entries(row, after), scores.entries(row, predictor.predict(row)), strict=True
         )
     ]
 

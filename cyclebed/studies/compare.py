@@ -4,8 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from cyclebed.reports import estimates, noise, saved, words
-from cyclebed.reports.estimates import Estimate
+from cyclebed.reports import saved, wording
+from cyclebed.reports.metrics import estimates, significance
+from cyclebed.reports.metrics.estimates import Estimate
 from cyclebed.reports.result import Result
 from cyclebed.reports.study import Study
 from cyclebed.sim.errors import InputError
@@ -74,7 +75,7 @@ def _describe(label: str, summary: Summary) -> dict[str, Any]:
     return {
         "label": label,
         "name": summary["scenario"]["name"],
-        "setting": words.setting(summary),
+        "setting": wording.setting(summary),
         "workloads": {
             name: {key: each[key] for key in ("slo_met", "overloaded")}
             for name, each in summary["workloads"].items()
@@ -104,7 +105,10 @@ def _rows(
             first, *others = across = [table.get(metric, Estimate(None)) for table in tables]
             if all(each.value is None for each in across):
                 continue
-            judged = [noise.BASELINE, *(noise.judge(first, other) for other in others)]
+            judged = [
+                significance.BASELINE,
+                *(significance.judge(first, other) for other in others),
+            ]
             for label, each, judgement in zip(labels, across, judged, strict=True):
                 yield {
                     "workload": subject or None,

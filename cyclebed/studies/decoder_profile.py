@@ -12,13 +12,13 @@ from cyclebed.devices.neuron.multicore.step_cost import LINKS, StepCost
 from cyclebed.models import decoders
 from cyclebed.models.shapes import DEFAULT_SEQ_LEN
 from cyclebed.outcome import about
-from cyclebed.reports.finding import Finding
+from cyclebed.reports.findings.finding import Finding
+from cyclebed.reports.metrics.resources import LABELS
 from cyclebed.reports.profile import Profile
-from cyclebed.reports.resources import LABELS
 from cyclebed.sim.requests import Status
 from cyclebed.sim.simulation import Simulation
 from cyclebed.sim.units import MS, format_size, format_time
-from cyclebed.workloads.group import Group
+from cyclebed.workloads.fleet.group import Group
 
 _MACHINE, _SEED = "machine", 1
 _STAGES = ("launch", "copy_in", "execute", "copy_out")

@@ -5,8 +5,8 @@ from typing import Any
 
 from cyclebed import scenario as scenarios
 from cyclebed.devices import catalog
-from cyclebed.devices.figures import Spec
-from cyclebed.reports import words
+from cyclebed.devices.spec import Spec
+from cyclebed.reports import wording
 from cyclebed.reports.result import Result
 from cyclebed.scenario.tables import Scenario
 from cyclebed.sim.errors import InputError
@@ -118,7 +118,10 @@ class _Metric:
         ]
         if bounds:
             _, name, key = max(bounds)
-            self.words, self._path = f"{words.stage(key)} of {name}", (name, "slo", key, "value_ms")
+            self.words, self._path = (
+                f"{wording.stage(key)} of {name}",
+                (name, "slo", key, "value_ms"),
+            )
         elif name := next(iter(workloads), ""):
             key = "frame_latency_ms" if "frame_latency_ms" in workloads[name] else "latency_ms"
             self.words, self._path = f"mean latency of {name}", (name, key, "mean")

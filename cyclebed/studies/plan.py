@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from cyclebed.reports.cost import per_million
+from cyclebed.reports.metrics.cost import per_million
 from cyclebed.reports.study import Study
 from cyclebed.sim.errors import InputError
 from cyclebed.sim.recorder import logger

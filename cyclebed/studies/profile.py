@@ -27,7 +27,7 @@ from cyclebed.sim.simulation import Simulation
 from cyclebed.sim.units import format_size
 from cyclebed.studies.decoder_profile import profile_decoder
 from cyclebed.studies.run import build_group
-from cyclebed.workloads.group import Group
+from cyclebed.workloads.fleet.group import Group
 from cyclebed.workloads.inference import InferenceTable, start_inference
 from cyclebed.workloads.model_tables import TimedModel
 

@@ -16,15 +16,16 @@ from cyclebed.sim.simulation import Simulation
 from cyclebed.sim.units import PRICE, ticks
 from cyclebed.studies import explain as explaining
 from cyclebed.studies.progress import Progress
-from cyclebed.workloads import faults, host, script
+from cyclebed.workloads import host, script
 from cyclebed.workloads.arrivals import pipeline
-from cyclebed.workloads.autoscaler import Autoscaler
 from cyclebed.workloads.camera import Camera
-from cyclebed.workloads.group import Group
+from cyclebed.workloads.fleet import faults
+from cyclebed.workloads.fleet.autoscaler import Autoscaler
+from cyclebed.workloads.fleet.group import Group
+from cyclebed.workloads.fpga_kernel import start_kernel
 from cyclebed.workloads.inference import start_inference
-from cyclebed.workloads.kernel import start_kernel
 from cyclebed.workloads.llm.start import start_llm
-from cyclebed.workloads.video.transcode import Transcode
+from cyclebed.workloads.transcode.lifecycle import Transcode
 
 _STARTERS: dict[str, Callable[[str, Any, Group, Simulation], object]] = {
     "inference": start_inference,

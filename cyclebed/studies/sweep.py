@@ -6,16 +6,17 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from cyclebed.reports import folder, frontier
+from cyclebed.reports import folder
+from cyclebed.reports.metrics import frontier
 from cyclebed.reports.study import Study
 from cyclebed.sim.errors import InputError
 from cyclebed.sim.recorder import logger
 from cyclebed.studies import grid
-from cyclebed.studies.farm.cluster import run_on_cluster
-from cyclebed.studies.farm.inputs import Inputs
-from cyclebed.studies.farm.jobs import Job, Outcome
-from cyclebed.studies.farm.journal import Journal
-from cyclebed.studies.farm.processes import run_locally
+from cyclebed.studies.executors.cluster import run_on_cluster
+from cyclebed.studies.executors.inputs import Inputs
+from cyclebed.studies.executors.jobs import Job, Outcome
+from cyclebed.studies.executors.journal import Journal
+from cyclebed.studies.executors.processes import run_locally
 from cyclebed.studies.progress import Progress
 
 _ERRORS_SHOWN = 5

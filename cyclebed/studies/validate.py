@@ -5,8 +5,8 @@ from pathlib import Path
 from cyclebed import published
 from cyclebed.reports.study import Study
 from cyclebed.sim.errors import InputError
-from cyclebed.studies.measuring import catalog_fit, reading, scores
-from cyclebed.studies.measuring.bench import Bench
+from cyclebed.studies.calibration import catalog_fit, reading, scores
+from cyclebed.studies.calibration.predictor import Predictor
 from cyclebed.studies.progress import Progress
 
 
@@ -23,13 +23,13 @@ def validate(
     files = published.MEASUREMENTS if file is None else [Path(file).expanduser()]
     measurements, skipped = reading.read(files, on)
     steps = None if held_out else len(measurements)
-    with Progress("simulating", steps) as progress, Bench(progress.advance) as bench:
-        specs = catalog_fit.held_out_specs(bench, measurements) if held_out else {}
+    with Progress("simulating", steps) as progress, Predictor(progress.advance) as predictor:
+        specs = catalog_fit.held_out_specs(predictor, measurements) if held_out else {}
         scored = catalog_fit.scored_machines(measurements) if held_out else None
         rows = [
             entry | {"scored": scored is None or row.machine in scored}
             for row in measurements
-            for entry in scores.entries(row, bench.predict(row, specs.get(row)))
+            for entry in scores.entries(row, predictor.predict(row, specs.get(row)))
         ]
     summary = {
         "file": file and str(file),
@@ -38,6 +38,6 @@ def validate(
         "machines": scores.scores_by(rows, "machine", "family", "metric", "scored"),
         "rows": rows,
         "skipped": [each._asdict() for each in skipped],
-        "warnings": bench.warnings,
+        "warnings": predictor.warnings,
     }
     return Study("validation", summary, rows)

@@ -14,12 +14,12 @@ from pathlib import Path
 from typing import Any
 
 from cyclebed.devices.families import FAMILIES, Family
-from cyclebed.devices.figures import ORIGINS, Figure, Spec
+from cyclebed.devices.spec import ORIGINS, Figure, Spec
+from cyclebed.inputs.files import absent, check_document, check_format, expanded, read_toml
+from cyclebed.inputs.spelling import fold, respelt, spelt
+from cyclebed.inputs.validation import in_file
 from cyclebed.sim import limits, units
 from cyclebed.sim.errors import InputError, suggest
-from cyclebed.sim.faults import in_file
-from cyclebed.sim.files import absent, check_document, check_format, expanded, read_toml
-from cyclebed.sim.spelling import fold, respelt, spelt
 
 FORMAT = 1
 

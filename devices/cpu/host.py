@@ -2,32 +2,32 @@
 
 from functools import cached_property
 
-from cyclebed.devices import figures
+from cyclebed.devices import readers
 from cyclebed.devices.capacity import Capacity
-from cyclebed.devices.figures import Spec
+from cyclebed.devices.spec import Spec
 from cyclebed.sim.link import Link
 from cyclebed.sim.recorder import Recorder
 from cyclebed.sim.server import Server
 from cyclebed.sim.threads import HostThread, Waiter
 from cyclebed.sim.units import SECOND
 
-FIGURES: dict[str, figures.Reader] = {
-    "cpu.architecture": figures.choice("x86-64", "aarch64", "armv7"),
-    "cpu.cores": figures.count,
-    "cpu.clock": figures.frequency,
-    "cpu.flops_per_cycle": figures.factor,
-    "cpu.copy_bandwidth": figures.bandwidth,
-    "memory.capacity": figures.size,
-    "memory.bandwidth": figures.bandwidth,
-    "tvm.call": figures.positive_time,
-    "tvm.count_cpus": figures.time,
-    "tvm.thread_start": figures.time,
-    "tvm.hand_off": figures.time,
-    "tvm.poll": figures.time,
-    "tvm.wake_up": figures.time,
-    "tvm.barrier_read": figures.time,
-    "tvm.allocation": figures.time,
-    "tvm.page_fault": figures.time,
+FIGURES: dict[str, readers.Reader] = {
+    "cpu.architecture": readers.choice("x86-64", "aarch64", "armv7"),
+    "cpu.cores": readers.count,
+    "cpu.clock": readers.frequency,
+    "cpu.flops_per_cycle": readers.factor,
+    "cpu.copy_bandwidth": readers.bandwidth,
+    "memory.capacity": readers.size,
+    "memory.bandwidth": readers.bandwidth,
+    "tvm.call": readers.positive_time,
+    "tvm.count_cpus": readers.time,
+    "tvm.thread_start": readers.time,
+    "tvm.hand_off": readers.time,
+    "tvm.poll": readers.time,
+    "tvm.wake_up": readers.time,
+    "tvm.barrier_read": readers.time,
+    "tvm.allocation": readers.time,
+    "tvm.page_fault": readers.time,
 }
 
 _SLICES = 8

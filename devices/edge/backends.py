@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from cyclebed.devices.figures import Spec
+from cyclebed.devices.spec import Spec
+from cyclebed.inputs.files import read_toml
 from cyclebed.sim.errors import InputError, suggest
-from cyclebed.sim.files import read_toml
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from cyclebed.devices.edge.layers import Layer
 from cyclebed.devices.edge.quantise import is_float
 from cyclebed.devices.edge.steps import Step
-from cyclebed.devices.figures import Spec
+from cyclebed.devices.spec import Spec
 from cyclebed.models.graph import Kind, Operator, Tensor
 from cyclebed.models.shapes import ceil_div
 from cyclebed.sim.units import SECOND

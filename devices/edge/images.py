@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from cyclebed.devices.edge.backends import Backend
 from cyclebed.devices.edge.steps import Step
-from cyclebed.devices.figures import Spec
+from cyclebed.devices.spec import Spec
 from cyclebed.models.shapes import ceil_div
 from cyclebed.sim.errors import InputError, suggest
 from cyclebed.sim.units import SECOND

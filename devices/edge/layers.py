@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from cyclebed.devices.edge.backends import Backend
-from cyclebed.devices.figures import Spec
+from cyclebed.devices.spec import Spec
 from cyclebed.models.graph import DTYPE_BYTES, LAYOUT, Graph, Kind, Operator, Tensor
 
 _FUSING = (Kind.CONV, Kind.MATMUL, Kind.POINTWISE)

@@ -5,9 +5,9 @@ from functools import cached_property
 
 from cyclebed.devices.edge.backends import backends_of
 from cyclebed.devices.edge.steps import Step
-from cyclebed.devices.figures import Spec
 from cyclebed.devices.health import Health
 from cyclebed.devices.machine import Detail, Machine
+from cyclebed.devices.spec import Spec
 from cyclebed.sim.clock import Action
 from cyclebed.sim.meter import Meter
 from cyclebed.sim.recorder import Recorder

@@ -10,7 +10,7 @@ from cyclebed.devices.edge.backends import Backend
 from cyclebed.devices.edge.layers import Layer, is_narrow, partition
 from cyclebed.devices.edge.quantise import channels_last, quantised
 from cyclebed.devices.edge.steps import Step
-from cyclebed.devices.figures import Spec
+from cyclebed.devices.spec import Spec
 from cyclebed.models import loader
 from cyclebed.models.graph import Graph, Kind
 from cyclebed.models.shapes import Sizes

@@ -2,9 +2,8 @@
 
 from cyclebed.devices.cpu import host
 from cyclebed.devices.edge.backends import BACKENDS
-from cyclebed.devices.figures import (
+from cyclebed.devices.readers import (
     Reader,
-    Spec,
     bandwidth,
     choice,
     count,
@@ -19,6 +18,7 @@ from cyclebed.devices.figures import (
     size_or_none,
     time,
 )
+from cyclebed.devices.spec import Spec
 from cyclebed.sim.errors import InputError, suggest
 
 FIGURES: dict[str, Reader] = host.FIGURES | {

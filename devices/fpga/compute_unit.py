@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from cyclebed.devices.figures import Spec
 from cyclebed.devices.fpga.memory import MemoryBank
 from cyclebed.devices.fpga.xclbin import Cu
 from cyclebed.devices.health import Health
+from cyclebed.devices.spec import Spec
 from cyclebed.sim.link import transfer_together
 from cyclebed.sim.meter import Meter
 from cyclebed.sim.recorder import Recorder

@@ -7,11 +7,11 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from cyclebed.devices import figures
+from cyclebed.devices import readers
 from cyclebed.devices.fpga.xclbin import MAX_CUS, Bank, Cu, CuType, Xclbin
+from cyclebed.inputs.files import check_format
+from cyclebed.inputs.validation import describe
 from cyclebed.sim.errors import InputError
-from cyclebed.sim.faults import describe
-from cyclebed.sim.files import check_format
 
 FORMAT = 1
 
@@ -64,7 +64,7 @@ class _Description(_Entry):
     format: int = FORMAT
     comment: str = ""
     uuid: str = ""
-    clock: Annotated[float | None, BeforeValidator(figures.frequency)] = None
+    clock: Annotated[float | None, BeforeValidator(readers.frequency)] = None
     banks: list[_BankEntry] = []
     cus: list[_CuEntry]
 

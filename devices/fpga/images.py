@@ -4,8 +4,8 @@ from pathlib import Path
 
 from cyclebed.devices.fpga import axlf, description
 from cyclebed.devices.fpga.xclbin import MAX_CUS, CuType, Xclbin
+from cyclebed.inputs.files import read_json, starts_like_json
 from cyclebed.sim.errors import InputError
-from cyclebed.sim.files import read_json, starts_like_json
 
 TRANSCODE = "transcode.xclbin"
 """A file of this name that does not exist, in any folder, is the U30's video image."""

@@ -1,9 +1,9 @@
 """A host with FPGA devices, which start empty."""
 
-from cyclebed.devices.figures import Spec
 from cyclebed.devices.fpga.device import FpgaDevice
 from cyclebed.devices.health import Health
 from cyclebed.devices.machine import Detail, Machine
+from cyclebed.devices.spec import Spec
 from cyclebed.sim.recorder import Recorder
 
 

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Sequence
 
 from cyclebed.devices.capacity import Capacity
-from cyclebed.devices.figures import Spec
+from cyclebed.devices.spec import Spec
 from cyclebed.sim.clock import Action
 from cyclebed.sim.link import Link, transfer_together
 from cyclebed.sim.recorder import Recorder

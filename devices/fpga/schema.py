@@ -1,9 +1,9 @@
 """The figures that describe an FPGA machine. The catalog's comments say what each means."""
 
 from cyclebed.devices.cpu import host
-from cyclebed.devices.figures import (
+from cyclebed.devices.fpga import video
+from cyclebed.devices.readers import (
     Reader,
-    Spec,
     bandwidth,
     count,
     count_or_none,
@@ -15,7 +15,7 @@ from cyclebed.devices.figures import (
     size,
     time,
 )
-from cyclebed.devices.fpga import video
+from cyclebed.devices.spec import Spec
 from cyclebed.sim.errors import InputError
 
 MAX_DEVICES = 16  # as many as XRM manages

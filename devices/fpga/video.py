@@ -6,7 +6,7 @@ from fractions import Fraction
 from math import floor
 from typing import Any, NamedTuple
 
-from cyclebed.devices.figures import Spec
+from cyclebed.devices.spec import Spec
 from cyclebed.sim.errors import InputError
 
 FULL_LOAD = 1_000_000

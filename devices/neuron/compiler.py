@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from cyclebed.devices import networks
-from cyclebed.devices.figures import Spec
 from cyclebed.devices.neuron.options import Options, dtype_name
+from cyclebed.devices.spec import Spec
 from cyclebed.models.graph import Graph
 from cyclebed.models.shapes import Sizes
 from cyclebed.sim.errors import InputError

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from cyclebed.devices.figures import Spec
 from cyclebed.devices.health import Health
 from cyclebed.devices.neuron.dma import DmaEngines
 from cyclebed.devices.neuron.engines import (
@@ -14,6 +13,7 @@ from cyclebed.devices.neuron.engines import (
     VectorEngine,
 )
 from cyclebed.devices.neuron.hbm import HbmStack
+from cyclebed.devices.spec import Spec
 from cyclebed.sim.recorder import Recorder
 
 

@@ -6,9 +6,9 @@ from math import ceil
 
 import numpy as np
 
-from cyclebed.devices.figures import Spec
 from cyclebed.devices.neuron.hbm import HbmStack
 from cyclebed.devices.neuron.instructions import Dma
+from cyclebed.devices.spec import Spec
 from cyclebed.sim.link import Transfer
 from cyclebed.sim.recorder import Recorder
 from cyclebed.sim.units import SECOND

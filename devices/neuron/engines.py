@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Generic, TypeVar
 
-from cyclebed.devices.figures import Spec
 from cyclebed.devices.neuron.instructions import (
     ITEM_BYTES,
     Form,
@@ -14,6 +13,7 @@ from cyclebed.devices.neuron.instructions import (
     Transpose,
     Vector,
 )
+from cyclebed.devices.spec import Spec
 from cyclebed.sim.recorder import Recorder
 from cyclebed.sim.server import Server
 from cyclebed.sim.units import SECOND

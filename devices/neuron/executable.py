@@ -7,7 +7,6 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from cyclebed.devices.figures import Spec
 from cyclebed.devices.neuron.kernel.lowering import Lowered, lower
 from cyclebed.devices.neuron.kernel.steps import Kernel, as_tensor
 from cyclebed.devices.neuron.kernel.tiles import array_of
@@ -17,6 +16,7 @@ from cyclebed.devices.neuron.mapper.stages import Stage, fuse
 from cyclebed.devices.neuron.options import Options
 from cyclebed.devices.neuron.program import Program
 from cyclebed.devices.neuron.solo import UNITS, Solo, run_alone
+from cyclebed.devices.spec import Spec
 from cyclebed.models.graph import Graph, Kind, Operator
 
 _PHASES = 16

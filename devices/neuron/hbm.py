@@ -3,7 +3,7 @@
 from functools import cached_property
 
 from cyclebed.devices.capacity import Capacity
-from cyclebed.devices.figures import Spec
+from cyclebed.devices.spec import Spec
 from cyclebed.sim.clock import Action
 from cyclebed.sim.link import Link
 from cyclebed.sim.recorder import Recorder

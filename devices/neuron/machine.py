@@ -1,11 +1,11 @@
 """A Neuron instance: a host, and chips of cores and HBM stacks behind PCIe links."""
 
-from cyclebed.devices.figures import Spec
 from cyclebed.devices.health import Health
 from cyclebed.devices.machine import Detail, Machine
 from cyclebed.devices.neuron.chip import Chip
 from cyclebed.devices.neuron.executable import Executable
 from cyclebed.devices.neuron.logical_core import LogicalCore
+from cyclebed.devices.spec import Spec
 from cyclebed.sim.recorder import Recorder
 
 

@@ -1,9 +1,8 @@
 """The figures that describe a Neuron machine. The catalog's comments say what each means."""
 
 from cyclebed.devices.cpu import host
-from cyclebed.devices.figures import (
+from cyclebed.devices.readers import (
     Reader,
-    Spec,
     bandwidth,
     count,
     curve,
@@ -18,6 +17,7 @@ from cyclebed.devices.figures import (
     text,
     time,
 )
+from cyclebed.devices.spec import Spec
 from cyclebed.sim.errors import InputError
 
 PSUM_ITEM_BYTES = 4  # sums are FP32

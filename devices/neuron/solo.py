@@ -6,13 +6,13 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from cyclebed.devices.figures import Spec
 from cyclebed.devices.neuron.core import NeuronCore
 from cyclebed.devices.neuron.hbm import HbmStack
 from cyclebed.devices.neuron.instructions import Dma
 from cyclebed.devices.neuron.mapper.repeats import HEAD, TAIL, Repeats
 from cyclebed.devices.neuron.program import ENGINES, FIRST_DMA_QUEUE, Program
 from cyclebed.devices.neuron.sequencer import ProgramRun
+from cyclebed.devices.spec import Spec
 from cyclebed.sim.clock import Clock
 from cyclebed.sim.meter import Floats, accumulated
 from cyclebed.sim.recorder import Recorder

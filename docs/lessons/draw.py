@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 import cyclebed
 from cyclebed.examples.dense_layer import layer
 from cyclebed.examples.squash import squash
-from cyclebed.reports.plots import BLUE, GREY, ORANGE, PALETTE, RED, style
+from cyclebed.reports.plots.style import BLUE, GREY, ORANGE, PALETTE, RED, style
 
 PALE = "#dde2e8"
 

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
+from cyclebed.inputs.files import read_bytes
 from cyclebed.models.graph import Graph
 from cyclebed.models.importing.batching import replicate
 from cyclebed.models.shapes import Sizes
@@ -10,7 +11,6 @@ from cyclebed.models.tflite.inputs import bind
 from cyclebed.models.tflite.layout import channels_first
 from cyclebed.models.tflite.walk import Walk
 from cyclebed.sim.errors import InputError
-from cyclebed.sim.files import read_bytes
 
 
 def is_tflite(data: bytes) -> bool:

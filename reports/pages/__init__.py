@@ -15,10 +15,11 @@ def page_of(summary: Mapping[str, Any]) -> ModuleType:
 
 
 def render_study(summary: Mapping[str, Any]) -> str:
-    from cyclebed.reports import html, plots  # matplotlib is slow to import
+    from cyclebed.reports import html
+    from cyclebed.reports.plots import style  # matplotlib is slow to import
 
     page = page_of(summary)
-    with plots.style():
+    with style.style():
         figures = {name: html.inline(figure) for name, figure in page.figures(summary).items()}
     template = html.environment().get_template(f"{summary['study']}.html.jinja")
     return template.render(summary=summary, figures=figures, page=page)

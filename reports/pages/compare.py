@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 from rich.console import Console
 from rich.text import Text
 
-from cyclebed.reports import noise, terminal, words
+from cyclebed.reports import terminal, wording
+from cyclebed.reports.metrics import significance
 from cyclebed.reports.pages.metric_words import amount, name, written
 
 if TYPE_CHECKING:
@@ -17,7 +18,7 @@ Summary = Mapping[str, Any]
 Row = Mapping[str, Any]
 
 _MOST_NAMED, _MOST_PLOTTED = 4, 40
-_REAL = (noise.HIGHER, noise.LOWER)
+_REAL = (significance.HIGHER, significance.LOWER)
 
 
 def print_summary(out: Console, summary: Summary) -> None:
@@ -48,21 +49,21 @@ def figures(summary: Summary) -> dict[str, "Figure | None"]:
     """Each difference that could be judged, against the reach of the noise."""
     from matplotlib.ticker import PercentFormatter  # slow to import
 
-    from cyclebed.reports import plots
+    from cyclebed.reports.plots import style
 
     rows = [row for row in summary["rows"] if None not in (row["noise"], row["difference_share"])]
     if not (rows := rows[:_MOST_PLOTTED]):
         return {"differences": None}
     is_many = len(summary["runs"]) > 2
     labels = [_subject(summary, row) + f", {row['run']}" * is_many for row in rows]
-    figure, axes = plots.rows_figure([label[-50:] for label in labels], 0.24)
+    figure, axes = style.rows_figure([label[-50:] for label in labels], 0.24)
     for index, row in enumerate(rows):
         share = row["difference_share"]
         reach = math.copysign(row["noise"], share) * abs(share / row["difference"])
-        axes.barh(index + 0.5, reach, 0.7, color=plots.GREY, alpha=0.25)
-        colour = plots.BLUE if row["verdict"] in _REAL else plots.GREY
+        axes.barh(index + 0.5, reach, 0.7, color=style.GREY, alpha=0.25)
+        colour = style.BLUE if row["verdict"] in _REAL else style.GREY
         axes.plot((0, share), (index + 0.5,) * 2, "-o", color=colour, markevery=[1], markersize=5)
-    axes.axvline(0, color=plots.GREY, linewidth=0.8)
+    axes.axvline(0, color=style.GREY, linewidth=0.8)
     axes.use_sticky_edges = False
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     axes.set_xlabel(f"difference from {summary['runs'][0]['label']}")
@@ -94,9 +95,9 @@ def verdicts(summary: Summary) -> list[str]:
         if real:
             exact = all(row["noise"] == 0 for row in rows if row["noise"] is not None)
             text = f"differs{'' if exact else ' beyond the noise'} in {', '.join(named)}"
-        elif all(row["verdict"] == noise.SAME for row in rows):
+        elif all(row["verdict"] == significance.SAME for row in rows):
             text = "is the same in every metric"
-        elif any(row["verdict"] == noise.NOISE for row in rows):
+        elif any(row["verdict"] == significance.NOISE for row in rows):
             text = "has no difference that is known to exceed the noise"
         else:
             text = "has no difference that can be judged"
@@ -122,7 +123,7 @@ def value(row: Row) -> str:
 
 def interval(row: Row) -> str:
     is_shown = row["metric"].endswith("_ms") and row["low"] != row["high"]
-    return words.interval((row["low"], row["high"])) if is_shown else ""
+    return wording.interval((row["low"], row["high"])) if is_shown else ""
 
 
 def change(row: Row) -> str:
@@ -131,11 +132,11 @@ def change(row: Row) -> str:
     share, sign = row["difference_share"], "+" if row["difference"] > 0 else "-"
     if share is None:
         return sign + amount(row["metric"], abs(row["difference"]))
-    return f"{sign}{words.percent(abs(share))}" if abs(share) >= 0.001 else "under 0.1%"
+    return f"{sign}{wording.percent(abs(share))}" if abs(share) >= 0.001 else "under 0.1%"
 
 
 def judgement(row: Row) -> str:
-    if row["verdict"] == noise.BASELINE.verdict:
+    if row["verdict"] == significance.BASELINE.verdict:
         return ""
     return str(row["verdict"]) + f": {row['reason']}" * bool(row["reason"])
 

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 
-from cyclebed.reports import words
+from cyclebed.reports import wording
 from cyclebed.sim.units import format_count, format_size, significant
 
 _NAMES = {
@@ -18,7 +18,7 @@ _NAMES = {
 def name(metric: str) -> str:
     if metric.endswith(" utilization"):  # it starts with a user's name
         return metric
-    plain = _NAMES.get(metric) or words.stage(metric.removesuffix("_ms"))
+    plain = _NAMES.get(metric) or wording.stage(metric.removesuffix("_ms"))
     return plain.replace("ttft", "TTFT").replace("tpot", "TPOT")
 
 
@@ -26,9 +26,9 @@ def amount(metric: str, value: float | None) -> str:
     if value is None:
         return "unknown" if metric.startswith("cost_") else "n/a"
     if metric.endswith("utilization"):
-        return words.percent(value)
+        return wording.percent(value)
     if metric.endswith("_ms"):
-        return words.time_ms(value)
+        return wording.time_ms(value)
     if metric.endswith("_bytes"):
         return format_size(value)
     if metric in ("macs", "params"):

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
 
-from cyclebed.reports import terminal, words
+from cyclebed.reports import terminal, wording
 from cyclebed.sim.units import significant
 
 if TYPE_CHECKING:
@@ -56,7 +56,7 @@ def result(candidate: Candidate) -> str:
     """How a candidate did."""
     if candidate["slo_met"]:
         bounds = [
-            words.bound_text(name, bound)
+            wording.bound_text(name, bound)
             for workload in candidate["workloads"].values()
             for name, bound in workload["slo"].items()
             if bound.get("value_share") != 0
@@ -70,7 +70,7 @@ def headline(summary: Mapping[str, Any]) -> str:
     best, spare = summary["best"], summary["spare"]
     if not best:
         return "No load is low enough." if summary["max_rate"] else "No fleet meets the SLO."
-    lost = f", even with {words.plural(spare, 'machine')} lost" * bool(spare)
+    lost = f", even with {wording.plural(spare, 'machine')} lost" * bool(spare)
     if summary["max_rate"]:
         return (
             f"{named(best)} holds {significant(best['rate_per_s'])} requests a second{lost}: "
@@ -88,7 +88,7 @@ def sentences(summary: Mapping[str, Any]) -> list[str]:
     if summary["max_rate"] and best["why"]:
         said.append(f"With a little more, {best['why']}.")
     elif best["headroom"] is not None:
-        said.append(f"It holds {words.percent(best['headroom'])} more load than the scenario's.")
+        said.append(f"It holds {wording.percent(best['headroom'])} more load than the scenario's.")
     if cheaper := summary["next_cheaper"]:
         said.append(f"The next cheaper, {named(cheaper)}, fails. {cheaper['why']}.")
     return said + [each["text"] for each in (*summary["findings"], *summary["accuracy"])]
@@ -107,10 +107,10 @@ def _what_binds(nearest: Candidate, is_of_load: bool) -> list[str]:
         if workload["slo_met"] is False and (stages := workload["breakdown_ms"]):
             longest = max(stages, key=stages.__getitem__)
             said[-1] += (
-                f" A request of {name} takes {words.time_ms(sum(stages.values()))} on average, "
-                f"and {words.time_ms(stages[longest])} of that in {words.stage(longest)}."
+                f" A request of {name} takes {wording.time_ms(sum(stages.values()))} on average, "
+                f"and {wording.time_ms(stages[longest])} of that in {wording.stage(longest)}."
             )
-        if workload["slo_met"] is False and (reasons := words.reasons(workload)):
+        if workload["slo_met"] is False and (reasons := wording.reasons(workload)):
             said[-1] += f" Of {name}, these were lost: {reasons}."
     return said
 
@@ -148,7 +148,7 @@ def figures(summary: Mapping[str, Any]) -> dict[str, "Figure | None"]:
     from matplotlib.figure import Figure
     from matplotlib.ticker import FuncFormatter, NullFormatter
 
-    from cyclebed.reports import plots
+    from cyclebed.reports.plots import style
 
     of_load = summary["max_rate"]
     tried = [each for each in summary["tried"] if of_load or each["load"] == 1]
@@ -161,12 +161,12 @@ def figures(summary: Mapping[str, Any]) -> dict[str, "Figure | None"]:
 
     if not tried:
         return {"tried": None}
-    figure = Figure((plots.WIDTH_IN, 3.6), layout="constrained")
+    figure = Figure((style.WIDTH_IN, 3.6), layout="constrained")
     axes = figure.subplots()
-    for index, each in enumerate(summary["candidates"][: len(plots.PALETTE)]):
+    for index, each in enumerate(summary["candidates"][: len(style.PALETTE)]):
         own = sorted((x for x in tried if x["set"] == each["set"]), key=place)
         colour, types = (
-            plots.PALETTE[index],
+            style.PALETTE[index],
             ", ".join(x["type"] for x in each["machines"].values()),
         )
         label = " with ".join(filter(None, (types.rpartition("/")[2], choices(each))))
@@ -176,7 +176,7 @@ def figures(summary: Mapping[str, Any]) -> dict[str, "Figure | None"]:
             axes.plot(*place(x), marker="o" if x["slo_met"] else "x", color=colour)
     if best := summary["best"]:
         axes.plot(*place(best), marker="o", markersize=14, fillstyle="none", color="black")
-    axes.axhline(1, color=plots.RED, linestyle="--", linewidth=1)
+    axes.axhline(1, color=style.RED, linestyle="--", linewidth=1)
     what = "times the scenario's load" if of_load else "cost an hour" if is_priced else "machines"
     axes.set(yscale="log", xlabel=what, ylabel="tightest bound used")
     axes.yaxis.set_major_formatter(FuncFormatter(lambda share, _: f"{share:.0%}"))

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 from rich.console import Console
 from rich.text import Text
 
-from cyclebed.reports import terminal, tidy, words
+from cyclebed.reports import terminal, wording
+from cyclebed.reports.metrics import tidy
 from cyclebed.reports.pages.metric_words import amount, name, short_keys, written
 
 if TYPE_CHECKING:
@@ -45,7 +46,7 @@ def print_summary(out: Console, summary: Summary) -> None:
 
 
 def figures(summary: Summary) -> dict[str, "Figure | None"]:
-    from cyclebed.reports import sweep_plots  # matplotlib is slow to import
+    from cyclebed.reports.plots import sweep_plots  # matplotlib is slow to import
 
     made: dict[str, Figure | None] = {}
     for index, (workload, frontier) in enumerate(list(summary["frontiers"].items())[:MOST_PLOTTED]):
@@ -73,7 +74,7 @@ def is_bad(row: Row) -> bool:
 
 
 def extent(summary: Summary) -> str:
-    count = words.plural(summary["rows"][-1]["point"] + 1, "point")
+    count = wording.plural(summary["rows"][-1]["point"] + 1, "point")
     fixed = "".join(f", with {key} = {written(value)}" for key, value in summary["set"].items())
     return f"{count} over {', '.join(short_keys(list(summary['vary'])).values())}{fixed}"
 
@@ -91,7 +92,7 @@ def verdict(summary: Summary, workload: str) -> str:
     if not good:
         return "No point meets the SLO." if has_slo else "No point serves its load."
     priced = [row for row in good if row[cost] is not None]
-    said = f"The SLO is met at {len(good):,} of {words.plural(len(rows), 'point')}. " * has_slo
+    said = f"The SLO is met at {len(good):,} of {wording.plural(len(rows), 'point')}. " * has_slo
     if has_slo and priced:
         best = min(priced, key=lambda row: (row[cost], row[latency]))
         which = "cheapest" if len(priced) == len(good) else "cheapest with a price"
@@ -113,12 +114,12 @@ def cells(summary: Summary, row: Row, *, full: bool = False) -> dict[str, str]:
     if full:
         low_ms, high_ms = (row[column] for column in tidy.ends(latency))
         has_interval = low_ms is not None and row["status"] != tidy.OVERLOADED
-        made["95% interval"] = words.interval((low_ms, high_ms)) if has_interval else ""
+        made["95% interval"] = wording.interval((low_ms, high_ms)) if has_interval else ""
     if latency.startswith("ttft"):
         made[name("tpot_p99_ms")] = amount("tpot_p99_ms", row["tpot_p99_ms"])
     if full:
         share = row["busiest_utilization"]
-        made["busiest"] = f"{row['busiest']}, {words.percent(share)}" if row["busiest"] else ""
+        made["busiest"] = f"{row['busiest']}, {wording.percent(share)}" if row["busiest"] else ""
     made[name(cost).replace("requests", "").strip()] = amount(cost, row[cost])
     mark = _VERDICTS[row["slo_met"]] if row["status"] == tidy.OK else row["status"]
     return made | {"": ", ".join(filter(None, (mark, "frontier" * row["on_frontier"])))}
@@ -133,7 +134,7 @@ def cautions(summary: Summary) -> list[str]:
             failures.setdefault(row["error"], []).append(row)
     said = [
         f"Failed at {place(summary, first)}"
-        + f" and {words.plural(len(others), 'more point')}" * bool(others)
+        + f" and {wording.plural(len(others), 'more point')}" * bool(others)
         + f": {error}"
         for error, (first, *others) in failures.items()
     ]
@@ -150,10 +151,10 @@ def cautions(summary: Summary) -> list[str]:
             "Give its group one in the scenario."
         )
     return said + [
-        f"At {words.plural(len(each['points']), 'point')}: {each['text']}"
+        f"At {wording.plural(len(each['points']), 'point')}: {each['text']}"
         for each in summary["warnings"]
     ]
 
 
 def _points_are(count: int) -> str:
-    return f"{words.plural(count, 'point')} {'is' if count == 1 else 'are'}"
+    return f"{wording.plural(count, 'point')} {'is' if count == 1 else 'are'}"

@@ -137,15 +137,15 @@ def scatter(series: Mapping[str, Sequence[Row]]) -> "Figure":
     """Predicted against measured: times in one panel, and throughputs in another."""
     from matplotlib.figure import Figure  # slow to import
 
-    from cyclebed.reports import plots
+    from cyclebed.reports.plots import style
 
     panels: dict[str, dict[str, list[Row]]] = {}
     for name, rows in series.items():
         for row in rows:
             title = "Throughput, a second" if row["metric"] == "throughput" else "Time, ms"
             panels.setdefault(title, {}).setdefault(name, []).append(row)
-    colours = dict(zip(series, plots.PALETTE * len(series), strict=False))
-    figure = Figure((plots.WIDTH_IN, plots.WIDTH_IN / 2), layout="constrained")
+    colours = dict(zip(series, style.PALETTE * len(series), strict=False))
+    figure = Figure((style.WIDTH_IN, style.WIDTH_IN / 2), layout="constrained")
     for place, (title, panel) in enumerate(panels.items(), start=1):
         _draw(figure.add_subplot(1, len(panels), place, title=title), panel, colours)
     return figure

@@ -9,7 +9,7 @@ from cyclebed.devices.edge.backends import Backend
 from cyclebed.devices.edge.images import INTERLEAVED, NV12, Conversion, Image
 from cyclebed.devices.edge.network import Network
 from cyclebed.devices.edge.steps import Step
-from cyclebed.devices.figures import Spec
+from cyclebed.devices.spec import Spec
 from cyclebed.models.graph import DTYPE_BYTES, Tensor
 from cyclebed.models.shapes import ceil_div
 from cyclebed.runtimes.larod import constants as c

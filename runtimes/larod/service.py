@@ -12,7 +12,7 @@ from cyclebed.devices.edge.images import Conversion
 from cyclebed.devices.edge.machine import EdgeMachine
 from cyclebed.devices.edge.network import Network
 from cyclebed.devices.edge.steps import Step, merged
-from cyclebed.devices.figures import Spec
+from cyclebed.devices.spec import Spec
 from cyclebed.runtimes.api import Refusal
 from cyclebed.runtimes.larod import constants as c
 from cyclebed.runtimes.larod.lanes import DEFAULT_PRIORITY, Done, Lane, Task, hardware_failure

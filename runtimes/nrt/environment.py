@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator, Mapping
 
-from cyclebed.devices.figures import Spec
 from cyclebed.devices.neuron.compiler import logical_size
+from cyclebed.devices.spec import Spec
 from cyclebed.runtimes.nrt.status import invalid
 from cyclebed.sim import units
 from cyclebed.sim.errors import InputError, suggest

@@ -9,9 +9,9 @@ from functools import partial
 from typing import Any
 
 from cyclebed.devices import catalog
-from cyclebed.devices.figures import Spec
 from cyclebed.devices.fpga.machine import FpgaMachine
 from cyclebed.devices.machine import Machine
+from cyclebed.devices.spec import Spec
 from cyclebed.runtimes.api import Refusal
 from cyclebed.runtimes.arrays import WithArrays, array
 from cyclebed.runtimes.xrm import constants as c

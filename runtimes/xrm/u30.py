@@ -5,8 +5,8 @@ from fractions import Fraction
 from math import ceil
 from typing import Any
 
-from cyclebed.devices.figures import Spec
 from cyclebed.devices.fpga.video import FULL_LOAD, Format, codec_load, scaler_load
+from cyclebed.devices.spec import Spec
 from cyclebed.runtimes.xrm.status import failed
 
 PLUGINS = {

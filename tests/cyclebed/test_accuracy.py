@@ -9,8 +9,8 @@ import pytest
 import cyclebed
 from cyclebed import published
 from cyclebed.devices import catalog
-from cyclebed.studies.measuring import catalog_fit, reading, unknowns
-from cyclebed.studies.measuring.bench import Bench
+from cyclebed.studies.calibration import catalog_fit, reading, unknowns
+from cyclebed.studies.calibration.predictor import Predictor
 
 # Rows of every architecture, with the median and the worst error that they are not to exceed.
 GUARDED = {
@@ -29,29 +29,29 @@ def read():
 
 
 @pytest.fixture(scope="module")
-def bench():
-    return Bench()
+def predictor():
+    return Predictor()
 
 
-def errors(bench, rows, metric, specs=None):
-    predicted = [bench.predict(row, specs and specs[row])[metric] for row in rows]
+def errors(predictor, rows, metric, specs=None):
+    predicted = [predictor.predict(row, specs and specs[row])[metric] for row in rows]
     return [abs(x / row.measured[metric] - 1) for x, row in zip(predicted, rows, strict=True)]
 
 
 @pytest.mark.parametrize(("family", "metric"), GUARDED)
-def test_the_error_on_neuron_has_not_grown(family, metric, read, bench):
+def test_the_error_on_neuron_has_not_grown(family, metric, read, predictor):
     ids, most_median, most = GUARDED[family, metric]
     rows = [row for row in read[0] if row.id in ids.split() and row.family == family]
     assert len(rows) == len(ids.split())
-    found = errors(bench, rows, metric)
+    found = errors(predictor, rows, metric)
     assert median(found) <= most_median
     assert max(found) <= most
 
 
-def test_the_error_on_cameras_has_not_grown(read, bench):
+def test_the_error_on_cameras_has_not_grown(read, predictor):
     rows = [row for row in read[0] if row.spec.family == "edge"]
-    assert median(errors(bench, rows, "latency_ms")) <= 0.03
-    assert max(errors(bench, [row for row in rows if not row.is_coarse], "latency_ms")) <= 0.25
+    assert median(errors(predictor, rows, "latency_ms")) <= 0.03
+    assert max(errors(predictor, [row for row in rows if not row.is_coarse], "latency_ms")) <= 0.25
 
 
 def test_only_marked_rows_and_other_families_are_skipped(read):
@@ -98,17 +98,17 @@ def test_the_fit_has_every_fitted_figure_and_fewer_of_them_than_rows(read):
             }
 
 
-def test_the_catalog_of_the_cameras_equals_its_fit(read, bench):
+def test_the_catalog_of_the_cameras_equals_its_fit(read, predictor):
     for chip in unknowns.of_catalog():
         if chip.name.startswith(("ARTPEC", "CV")):
-            for unknown, written in catalog_fit.fit_chip(bench, chip, read[0]).items():
+            for unknown, written in catalog_fit.fit_chip(predictor, chip, read[0]).items():
                 for machine in unknown.machines:
                     assert catalog.load(machine).figures[unknown.key].written == written
 
 
-def test_the_stated_error_is_the_held_out_one(read, bench):
+def test_the_stated_error_is_the_held_out_one(read, predictor):
     rows = [row for row in read[0] if row.machine == "axis-q1728"]
-    found = errors(bench, rows, "latency_ms", catalog_fit.held_out_specs(bench, rows))
+    found = errors(predictor, rows, "latency_ms", catalog_fit.held_out_specs(predictor, rows))
     [stated] = cyclebed.profile("mobilenet_v2", on="axis-q1728").summary["accuracy"]
     assert stated["median_error"] == pytest.approx(median(found), abs=0.002)
     assert (stated["family"], stated["rows"]) == ("edge", 4)

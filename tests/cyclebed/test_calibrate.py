@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import cyclebed
 from cyclebed.devices import catalog
-from cyclebed.studies.measuring import unknowns
+from cyclebed.studies.calibration import unknowns
 
 CAMERA = "machine,model,latency_ms\naxis-q1656,mobilenet_v2,7\n"
 

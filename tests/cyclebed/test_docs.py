@@ -9,7 +9,7 @@ import pytest
 
 import cyclebed
 from cyclebed.devices import catalog
-from cyclebed.reports import figures
+from cyclebed.reports.plots import figures
 from cyclebed.runtimes import nrt
 
 ROOT = Path(__file__).parents[2]

@@ -14,7 +14,7 @@ from cyclebed import InputError, examples, scenario
 from cyclebed.devices import artifact, catalog
 from cyclebed.devices.fpga.images import read_xclbin
 from cyclebed.devices.neuron.multicore import rank_executable
-from cyclebed.workloads.traffic import read_trace
+from cyclebed.inputs.traffic import read_trace
 
 VALUES = [None, True, "", "x", "~nobody/a.toml", "a" * 5000, [], {}, [[]], -1, 0, 1.5, 3, 10**30]
 VALUES += [float("nan"), float("inf"), "1e-99 s", "1e99 s", "1e99/s", "1e-99 GHz", "1e-9 MiB"]

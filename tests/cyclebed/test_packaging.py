@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-LAYERS = ("sim", "models", "devices", "runtimes", "workloads", "reports")
+LAYERS = ("sim", "inputs", "models", "devices", "runtimes", "workloads", "reports")
 
 
 @pytest.mark.parametrize("symlinks", [True, False])

@@ -12,11 +12,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import cyclebed
-from cyclebed.reports import frontier, tidy
+from cyclebed.reports.metrics import frontier, tidy
 from cyclebed.scenario import load
 from cyclebed.studies import progress
-from cyclebed.studies.farm import cluster
-from cyclebed.studies.farm.inputs import Inputs
+from cyclebed.studies.executors import cluster
+from cyclebed.studies.executors.inputs import Inputs
 
 QUEUE = """
 duration = "1 s"

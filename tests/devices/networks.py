@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from cyclebed.devices import catalog
 from cyclebed.devices.neuron.executable import Executable
 from cyclebed.devices.neuron.options import Options
-from cyclebed.models import builtin
+from cyclebed.models import zoo
 from cyclebed.models.builder import GraphBuilder
 from cyclebed.models.shapes import Sizes
 
@@ -16,7 +16,7 @@ def mapped(graph, machine="inf2.xlarge", set=None, *, merge=True, **options):
 
 
 def built_in(name, batch=1, seq_len=None):
-    return builtin.build(name, Sizes(batch, seq_len))
+    return zoo.build(name, Sizes(batch, seq_len))
 
 
 def gemm(m, k, n):

@@ -7,7 +7,8 @@ from cyclebed import InputError
 from cyclebed.devices import catalog
 from cyclebed.devices.neuron.multicore.sharded_decoder import ShardedDecoder
 from cyclebed.devices.neuron.multicore.sharding import allowed_tp, shard
-from cyclebed.models import decoder_config, decoders
+from cyclebed.models import decoders
+from cyclebed.models.decoders import reader
 from cyclebed.sim.units import MS, SECOND
 
 LLAMA = decoders.load("llama-3.1-8b")
@@ -18,7 +19,7 @@ def sharded(model=LLAMA, on="trn1.32xlarge", tp=32, figures=None, **options):
 
 
 def of_type(kind):
-    return decoder_config.from_config({"model_type": kind}, name=kind)
+    return reader.from_config({"model_type": kind}, name=kind)
 
 
 @pytest.mark.parametrize(

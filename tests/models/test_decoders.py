@@ -3,7 +3,8 @@ import json
 import pytest
 
 from cyclebed import InputError
-from cyclebed.models import decoder_config, decoders
+from cyclebed.models import decoders
+from cyclebed.models.decoders import reader
 
 
 def config(kind, width, layers, heads, kv_heads, inner, vocabulary, **others):
@@ -20,7 +21,7 @@ def config(kind, width, layers, heads, kv_heads, inner, vocabulary, **others):
 
 
 def read(values):
-    return decoder_config.from_config(values, name="mine")
+    return reader.from_config(values, name="mine")
 
 
 LLAMA = config("llama", 4096, 32, 32, None, 11008, 32000, head_dim=None)

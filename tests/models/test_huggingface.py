@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cyclebed.models.hf_families import FAMILIES
 from cyclebed.models.huggingface import from_config, read_config
+from cyclebed.models.huggingface.families import FAMILIES
 from cyclebed.models.shapes import Sizes
 from cyclebed.sim.errors import InputError
 from tests.models.graph_rules import assert_well_formed

@@ -2,7 +2,7 @@
 
 import pytest
 
-from cyclebed.models import builtin
+from cyclebed.models import zoo
 from cyclebed.models.graph import Kind
 from cyclebed.models.shapes import Sizes
 
@@ -35,7 +35,7 @@ def layer(graph, index):
     ],
 )
 def test_every_layer_runs_the_same_steps(name, attention, feed_forward):
-    graph = builtin.build(name, Sizes(batch=2))
+    graph = zoo.build(name, Sizes(batch=2))
     assert [op.function or op.kind for op in layer(graph, 0)] == attention + feed_forward
     structures = {
         tuple((op.kind, op.axes, *((t.shape, t.constant) for t in op.inputs)) for op in operators)
@@ -45,7 +45,7 @@ def test_every_layer_runs_the_same_steps(name, attention, feed_forward):
 
 
 def test_attention_multiplies_head_by_head_under_one_mask():
-    graph = builtin.build("bert-base-uncased", Sizes(batch=2, seq_len=50))
+    graph = zoo.build("bert-base-uncased", Sizes(batch=2, seq_len=50))
     inputs = {op.name: [tensor.shape for tensor in op.inputs] for op in graph.operators}
     assert inputs["layer3.attention.query"] == [(2, 50, 768), (768, 768), (768,)]
     assert inputs["layer3.attention.scores"] == [(2, 12, 50, 64), (2, 12, 64, 50)]
@@ -66,5 +66,5 @@ def test_attention_multiplies_head_by_head_under_one_mask():
     ],
 )
 def test_at_full_length_the_constants_are_the_whole_checkpoint(name, sizes, published):
-    constants = builtin.build(name, sizes).constants
+    constants = zoo.build(name, sizes).constants
     assert sum(tensor.elements for tensor in constants if tensor.shape) == published

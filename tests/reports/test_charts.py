@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 
 import cyclebed
 from cyclebed import Ref, Testbed
-from cyclebed.reports import courses, networks
+from cyclebed.reports.findings import networks
+from cyclebed.reports.plots import series
 from cyclebed.runtimes import nrt
 from tests.reports.runs import TEN_MS, blocking_calls, poisson, scenario
 
@@ -42,7 +43,7 @@ def test_requests_in_flight_at_the_end_wait_only_if_the_cores_are_taken(per_s, w
 @given(st.lists(st.floats(0, 120), max_size=20))
 def test_the_mean_count_is_the_area_under_the_steps(times):
     edges = np.linspace(0, 100, 11)
-    means = courses._mean_count(np.array(times), edges)
+    means = series._mean_count(np.array(times), edges)
     assert 10 * means.sum() == pytest.approx(sum(max(100 - time, 0) for time in times), abs=1e-6)
 
 

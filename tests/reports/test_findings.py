@@ -3,8 +3,9 @@
 import pytest
 
 import cyclebed
-from cyclebed.reports import verdict, words
-from cyclebed.reports.resources import by_kind
+from cyclebed.reports import wording
+from cyclebed.reports.findings import verdict
+from cyclebed.reports.metrics.resources import by_kind
 from tests.reports.runs import TEN_MS, blocking_calls, poisson, scenario
 
 BRIEF = {"duration": "0.4 s", "warmup": "0.1 s"}
@@ -70,7 +71,7 @@ def test_a_saturated_channel_is_told_from_a_saturated_memory():
     result = banks()
     evidence = found(result, "saturated_memory")["one-channel"]
     assert (evidence["saturated"], evidence["in_use"], evidence["among"]) == (1, 1, 32)
-    labels = map(words.part, by_kind(result.summary["resources"])["one-channel"])
+    labels = map(wording.part, by_kind(result.summary["resources"])["one-channel"])
     assert "HBM bandwidth, 1 of 32 in use" in labels
     assert not found(banks(arrivals=poisson(100)), "saturated_memory")
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 
-from cyclebed.reports import confidence
+from cyclebed.reports.metrics import confidence
 from cyclebed.sim import rows
 from tests.workloads.queues import EXPONENTIAL, TEN_MS, closed, erlang_c_ms, metrics, poisson, run
 

@@ -9,7 +9,7 @@ from rich.console import Console
 
 import cyclebed
 from cyclebed import Testbed
-from cyclebed.reports import parallel
+from cyclebed.reports.findings import parallel
 from cyclebed.runtimes import tvm
 
 launch, barrier = tvm.TVMBackendParallelLaunch, tvm.TVMBackendParallelBarrier

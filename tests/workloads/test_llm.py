@@ -14,7 +14,7 @@ from cyclebed.devices import catalog
 from cyclebed.devices.neuron.multicore.sharded_decoder import ShardedDecoder
 from cyclebed.models import decoders
 from cyclebed.sim.units import MS, SECOND, US
-from cyclebed.workloads import compiled
+from cyclebed.workloads.backends import compiled
 
 TINY = {
     "model_type": "llama",

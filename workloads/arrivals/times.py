@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from cyclebed.inputs import traffic
 from cyclebed.sim.errors import InputError
 from cyclebed.sim.meter import Floats
 from cyclebed.sim.streams import Streams, whole
 from cyclebed.sim.units import NS, RATE, SECOND, format_time
-from cyclebed.workloads import traffic
 from cyclebed.workloads.arrivals.tables import Bursty, Open, Profiled, Replayed, parse_window
 
 _BLOCK = 4096

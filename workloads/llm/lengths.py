@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cyclebed.models.decoder import Decoder
+from cyclebed.models.decoders.decoder import Decoder
 from cyclebed.sim.errors import InputError
 from cyclebed.sim.requests import Request
 from cyclebed.sim.streams import Streams

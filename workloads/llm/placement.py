@@ -3,18 +3,18 @@
 from collections.abc import Sequence
 from functools import partial
 
-from cyclebed.devices.figures import Spec
 from cyclebed.devices.neuron.machine import NeuronMachine
 from cyclebed.devices.neuron.multicore.sharded_decoder import ShardedDecoder
-from cyclebed.models.decoder import Decoder
+from cyclebed.devices.spec import Spec
+from cyclebed.models.decoders.decoder import Decoder
 from cyclebed.runtimes.nrt import environment
 from cyclebed.runtimes.nrt.runtime import Runtime
 from cyclebed.sim.clock import Action
 from cyclebed.sim.errors import InputError
 from cyclebed.sim.recorder import Recorder
 from cyclebed.sim.units import format_size
+from cyclebed.workloads.backends.neuron import check_free
 from cyclebed.workloads.llm.table import LlmTable
-from cyclebed.workloads.neuron import check_free
 from cyclebed.workloads.settings import numbers
 
 

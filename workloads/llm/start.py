@@ -6,8 +6,8 @@ from typing import cast
 from cyclebed.devices.neuron.machine import NeuronMachine
 from cyclebed.models import decoders
 from cyclebed.sim.simulation import Simulation
-from cyclebed.workloads import neuron
-from cyclebed.workloads.group import Group, as_input_error
+from cyclebed.workloads.backends import neuron
+from cyclebed.workloads.fleet.group import Group, as_input_error
 from cyclebed.workloads.llm import lengths
 from cyclebed.workloads.llm.engine import Engine
 from cyclebed.workloads.llm.placement import Placement

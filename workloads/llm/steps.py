@@ -3,10 +3,10 @@
 from bisect import bisect_left
 from collections.abc import Sequence
 
-from cyclebed.devices.figures import Spec
 from cyclebed.devices.neuron.multicore.sharded_decoder import ShardedDecoder
 from cyclebed.devices.neuron.multicore.step_cost import StepCost
-from cyclebed.workloads.compiled import remembered
+from cyclebed.devices.spec import Spec
+from cyclebed.workloads.backends.compiled import remembered
 
 _SHORTEST_BUCKET = 128
 

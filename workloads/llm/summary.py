@@ -9,7 +9,7 @@ from cyclebed.sim.recorder import Recorder
 from cyclebed.sim.requests import Outcome, RequestLog
 from cyclebed.sim.rows import Rows, Status
 from cyclebed.sim.units import SECOND
-from cyclebed.workloads.group import Group
+from cyclebed.workloads.fleet.group import Group
 from cyclebed.workloads.llm.placement import Placement
 from cyclebed.workloads.llm.table import LENGTHS
 

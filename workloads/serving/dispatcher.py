@@ -10,7 +10,7 @@ from cyclebed.sim.requests import Outcome, Progress, Request, RequestLog, Status
 from cyclebed.sim.simulation import Simulation
 from cyclebed.sim.units import ticks
 from cyclebed.workloads.arrivals import Arrivals, start_arrivals
-from cyclebed.workloads.group import Group
+from cyclebed.workloads.fleet.group import Group
 from cyclebed.workloads.serving.clients import Clients
 from cyclebed.workloads.serving.routing import RANDOM_RANGE, ROUTERS, Router
 from cyclebed.workloads.serving.station import Replica, Station, Worker

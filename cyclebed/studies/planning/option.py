@@ -6,7 +6,7 @@ from typing import Any
 
 from cyclebed import scenario as scenarios
 from cyclebed.devices import catalog
-from cyclebed.reports.cost import HOURS_IN_A_MONTH
+from cyclebed.reports.metrics.cost import HOURS_IN_A_MONTH
 from cyclebed.scenario.tables import MachinesTable, Scenario
 from cyclebed.sim.errors import InputError
 from cyclebed.sim.units import PRICE, RATE

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from cyclebed.reports import words
-from cyclebed.reports.metrics import Requests, is_hopeless
+from cyclebed.reports import wording
+from cyclebed.reports.metrics.requests import Requests, is_hopeless
 from cyclebed.scenario.tables import Scenario
 from cyclebed.sim.units import SECOND
 from cyclebed.studies.run import Run, simulate, started
@@ -52,10 +52,10 @@ class Trial:
         for name in self.missed:
             each = self.workloads[name]
             missed = [
-                words.bound_text(k, bound) for k, bound in each["slo"].items() if not bound["met"]
+                wording.bound_text(k, bound) for k, bound in each["slo"].items() if not bound["met"]
             ]
             if each["overloaded"]:
-                missed = [f"its queue grows, and it serves {words.throughput(each)}"]
+                missed = [f"its queue grows, and it serves {wording.throughput(each)}"]
             reasons.append(f"{name}: {'; '.join(missed) or 'its queues grow'}")
         early = " (stopped early, with no way left to meet it)" * (self.share_run < 1)
         return ". ".join(reasons) + early if reasons else ""

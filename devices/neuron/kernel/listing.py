@@ -19,8 +19,8 @@ from cyclebed.devices.neuron.kernel.steps import Kernel
 from cyclebed.devices.neuron.kernel.tiles import Line
 from cyclebed.devices.neuron.program import FIRST_DMA_QUEUE
 from cyclebed.devices.neuron.solo import UNITS
+from cyclebed.inputs.files import read_text
 from cyclebed.sim.errors import InputError
-from cyclebed.sim.files import read_text
 from cyclebed.sim.recorder import Recorder
 from cyclebed.sim.units import MS, US
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from math import ceil
 from typing import NamedTuple
 
-from cyclebed.devices.figures import Spec
 from cyclebed.devices.neuron.instructions import ITEM_BYTES, Dma, Form, Matmul, Scalar, Vector, Work
 from cyclebed.devices.neuron.kernel import rules
 from cyclebed.devices.neuron.kernel.cells import cells_of_tiles
@@ -22,6 +21,7 @@ from cyclebed.devices.neuron.program import (
     Program,
     Space,
 )
+from cyclebed.devices.spec import Spec
 
 _ENGINE_OF = {"matmul": TENSOR, "vector": VECTOR, "scalar": SCALAR}
 

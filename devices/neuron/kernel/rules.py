@@ -3,7 +3,6 @@
 from collections.abc import Collection
 from math import ceil
 
-from cyclebed.devices.figures import Spec
 from cyclebed.devices.neuron.instructions import Form
 from cyclebed.devices.neuron.kernel.cells import Cell, cells_of_tiles
 from cyclebed.devices.neuron.kernel.functions import SCALAR_FUNCTIONS, VECTOR_FUNCTIONS
@@ -11,6 +10,7 @@ from cyclebed.devices.neuron.kernel.steps import ACCUMULATE, Kernel, Step
 from cyclebed.devices.neuron.kernel.tiles import Role, Tile, array_of, box_of, describe, space_of
 from cyclebed.devices.neuron.program import Space
 from cyclebed.devices.neuron.schema import PSUM_ITEM_BYTES
+from cyclebed.devices.spec import Spec
 from cyclebed.sim.errors import InputError, suggest
 from cyclebed.sim.units import format_size
 

@@ -14,8 +14,8 @@ from typing import Any
 from cyclebed.devices.neuron.kernel.language import record
 from cyclebed.devices.neuron.kernel.steps import Kernel
 from cyclebed.devices.neuron.kernel.tiles import Line
+from cyclebed.inputs.files import read_text
 from cyclebed.sim.errors import InputError, suggest
-from cyclebed.sim.files import read_text
 
 Function = Callable[..., Any]
 

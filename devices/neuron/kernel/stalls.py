@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from cyclebed.devices.figures import Spec
 from cyclebed.devices.neuron.instructions import Work
 from cyclebed.devices.neuron.kernel.lowering import Lowered
 from cyclebed.devices.neuron.kernel.steps import Kernel, Step
@@ -12,6 +11,7 @@ from cyclebed.devices.neuron.kernel.tiles import overlap
 from cyclebed.devices.neuron.program import FIRST_DMA_QUEUE
 from cyclebed.devices.neuron.sequencer import DmaQueue, EngineStream
 from cyclebed.devices.neuron.solo import Solo
+from cyclebed.devices.spec import Spec
 
 CAUSES = ("data", "buffer", "latency", "turn")
 

@@ -8,8 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from cyclebed.devices.figures import Spec
-from cyclebed.devices.neuron.mapper import sweeps
+from cyclebed.devices.neuron.mapper import single_pass
 from cyclebed.devices.neuron.mapper.attention import map_attention
 from cyclebed.devices.neuron.mapper.cache import map_cache, reads_cache
 from cyclebed.devices.neuron.mapper.layout import axis_after
@@ -19,6 +18,7 @@ from cyclebed.devices.neuron.mapper.stages import OUTPUT, VIEWS, Stage
 from cyclebed.devices.neuron.mapper.tiler import Place, Tiler
 from cyclebed.devices.neuron.options import Options
 from cyclebed.devices.neuron.program import Program
+from cyclebed.devices.spec import Spec
 from cyclebed.models.graph import Kind
 from cyclebed.sim.errors import InputError
 
@@ -58,11 +58,11 @@ _MAPPERS: dict[Kind, Callable[[Tiler, Stage], None]] = dict.fromkeys(VIEWS, _map
     Kind.SOFTMAX: map_rows,
     Kind.NORM: map_rows,
     Kind.REDUCE: map_rows,
-    Kind.POINTWISE: sweeps.map_pointwise,
-    Kind.POOL: sweeps.map_pool,
-    Kind.COPY: sweeps.map_copy,
-    Kind.GATHER: sweeps.map_lookup,
-    Kind.OPAQUE: sweeps.map_general,
+    Kind.POINTWISE: single_pass.map_pointwise,
+    Kind.POOL: single_pass.map_pool,
+    Kind.COPY: single_pass.map_copy,
+    Kind.GATHER: single_pass.map_lookup,
+    Kind.OPAQUE: single_pass.map_general,
 }
 
 
@@ -70,7 +70,7 @@ def _mapper_for(tiler: Tiler, stage: Stage) -> Callable[[Tiler, Stage], None]:
     if stage.is_attention:
         return map_cache if reads_cache(tiler, stage) else map_attention
     if stage.anchor.kind is Kind.COPY and stage.anchor.function == OUTPUT:
-        return sweeps.map_output
+        return single_pass.map_output
     return _MAPPERS[stage.anchor.kind]
 
 

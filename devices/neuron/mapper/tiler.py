@@ -4,7 +4,6 @@ from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from cyclebed.devices.figures import Spec
 from cyclebed.devices.neuron.instructions import (
     ITEM_BYTES,
     Dma,
@@ -28,6 +27,7 @@ from cyclebed.devices.neuron.mapper.residency import WEIGHT_QUEUE, Residency, Va
 from cyclebed.devices.neuron.options import Options
 from cyclebed.devices.neuron.program import Buffer, Program
 from cyclebed.devices.neuron.schema import PSUM_ITEM_BYTES
+from cyclebed.devices.spec import Spec
 from cyclebed.models.graph import Tensor
 from cyclebed.models.shapes import ceil_div
 

@@ -5,7 +5,7 @@ from enum import StrEnum
 from itertools import permutations
 from typing import NamedTuple
 
-from cyclebed.devices.figures import Spec
+from cyclebed.devices.spec import Spec
 
 
 class Collective(StrEnum):

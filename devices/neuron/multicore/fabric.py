@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from itertools import product
 from typing import NamedTuple
 
-from cyclebed.devices.figures import Spec
 from cyclebed.devices.machine import Machine
 from cyclebed.devices.neuron.multicore import algorithms, topology
 from cyclebed.devices.neuron.multicore.algorithms import Collective, Exchange
 from cyclebed.devices.neuron.multicore.topology import Wire
+from cyclebed.devices.spec import Spec
 from cyclebed.sim.clock import Action, Clock
 from cyclebed.sim.link import Link, transfer_together
 from cyclebed.sim.recorder import Recorder

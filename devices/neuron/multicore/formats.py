@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from cyclebed.devices.neuron.instructions import ITEM_BYTES
 from cyclebed.devices.neuron.options import PRECISIONS, Options, dtype_name
-from cyclebed.models import quantisation
-from cyclebed.models.decoder import Decoder, Quantisation
+from cyclebed.models.decoders import quantisation
+from cyclebed.models.decoders.decoder import Decoder, Quantisation
 from cyclebed.sim.errors import InputError, suggest
 
 

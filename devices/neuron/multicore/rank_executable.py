@@ -5,14 +5,14 @@ from functools import cached_property
 from typing import Any
 
 from cyclebed.devices import artifact
-from cyclebed.devices.figures import Spec
 from cyclebed.devices.neuron import artifact as neff
 from cyclebed.devices.neuron.executable import Executable
 from cyclebed.devices.neuron.multicore.sharded_decoder import ShardedDecoder
 from cyclebed.devices.neuron.multicore.step_cost import StepCost
 from cyclebed.devices.neuron.options import Options
+from cyclebed.devices.spec import Spec
 from cyclebed.models.builder import GraphBuilder
-from cyclebed.models.decoder import Decoder, Experts, Quantisation
+from cyclebed.models.decoders.decoder import Decoder, Experts, Quantisation
 from cyclebed.models.graph import Graph
 from cyclebed.models.shapes import DEFAULT_SEQ_LEN, Sizes
 from cyclebed.sim.errors import InputError

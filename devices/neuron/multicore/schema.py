@@ -1,6 +1,6 @@
 """The figures of work that spans cores. _multicore.toml says what each means."""
 
-from cyclebed.devices.figures import Reader, bandwidth, choice, count, flag, size_or_none, time
+from cyclebed.devices.readers import Reader, bandwidth, choice, count, flag, size_or_none, time
 
 FIGURES: dict[str, Reader] = {
     "neuronlink.topology": choice("ring", "torus", "switch"),

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from cyclebed.devices.figures import Spec
-from cyclebed.models.decoder import Decoder
+from cyclebed.devices.spec import Spec
+from cyclebed.models.decoders.decoder import Decoder
 from cyclebed.models.shapes import ceil_div
 from cyclebed.sim.errors import InputError
 

@@ -1,12 +1,12 @@
 """Rules for the custom operators that are common enough to know."""
 
 from cyclebed.models.builder import GraphBuilder
-from cyclebed.models.detection import CORNERS, post_process
 from cyclebed.models.graph import Graph, Tensor
 from cyclebed.models.importing.builder import Builder
 from cyclebed.models.shapes import spell
 from cyclebed.models.tflite.node import Node, Rule
 from cyclebed.models.tflite.rules.products import filters, spread
+from cyclebed.models.zoo.detection import CORNERS, post_process
 
 
 def detections(b: Builder, node: Node) -> list[Tensor]:

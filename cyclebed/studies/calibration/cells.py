@@ -1,0 +1,99 @@
+"""The columns of a file of measurements, and the values in one row's cells."""
+
+import re
+from itertools import chain
+from pathlib import Path
+
+from cyclebed.inputs.tables import Row
+from cyclebed.sim.errors import InputError
+from cyclebed.sim.units import MS, TIME
+
+METRICS = ("ttft_ms", "tpot_ms", "throughput", "latency_p50_ms", "latency_ms", "latency_p99_ms")
+# Other headers that people give a column.
+_SYNONYMS = {
+    "machine": ("instance", "instance_type"),
+    "batch": ("batch_size",),
+    "seq_len": ("seq_length", "sequence_length"),
+    "tp_degree": ("tp",),
+    "cores_used": ("cores",),
+    "device_name": ("device",),
+    "latency_p50_ms": ("p50_ms",),
+    "note": ("notes",),
+}
+REMARKS = ("source", "sdk_version", "soc")
+"""The columns of the published files that nothing reads."""
+HEADERS = (
+    "id", "machine", "model", "family", "config", "model_file", "macs", "params",
+    "batch", "seq_len", "input_size", "input_tokens", "output_tokens", "tp_degree", "lnc",
+    "dtype", "weight_dtype", "device_name", "cores_used", "workers_per_core", "throughput_unit",
+    "note", *METRICS, *chain(*_SYNONYMS.values()),
+)  # fmt: skip
+
+_NOTHING = re.compile(r"[-\u2013\u2014?]*|#?n/?a|nan|null|none|\\n", re.IGNORECASE)
+
+
+class Cells:
+    def __init__(self, row: Row, file: Path) -> None:
+        self._row = row
+        self.folder = file.absolute().parent
+        self.where = f"{file}, line {row.line}"
+
+    def has(self, header: str) -> bool:
+        """Whether the file has that column."""
+        return self._spelt(header) in self._row.cells
+
+    @property
+    def is_remark(self) -> bool:
+        """Whether it is a line of mere words, such as the units below the header."""
+        times = {self.text(metric) for metric in METRICS if metric.endswith("_ms")}
+        has_digits = re.search(r"\d", "".join(self._row.cells.values()))
+        return not has_digits and not self.text("machine") and times <= {"", "ms", "(ms)", "[ms]"}
+
+    def _spelt(self, header: str) -> str:
+        names = [name for name in (header, *_SYNONYMS.get(header, ())) if name in self._row.cells]
+        return max(names, key=lambda name: bool(self._row.cells[name]), default=header)
+
+    def text(self, *headers: str) -> str:
+        """The first of these cells that holds something."""
+        cells = (self._row.cells.get(self._spelt(header), "") for header in headers)
+        return next((cell for cell in cells if not _NOTHING.fullmatch(cell)), "")
+
+    def number(self, header: str, *, whole: bool = False) -> float | None:
+        if not (written := self.text(header)):
+            return None
+        number = (
+            TIME.parse(written) / MS
+            if header.endswith("_ms") and re.search(r"\d\s*[mu\u00b5]?s$", written)
+            else self._row.number(self._spelt(header), whole=whole)
+        )
+        if number is not None and number <= 0:
+            raise InputError(
+                f"{header} = {written!r} must be more than 0. "
+                "Leave the cell empty if it does not apply."
+            )
+        return number
+
+    def count(self, header: str) -> int | None:
+        number = self.number(header, whole=True)
+        return None if number is None else int(number)
+
+    def noted(self, words: str) -> int | None:
+        """The number after these words in the note, as in `prefill bucket 10240` or `lnc=2`."""
+        found = re.search(rf"\b{words}[ =]+([1-9]\d*)\b", self.text("note"), re.IGNORECASE)
+        return int(found[1]) if found else None
+
+    def sizes(self) -> tuple[int, ...] | None:
+        """Those of `input_size`."""
+        if not (written := self.text("input_size")):
+            return None
+        parts = re.split(r"\s*[xX\u00d7*]\s*", written)
+        if not all(re.fullmatch(r"[1-9]\d{0,6}", part) for part in parts):
+            raise InputError(f"input_size = {written!r} is not a size like 224x224.")
+        return tuple(map(int, parts))
+
+    def figures(self) -> dict[str, float]:
+        found = {metric: value for metric in METRICS if (value := self.number(metric))}
+        unit = self.text("throughput_unit")
+        if "throughput" in found and not re.search(r"^$|(/|per) ?s(ec(ond)?)?$|ps$", unit.lower()):
+            raise InputError(f"throughput_unit = {unit!r}: give the throughput for one second.")
+        return found

@@ -1,0 +1,87 @@
+"""One measured row: what ran, on what, and the figures that it gave."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from cyclebed.devices.spec import Spec
+from cyclebed.sim.errors import InputError
+
+
+@dataclass(frozen=True)
+class ClosedLoop:
+    """Threads that call a network back to back, as the table of an `inference` workload."""
+
+    workload: Mapping[str, Any]
+    cores: int
+    workers_per_core: int
+
+
+@dataclass(frozen=True)
+class Generation:
+    """A batch of prompts through a decoder. The two buckets are lengths after padding."""
+
+    model: str
+    batch: int
+    prefill_bucket: int
+    decode_bucket: int
+    output_tokens: int
+    tp: int
+    lnc: int | None
+    dtype: str | None
+    weight_dtype: str | None
+
+
+@dataclass(frozen=True)
+class KernelRun:
+    """A tile kernel, timed on the device alone."""
+
+    address: str
+    sizes: Mapping[str, int]
+
+
+Experiment = ClosedLoop | Generation | KernelRun
+
+
+@dataclass(frozen=True, eq=False)
+class Measurement:
+    id: str
+    where: str
+    """The file and the line."""
+    machine: str
+    """A name in the catalog, or the path of a machine file."""
+    spec: Spec
+    model: str
+    simulated_as: str
+    family: str
+    architecture: str
+    experiment: Experiment
+    measured: Mapping[str, float]
+    """By the column's name."""
+
+    @property
+    def is_coarse(self) -> bool:
+        """Whether only the counts of its network are known."""
+        loop = self.experiment
+        return isinstance(loop, ClosedLoop) and not isinstance(loop.workload["model"], str)
+
+    @property
+    def main_metrics(self) -> list[str]:
+        """Those that are fitted and scored. In a closed loop the others follow from the first."""
+        return list(self.measured)[: None if isinstance(self.experiment, Generation) else 1]
+
+
+class Skipped(NamedTuple):
+    id: str
+    reason: str
+
+
+@contextmanager
+def at(where: str) -> Iterator[None]:
+    """Say which row an error comes from."""
+    try:
+        yield
+    except InputError as error:
+        text = str(error)
+        raise InputError(text if text.startswith(where) else f"{where}: {text}") from None

@@ -1,0 +1,106 @@
+"""The figures that a fit may move: where each starts, and how far it is likely and able to go."""
+
+import math
+import re
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import cache
+from typing import Any, NamedTuple
+
+from cyclebed import published
+from cyclebed.devices import catalog
+from cyclebed.devices.families import FAMILIES
+from cyclebed.devices.spec import Figure, Spec
+from cyclebed.inputs.files import read_toml
+
+_NUMBER_AND_UNIT = re.compile(r"([\d._]+(?:[eE][-+]?\d+)?)\s*(.*)")
+
+
+@dataclass(frozen=True)
+class Unknown:
+    """Its `move` is the logarithm of how much more time it makes things take than at `start`."""
+
+    key: str
+    machines: tuple[str, ...]
+    start: object
+    """As a machine file has it."""
+    spread: float
+    is_rate: bool
+    bounds: tuple[float, float]
+    """Of its move."""
+
+    def written(self, move: float, digits: int = 9) -> object:
+        found = _NUMBER_AND_UNIT.fullmatch(str(self.start).strip())
+        assert found  # its reader has accepted it
+        scaled = float(found[1]) * math.exp(-move if self.is_rate else move)
+        number = float(f"{scaled:.{digits}g}")
+        return f"{number:.12g} {found[2]}" if found[2] else number
+
+
+Values = Mapping[Unknown, object]
+"""As a machine file has them."""
+
+
+class Chip(NamedTuple):
+    """The catalog's machines that are fitted together."""
+
+    name: str
+    machines: tuple[str, ...]
+    unknowns: list[Unknown]
+    noise: float
+
+
+def with_values(spec: Spec, machine: str, values: Values) -> Spec:
+    readers, figures = FAMILIES[spec.family].figures, dict(spec.figures)
+    for unknown, written in values.items():
+        if machine in unknown.machines:
+            figures[unknown.key] = Figure(written, readers[unknown.key](written), "fitted", "")
+    return Spec(spec.name, spec.family, spec.description, figures, spec.sources)
+
+
+def of_machine(machine: str, spec: Spec) -> list[Unknown]:
+    """Those for a user's rows, which start at the machine's values. What the user has set stays."""
+    return [
+        _unknown(key, (machine,), spec.family, figure.written, prior["spread"])
+        for key, prior in _priors()["figures"][spec.family].items()
+        if (figure := spec.figures[key]).value and figure.origin != "user"
+    ]
+
+
+def of_catalog() -> list[Chip]:
+    chips, priors = [], _priors()["catalog"]
+    for name, chip in priors["chips"].items():
+        machines = _matching(chip["machines"], catalog.names())
+        family = catalog.load(machines[0]).family
+        unknowns = [
+            _unknown(
+                fit["key"],
+                _matching(fit.get("machines", ["*"]), machines),
+                family,
+                fit["start"],
+                priors["spread"],
+            )
+            for fit in chip["fits"]
+        ]
+        chips.append(Chip(name, machines, unknowns, priors["noise"]))
+    return chips
+
+
+@cache
+def _priors() -> dict[str, Any]:
+    return read_toml(published.FOLDER / "priors.toml")
+
+
+def _matching(globs: Collection[str], names: Iterable[str]) -> tuple[str, ...]:
+    return tuple(name for name in names if any(fnmatchcase(name, glob) for glob in globs))
+
+
+def _unknown(
+    key: str, machines: tuple[str, ...], family: str, start: object, spread: float
+) -> Unknown:
+    prior, read = _priors()["figures"][family][key], FAMILIES[family].figures[key]
+    is_rate = prior.get("rate", False)
+    ends = [math.log(read(prior[end]) / read(start)) for end in ("low", "high")]
+    moves = [0.0, *(-end if is_rate else end for end in ends)]
+    return Unknown(key, machines, start, spread, is_rate, (min(moves), max(moves)))

@@ -1,0 +1,55 @@
+"""One point of a sweep, as it is sent to a process and comes back."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+Outcome = dict[str, Any]
+"""Plain JSON: an `error`, or else `workloads` and `warnings`."""
+
+_DECIDE_RESULTS = (
+    "sim", "inputs", "models", "devices", "runtimes", "workloads", "reports", "scenario", "studies",
+)  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Job:
+    scenario: dict[str, Any]
+    """Resolved, so with whole paths."""
+    files: dict[str, str]
+    """The digest of each file that it reads, by path."""
+    folder: str
+    """The working folder, from which a script's own paths start."""
+
+    @property
+    def runs_users_code(self) -> bool:
+        workloads = self.scenario["workloads"].values()
+        return any(each["kind"] == "script" for each in workloads) or any(
+            path.endswith(".py") for path in self.files
+        )
+
+    @property
+    def key(self) -> str:
+        """The same for two jobs only if they must give the same."""
+        return digest(json.dumps([release(), self.scenario, self.files]).encode())
+
+
+def digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+@cache
+def release() -> str:
+    """Our version, with a digest of the code and the catalog: two checkouts may share a number."""
+    whole = hashlib.sha256()
+    for name in _DECIDE_RESULTS:
+        root = Path(import_module(f"cyclebed.{name}").__path__[0])
+        for file in sorted(root.rglob("*"), key=Path.as_posix):
+            if file.suffix in (".py", ".toml", ".json") and file.is_file():
+                whole.update(file.read_bytes().replace(b"\r\n", b"\n"))
+    return f"{version('cyclebed')}+{whole.hexdigest()[:10]}"

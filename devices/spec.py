@@ -1,0 +1,64 @@
+"""A machine's figures: their values, where they come from, and which a run has used."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+ORIGINS = ("published", "fitted", "assumed", "user")
+
+
+@dataclass(frozen=True, slots=True)
+class Figure:
+    written: object
+    """As in the file, with its unit."""
+    value: Any
+    """In picoseconds, bytes, bytes a second or hertz."""
+    origin: str
+    source: str
+
+
+class Spec:
+    """The figures of one type of machine. Reading one marks it as used."""
+
+    def __init__(
+        self,
+        name: str,
+        family: str,
+        description: str,
+        figures: Mapping[str, Figure],
+        sources: Mapping[str, str],
+    ) -> None:
+        self.name = name
+        self.family = family
+        self.description = description
+        self.figures = figures
+        self.sources = sources
+        self.used: set[str] = set()
+
+    def copy(self) -> "Spec":
+        """With no figure used yet."""
+        return Spec(self.name, self.family, self.description, self.figures, self.sources)
+
+    def __getitem__(self, key: str) -> float:
+        value: float = self.value(key)
+        return value
+
+    def whole(self, key: str) -> int:
+        return round(self[key])
+
+    def value(self, key: str) -> Any:
+        self.used.add(key)
+        return self.figures[key].value
+
+    def peek(self, key: str) -> float:
+        """Read a figure only to build a part, which the run may never use."""
+        value: float = self.figures[key].value
+        return value
+
+    def use(self, *keys: str) -> None:
+        """Mark figures as used, once the part that was built from them is."""
+        self.used.update(keys)
+
+    @property
+    def price_per_hour(self) -> float | None:
+        return self.peek("price") if "price" in self.figures else None

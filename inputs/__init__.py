@@ -1,0 +1,1 @@
+"""Reading what users write: files, tables, traffic and the spelling of keys."""

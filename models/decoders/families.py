@@ -1,0 +1,170 @@
+"""The kinds of decoder that can be read, with the defaults of transformers."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from cyclebed.models.huggingface.families import FAMILIES as ONE_PASS
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Family:
+    """What a `model_type` settles. A key that is not in `defaults` does nothing in its files."""
+
+    prefix: str
+    """How the names of its classes begin."""
+    defaults: Mapping[str, Any]
+    spellings: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    classic: bool = False
+    """As GPT-2: learned positions, layer norms, and a feed-forward network with no gate."""
+    spare_positions: int = 0
+    qk_norm: bool = False
+    biases: tuple[bool | str, bool | str, bool | str] = (False, False, False)
+    """Of queries, keys and values, of attention's output, and of the feed-forward network.
+    Each is settled, or else is the key that says."""
+    alternates: bool = False
+    """Whether only every other layer has the window, where the file does not list them."""
+
+
+def _sizes(width: int, layers: int, heads: int, kv_heads: int | None, inner: int) -> dict[str, Any]:
+    return {
+        "hidden_size": width,
+        "num_hidden_layers": layers,
+        "num_attention_heads": heads,
+        "num_key_value_heads": kv_heads,
+        "intermediate_size": inner,
+        "head_dim": None,
+        "hidden_act": "silu",
+        "tie_word_embeddings": False,
+    }
+
+
+_MISTRAL = _sizes(4096, 32, 32, 8, 14336) | {
+    "vocab_size": 32000,
+    "max_position_embeddings": 131072,
+    "sliding_window": 4096,
+    "layer_types": None,
+}
+_QWEN = {
+    "vocab_size": 151936,
+    "max_position_embeddings": 32768,
+    "use_sliding_window": False,
+    "sliding_window": 4096,
+    "layer_types": None,
+}
+_DENSE_QWEN = _sizes(4096, 32, 32, 32, 22016) | _QWEN | {"max_window_layers": 28}
+_SPARSE_QWEN = _QWEN | {"decoder_sparse_step": 1, "mlp_only_layers": None}
+_EXPERTS = {"num_experts": ("num_experts", "num_local_experts")}
+_LOCAL_EXPERTS = {
+    "num_experts": ("num_local_experts", "num_experts"),
+    "num_experts_per_tok": ("num_experts_per_tok", "experts_per_token"),
+}
+
+_QWEN2 = Family(prefix="Qwen2", defaults=_DENSE_QWEN, biases=(True, False, False))
+_QWEN3 = Family(
+    prefix="Qwen3",
+    defaults=_DENSE_QWEN | {"head_dim": 128, "attention_bias": False},
+    qk_norm=True,
+    biases=("attention_bias", "attention_bias", False),
+)
+
+FAMILIES: Mapping[str, Family] = {
+    "llama": Family(
+        prefix="Llama",
+        defaults={
+            **_sizes(4096, 32, 32, None, 11008),
+            "vocab_size": 32000,
+            "max_position_embeddings": 2048,
+            "attention_bias": False,
+            "mlp_bias": False,
+        },
+        biases=("attention_bias", "attention_bias", "mlp_bias"),
+    ),
+    "mistral": Family(prefix="Mistral", defaults=_MISTRAL),
+    "mixtral": Family(
+        prefix="Mixtral",
+        defaults=_MISTRAL | {"sliding_window": None, "num_experts": 8, "num_experts_per_tok": 2},
+        spellings=_LOCAL_EXPERTS,
+    ),
+    "qwen2": _QWEN2,
+    "qwen3": _QWEN3,
+    "qwen2_moe": Family(
+        prefix="Qwen2Moe",
+        defaults={
+            **_sizes(2048, 24, 16, 16, 5632),
+            **_SPARSE_QWEN,
+            "max_window_layers": 28,
+            "num_experts": 60,
+            "num_experts_per_tok": 4,
+            "moe_intermediate_size": 1408,
+            "shared_expert_intermediate_size": 5632,
+            "qkv_bias": True,
+        },
+        spellings=_EXPERTS,
+        biases=("qkv_bias", False, False),
+    ),
+    "qwen3_moe": replace(
+        _QWEN3,
+        prefix="Qwen3Moe",
+        defaults={
+            **_sizes(2048, 24, 32, 4, 6144),
+            **_SPARSE_QWEN,
+            "num_experts": 128,
+            "num_experts_per_tok": 8,
+            "moe_intermediate_size": 768,
+            "attention_bias": False,
+        },
+        spellings=_EXPERTS,
+    ),
+    "gpt_oss": Family(
+        prefix="GptOss",
+        defaults={
+            **_sizes(2880, 36, 64, 8, 2880),
+            "head_dim": 64,
+            "vocab_size": 201088,
+            "max_position_embeddings": 131072,
+            "sliding_window": 128,
+            "layer_types": None,
+            "num_experts": 128,
+            "num_experts_per_tok": 4,
+            "attention_bias": True,
+        },
+        spellings=_LOCAL_EXPERTS,
+        biases=("attention_bias", "attention_bias", True),
+        alternates=True,
+    ),
+    "opt": Family(
+        prefix="OPT",
+        defaults={
+            "hidden_size": 768,
+            "num_hidden_layers": 12,
+            "num_attention_heads": 12,
+            "intermediate_size": 3072,
+            "hidden_act": "relu",
+            "vocab_size": 50272,
+            "max_position_embeddings": 2048,
+            "word_embed_proj_dim": None,
+            "tie_word_embeddings": True,
+            "enable_bias": True,
+        },
+        spellings={"intermediate_size": ("ffn_dim",), "hidden_act": ("activation_function",)},
+        classic=True,
+        spare_positions=2,
+        biases=("enable_bias", "enable_bias", "enable_bias"),
+    ),
+    "gpt2": Family(
+        prefix="GPT2",
+        defaults=ONE_PASS["gpt2"].defaults,
+        spellings=ONE_PASS["gpt2"].spellings,
+        classic=True,
+        biases=(True, True, True),
+    ),
+}
+
+TEXT_TYPES = {
+    "qwen2_vl_text": "qwen2",
+    "qwen2_5_vl_text": "qwen2",
+    "qwen3_vl_text": "qwen3",
+    "qwen3_vl_moe_text": "qwen3_moe",
+}
+"""What a `text_config` may call a decoder whose layers are those of another type."""

@@ -1,0 +1,222 @@
+"""Reading a Hugging Face config.json: the network that transformers would build from it."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from cyclebed.inputs.spelling import spelt
+from cyclebed.models.builder import GraphBuilder
+from cyclebed.models.graph import Graph
+from cyclebed.models.huggingface.config import Config, read_values
+from cyclebed.models.huggingface.families import FAMILIES, Family
+from cyclebed.models.huggingface.transformers import Patches, Tokens, Transformer, body
+from cyclebed.models.input_shapes import image_shape, text_shape
+from cyclebed.models.shapes import Sizes
+from cyclebed.sim.errors import InputError
+
+# Far beyond any real model, so that only a slip of the keyboard is refused.
+_MAX_LAYERS = 1024
+_MAX_WIDTH = 2**18
+_MAX_ROWS = 2**24
+
+ACTIVATIONS = {
+    **{name: name for name in ("gelu", "relu", "relu6", "leaky_relu", "silu", "mish")},
+    **{name: name for name in ("quick_gelu", "hardswish", "sigmoid", "tanh")},
+    **dict.fromkeys(("gelu_new", "gelu_fast", "gelu_accurate", "gelu_pytorch_tanh"), "gelu_tanh"),
+    "gelu_python": "gelu",
+    "swish": "silu",
+}
+
+# Options that change the work, each with what it does when it is set.
+_REFUSED = {
+    "add_cross_attention": "attention to a second model's output",
+    "pruned_heads": "removing attention heads",
+}
+_IGNORED = {
+    "auto_map": "the model has code of its own, which may differ from the standard class",
+    "quantization_config": "the weights are taken to be unquantized",
+    "output_hidden_states": "only the last layer's result is returned",
+    "output_attentions": "attention weights are not returned",
+    "chunk_size_feed_forward": "feed-forward layers run in one piece",
+    "reorder_and_upcast_attn": "attention has the same precision as the rest",
+}
+
+
+def read_config(path: Path, sizes: Sizes) -> Graph:
+    """The graph of a config file, named after the file or, for `config.json`, its folder."""
+    folder = path.absolute().parent.name
+    name = folder if path.stem == "config" and folder else path.stem
+    return _build(read_values(path), sizes, name, where=str(path))
+
+
+def from_config(config: Mapping[str, Any], sizes: Sizes, *, name: str) -> Graph:
+    """The graph of a config that is already in memory."""
+    return _build(config, sizes, name, where=name)
+
+
+def _build(values: Mapping[str, Any], sizes: Sizes, name: str, where: str) -> Graph:
+    family = _family(Config(values, where, {}, {}))
+    config = Config(values, where, family.defaults, family.spellings)
+    net = GraphBuilder(name)
+    task = _task(config, family, net)
+    _refuse_options(config, family, task)
+    model = _transformer(config, family, task, sizes)
+    for sentence in _assumptions(values, config, family, model):
+        net.warn(sentence)
+    return net.build(**family.heads[task](net, body(net, model), model))
+
+
+def _family(config: Config) -> Family:
+    model_type, supported = spelt(config.get("model_type"), FAMILIES), ", ".join(FAMILIES)
+    if model_type is None:
+        raise InputError(
+            f"{config.where}: there is no model_type, so this does not look like the config.json "
+            f"of a transformers model. Supported types: {supported}."
+        )
+    if not isinstance(model_type, str) or model_type not in FAMILIES:
+        raise config.error(
+            "model_type", f"the supported types are {supported}. Export other models to ONNX."
+        )
+    return FAMILIES[model_type]
+
+
+def _task(config: Config, family: Family, net: GraphBuilder) -> str:
+    """The key in `family.heads` of the class that the file names."""
+    names, usual = config.get("architectures"), family.prefixes[0]
+    if names is None or names == []:
+        net.warn(f"The config names no architectures, so this is {usual}Model, with no task head.")
+        return "Model"
+    if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names):
+        raise config.error("architectures", f'it must be a list such as ["{usual}Model"].')
+    tasks = {prefix + task: task for prefix in family.prefixes for task in family.heads}
+    names = [spelt(name, tasks) for name in names]
+    if names[0] not in tasks:
+        supported = ", ".join(usual + task for task in family.heads)
+        raise config.error("architectures", f"the supported classes of its type are {supported}.")
+    if len(set(names)) > 1:
+        net.warn(f"The config names several architectures. This is the first, {names[0]}.")
+    return tasks[names[0]]
+
+
+def _refuse_options(config: Config, family: Family, task: str) -> None:
+    for name, feature in _REFUSED.items():
+        if config.get(name):
+            raise config.error(name, f"{feature} is not modelled. Export the model to ONNX.")
+    only = {"position_embedding_type": "absolute"}
+    if task == "ForMultipleChoice":
+        only |= {key: value for key, value in family.defaults.items() if key.startswith("summary")}
+    for name, value in only.items():
+        if config.get(name) not in (None, value):
+            raise config.error(name, f"only {value!r} is modelled. Export the model to ONNX.")
+
+
+def _assumptions(
+    values: Mapping[str, Any], config: Config, family: Family, model: Transformer
+) -> Iterator[str]:
+    # A saved config always has these, so a file without them was probably written by hand.
+    main = ("hidden_size", "num_hidden_layers", "num_attention_heads", "intermediate_size")
+    if absent := [name for name in main if name not in config and family.defaults[name]]:
+        yield f"The config leaves sizes to their defaults: {', '.join(map(config.quote, absent))}."
+    for name, instead in _IGNORED.items():
+        if values.get(name):
+            yield f"The config's {name} is not applied: {instead}."
+    if isinstance(model.source, Patches):
+        height, width = model.source.shape[2:]
+        if (height, width) != config.sides("image_size", most=_MAX_WIDTH):
+            yield (
+                f"The model was made for {config.quote('image_size')}. At {height} x {width}, "
+                "its position table is taken to be interpolated ahead of time."
+            )
+
+
+def _transformer(config: Config, family: Family, task: str, sizes: Sizes) -> Transformer:
+    has = family.has
+    width = config.size("hidden_size", most=_MAX_WIDTH)
+    heads = config.size("num_attention_heads", most=_MAX_WIDTH)
+    if width % heads:
+        raise config.error(
+            "hidden_size", f"it must be a multiple of {config.quote('num_attention_heads')}."
+        )
+    pooler_width, pooler_activation = width, family.pooler_activation
+    if has("pooler_act"):
+        pooler_width = config.size("pooler_output_size", most=_MAX_WIDTH, unset=width)
+        pooler_activation = ACTIVATIONS[config.choice("pooler_act", ACTIVATIONS)]
+    source = _tokens(config, family, width, sizes) if has("vocab_size") else _patches(config, sizes)
+    labelled = task.endswith("Classification") or task == "ForPreTraining"
+    return Transformer(
+        source=source,
+        width=width,
+        heads=heads,
+        inner_width=config.size("intermediate_size", most=_MAX_WIDTH, unset=4 * width),
+        activation=ACTIVATIONS[config.choice("hidden_act", ACTIVATIONS)],
+        layers=_layers(config, shared=has("num_hidden_groups")),
+        pre_norm=family.pre_norm,
+        causal=config.flag("is_decoder") if has("is_decoder") else family.causal,
+        qkv_bias=config.flag("qkv_bias") if has("qkv_bias") else True,
+        pooler_width=pooler_width,
+        pooler_activation=pooler_activation,
+        labels=_labels(config) if labelled else 0,
+        tied_decoder=has("tie_word_embeddings") and config.flag("tie_word_embeddings"),
+    )
+
+
+def _tokens(config: Config, family: Family, width: int, sizes: Sizes) -> Tokens:
+    has = family.has
+    shape = text_shape(sizes, config.where)
+    positions = config.size("max_position_embeddings", most=_MAX_ROWS)
+    longest = positions
+    if family.positions_skip_padding:  # the first real token comes after the padding's row
+        longest -= config.size("pad_token_id", least=0, most=_MAX_ROWS) + 1
+    if shape[1] > longest:
+        raise config.error(
+            "max_position_embeddings",
+            f"seq_len is {shape[1]}. This model takes at most {max(longest, 0)} tokens.",
+        )
+    table_width = config.size("embedding_size", most=_MAX_WIDTH) if has("embedding_size") else width
+    return Tokens(
+        shape=shape,
+        vocabulary=config.size("vocab_size", most=_MAX_ROWS),
+        positions=positions,
+        width=table_width,
+        token_types=has("type_vocab_size") and config.size("type_vocab_size", most=_MAX_ROWS) > 0,
+        positions_skip_padding=family.positions_skip_padding,
+        projected=family.always_projected or table_width != width,
+    )
+
+
+def _patches(config: Config, sizes: Sizes) -> Patches:
+    channels = config.size("num_channels", most=_MAX_WIDTH)
+    usual = (channels, *config.sides("image_size", most=_MAX_WIDTH))
+    shape = image_shape(sizes, config.where, "pixel_values", usual)
+    patch = config.sides("patch_size", most=_MAX_WIDTH)
+    if patch[0] > shape[2] or patch[1] > shape[3]:
+        raise config.error("patch_size", f"the image is only {shape[2]} x {shape[3]}.")
+    return Patches(shape=shape, patch=patch)
+
+
+def _layers(config: Config, *, shared: bool) -> tuple[str, ...]:
+    """The name of each layer's weights."""
+    steps = config.size("num_hidden_layers", most=_MAX_LAYERS)
+    if not shared:
+        return tuple(f"layer{index}" for index in range(steps))
+    # At each of its steps ALBERT runs a whole group of layers, and neighbouring steps share one.
+    groups = config.size("num_hidden_groups", most=_MAX_LAYERS)
+    per_group = config.size("inner_group_num", most=_MAX_LAYERS // steps)
+    return tuple(
+        f"group{step * groups // steps}.layer{index}"
+        for step in range(steps)
+        for index in range(per_group)
+    )
+
+
+def _labels(config: Config) -> int:
+    if "id2label" not in config:
+        if "num_labels" not in config:
+            config.get("id2label")  # a misspelled table must not pass for the default of two
+        return config.size("num_labels", most=_MAX_ROWS, unset=2)
+    names = config.get("id2label")
+    if not isinstance(names, Mapping) or not names:
+        raise config.error("id2label", 'it must name the labels, as in {"0": "no", "1": "yes"}.')
+    if "num_labels" in config and config.size("num_labels", most=_MAX_ROWS) != len(names):
+        raise config.error("num_labels", f"id2label has {len(names)} labels. Remove one of them.")
+    return len(names)

@@ -1,0 +1,224 @@
+"""The answers on a report's first screen, for the page and the terminal."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from cyclebed.reports import wording
+from cyclebed.reports.metrics.requests import split
+from cyclebed.sim.units import format_count, format_size, significant
+
+_MOST_WORKLOADS = 3
+_IN_THE_VERDICT = ("bottleneck", "headroom", "few_samples", "sampled")
+_TITLES = {
+    "overloaded": "Unstable queue",
+    "idle_cores": "Idle for lack of threads",
+    "empty_batches": "Half-empty batches",
+    "dma_bound": "DMA-bound",
+    "saturated_memory": "Saturated memory",
+    "unused_reservation": "Reserved but unused",
+    "rejections": "Rejected streams",
+    "no_work": "No work stated",
+    "stall": "Stalls",
+    "short_runs": "Short DMA runs",
+}
+
+
+class Headline(NamedTuple):
+    tone: str
+    """`good`, `bad`, `warning` or nothing, as the page's classes are named."""
+    text: str
+
+
+def headline(summary: Mapping[str, Any]) -> Headline:
+    if "operators" in summary:
+        return _of_profile(summary)
+    workloads = summary["workloads"]
+    judged = [each["slo_met"] for each in workloads.values() if each["slo_met"] is not None]
+    if False in judged:
+        some = f"{judged.count(False)} of {len(judged)} SLOs missed"
+        return Headline("bad", some if len(judged) > 1 else "SLO missed")
+    if any(each["overloaded"] for each in workloads.values()):
+        return Headline("bad", "Overloaded")
+    if not judged:
+        return Headline("", "No SLO was set" if workloads else "No requests were measured")
+    met = f"All {len(judged)} SLOs met" if len(judged) > 1 else "SLO met"
+    if _texts(summary, "few_samples"):
+        return Headline("warning", f"{met}, but the run is too short to be sure")
+    return Headline("good", met)
+
+
+def outcomes(summary: Mapping[str, Any]) -> list[tuple[str, str]]:
+    """For each workload of a run, those that missed their SLO first."""
+    if "operators" in summary:
+        return []
+    workloads = sorted(summary["workloads"].items(), key=lambda x: x[1]["slo_met"] is not False)
+    if len(workloads) > 1:
+        return [(name, outcome(workload)) for name, workload in workloads]
+    return [(name, re.sub("^SLO (met|missed): ", "", outcome(each))) for name, each in workloads]
+
+
+def outcome(workload: Mapping[str, Any]) -> str:
+    """How one workload fared."""
+    if verdict := wording.verdict(workload):
+        return verdict
+    if "ladders" in workload:
+        return wording.streams(workload)
+    if not workload["completed"]:
+        return wording.counts(workload)
+    p50, p99 = (wording.time_ms(workload["latency_ms"][name]) for name in ("p50", "p99"))
+    return f"{wording.throughput(workload)}, p50 {p50}, p99 {p99}"
+
+
+def key_figures(summary: Mapping[str, Any]) -> list[tuple[str, str]]:
+    """Of a profile, or of a run that has one workload of requests."""
+    if "operators" not in summary:
+        return _key_figures_of_run(summary)
+    times = {"TTFT": "ttft_ms", "TPOT": "tpot_ms"} if "ttft_ms" in summary else {}
+    return [
+        *((name, wording.time_ms(summary[key])) for name, key in times.items()),
+        *[("Latency", wording.time_ms(summary["latency_ms"]))] * (not times),
+        ("MACs", format_count(summary["macs"])),
+        ("Parameters", format_count(summary["params"])),
+        ("Memory needed", format_size(summary["memory_bytes"])),
+        ("Memory available", format_size(summary["memory_limit_bytes"])),
+    ]
+
+
+def answers(summary: Mapping[str, Any]) -> dict[str, list[str]]:
+    """Sentences, under the question that they answer."""
+    is_run = "operators" not in summary
+    found = {
+        "Bottleneck": _texts(summary, "bottleneck"),
+        "Headroom": _texts(summary, "headroom"),
+        "Best change": _best_change(summary["explain"]) if summary.get("explain") else [],
+        "Faults": list(map(wording.fault, summary["scenario"].get("faults", ()))),
+        "Cost": [cost(summary)] if is_run else [],
+        "Trust": [
+            *(_intervals(summary) if is_run else ()),
+            *_texts(summary, "few_samples"),
+            *_texts(summary, "sampled"),
+            *accuracy(summary),
+            _assumed(summary),
+        ],
+    }
+    return {question: sentences for question, sentences in found.items() if sentences}
+
+
+def accuracy(summary: Mapping[str, Any]) -> list[str]:
+    return list(dict.fromkeys(each["text"] for each in summary.get("accuracy") or ()))
+
+
+def findings(summary: Mapping[str, Any]) -> list[tuple[str, str]]:
+    """Those that `answers` leaves out, each with a title."""
+    return [
+        (_TITLES.get(each["kind"]) or wording.stage(each["kind"]).capitalize(), each["text"])
+        for each in summary["findings"]
+        if each["kind"] not in _IN_THE_VERDICT
+    ]
+
+
+def _key_figures_of_run(summary: Mapping[str, Any]) -> list[tuple[str, str]]:
+    if len(summary["workloads"]) != 1:
+        return []
+    (workload,) = summary["workloads"].values()
+    if "ladders" in workload:
+        figures = [
+            ("Streams running", significant(workload["streams_running"]["mean"])),
+            ("Rejected", wording.percent(workload["rejected_share"])),
+            ("Frame p99", wording.time_ms(workload["frame_latency_ms"]["p99"])),
+        ]
+    elif "output_tokens" in workload:
+        figures = [("Output tokens", f"{significant(workload['tokens_per_s'])}/s")]
+        figures += [
+            (f"{wording.stage(measure)} p99", wording.time_ms(workload[f"{measure}_ms"]["p99"]))
+            for measure in ("ttft", "tpot")
+        ]
+    else:
+        figures = [("Throughput", wording.throughput(workload))]
+        figures += [(x, wording.time_ms(workload["latency_ms"][x])) for x in ("p50", "p99")]
+    for each in summary["findings"]:
+        if each["kind"] == "headroom" and (each["evidence"]["factor"] or 0) > 1:
+            figures.append(("Load, at most", f"{wording.times(each['evidence']['factor'])} x"))
+    if (per_month := summary["cost"]["per_month"]) is not None:
+        figures.append(("A month", f"{_currency(summary)}{per_month:,.0f}"))
+    return figures
+
+
+def _currency(summary: Mapping[str, Any]) -> str:
+    """The catalog's prices are in dollars. A scenario's may be in anything."""
+    return "$" * (not any(table.get("price") for table in summary["scenario"]["machines"].values()))
+
+
+def _of_profile(summary: Mapping[str, Any]) -> Headline:
+    if not summary["fits"]:
+        return Headline("bad", "It does not fit")
+    if summary.get("ttft_ms"):
+        first, later = (wording.time_ms(summary[key]) for key in ("ttft_ms", "tpot_ms"))
+        return Headline(
+            "good", f"It fits. The first token takes {first}, and each later one {later}"
+        )
+    return Headline("good", f"It fits, and one call takes {wording.time_ms(summary['latency_ms'])}")
+
+
+def _texts(summary: Mapping[str, Any], kind: str) -> list[str]:
+    return [each["text"] for each in summary["findings"] if each["kind"] == kind]
+
+
+def _best_change(explained: Mapping[str, Any]) -> list[str]:
+    helpful = [x for x in explained["changes"] if x["beyond_noise"] and (x["gain"] or 0) > 0]
+    if not helpful:
+        return [f"No better resource moved the {explained['metric']} by more than chance."]
+    resource, figures, after, _ = wording.change(explained, helpful[0])
+    before = wording.explained_value(explained, explained["before"])
+    moves = f"takes the {explained['metric']} from {before} to {after}"
+    return [f"Improving the {resource} ({figures}) {moves}."]
+
+
+def cost(summary: Mapping[str, Any]) -> str:
+    cost, workloads = summary["cost"], summary["workloads"].values()
+    if cost["per_hour"] is None:
+        return "Unknown: the catalog has no price. A scenario's machines can be given one."
+    sign = _currency(summary)
+    text = f"{sign}{cost['per_hour']:,.2f} an hour, or {sign}{cost['per_month']:,.0f} a month"
+    text += ", at on-demand US prices." if sign else ", at the scenario's prices."
+    streams = sum(each["streams_running"]["mean"] for each in workloads if "ladders" in each)
+    each_costs = {
+        "an hour of one stream": cost["per_hour"] / streams if streams else None,
+        "a million requests": None if streams else cost["per_million_requests"],
+    }
+    if len(tokens := [each for each in workloads if each.get("cost_per_million_tokens")]) == 1:
+        each_costs["a million output tokens"] = tokens[0]["cost_per_million_tokens"]
+    known = [f"{sign}{_money(price)} for {what}" for what, price in each_costs.items() if price]
+    return text + f" That is {' and '.join(known)}." * bool(known)
+
+
+def _money(amount: float) -> str:
+    return f"{amount:,.2f}" if 0.1 <= amount < 100 else significant(amount)
+
+
+def _intervals(summary: Mapping[str, Any]) -> Iterator[str]:
+    """For the figures that the SLO judges, or else the mean latency."""
+    workloads = [pair for pair in summary["workloads"].items() if "ladders" not in pair[1]]
+    workloads.sort(key=lambda pair: pair[1]["slo_met"] is None)
+    for name, workload in workloads[:_MOST_WORKLOADS]:
+        if workload["overloaded"]:
+            yield f"The latencies of {name} depend on the length of the run."
+            continue
+        ends = {bound: each.get("ci_ms") for bound, each in workload["slo"].items()}
+        ends = ends if any(ends.values()) else {"mean": workload["latency_ci_ms"]["mean"]}
+        said = [
+            f"{' '.join(map(wording.stage, split(bound)[::-1]))} of {wording.interval(ends_ms)}"
+            for bound, ends_ms in ends.items()
+            if ends_ms and split(bound)[1] not in workload["few_samples"]
+        ]
+        if said:
+            yield f"With 95% confidence, {name} has a {' and a '.join(said)}."
+
+
+def _assumed(summary: Mapping[str, Any]) -> str:
+    assumed = len(summary["assumptions"])
+    if not assumed:
+        return "This is a simulation, and it used no assumed figure."
+    figures = wording.plural(assumed, "hardware figure")
+    return f"This is a simulation, with {figures} assumed for want of a published one."

@@ -1,0 +1,1 @@
+"""From what a run recorded to its numbers: latency, utilization, cost and their intervals."""

@@ -1,0 +1,113 @@
+"""The figures of a summary, flat and by name, each with what is known of its noise."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from cyclebed.reports.metrics.requests import split
+from cyclebed.reports.metrics.resources import by_kind
+
+Summary = Mapping[str, Any]
+
+_STATISTICS = ("mean", "p50", "p90", "p99")
+_PLAIN = (
+    "offered", "completed", "rejected", "failed", "in_flight", "throughput_per_s",
+    "output_tokens", "achieved_fps", "dropped_frames", "admitted", "frames", "late_frames",
+)  # fmt: skip
+_OF_A_PROFILE = ("latency_ms", "ttft_ms", "tpot_ms", "memory_bytes", "macs", "params")
+
+
+class Estimate(NamedTuple):
+    value: float | None
+    low: float | None = None
+    high: float | None = None
+    """With `low`, the 95% interval."""
+    doubt: str = "no interval"
+    """Why the interval does not tell its noise. Empty if it does."""
+    replications: int = 1
+
+    @classmethod
+    def exact(cls, value: float | None) -> "Estimate":
+        return cls(value, value, value, "")
+
+
+def of_run(summary: Summary) -> dict[str, dict[str, Estimate]]:
+    """By workload. Those of the whole run are under an empty name."""
+    scenario, cost = summary["scenario"], summary["cost"]
+    scales = any("autoscale" in group for group in scenario["machines"].values())
+    whole = {
+        "cost_per_hour": (Estimate if scales else Estimate.exact)(cost["per_hour"]),
+        "cost_per_million_requests": Estimate(cost.get("per_million_requests")),
+    } | {
+        f"{group}: {use.label} utilization": Estimate(use.mean)
+        for group, uses in by_kind(summary["resources"]).items()
+        for use in uses
+    }
+    replications = scenario.get("replications", 1)
+    return {
+        name: times(workload, replications) | amounts(workload)
+        for name, workload in summary["workloads"].items()
+    } | {"": whole}
+
+
+def of_profile(summary: Summary) -> dict[str, dict[str, Estimate]]:
+    """Nothing in a profile is random."""
+    values = {name: summary.get(name) for name in _OF_A_PROFILE}
+    values |= {f"{stage}_ms": ms for stage, ms in summary["breakdown_ms"].items() if ms}
+    values |= {f"waiting_on_{kind}_ms": ms for kind, ms in summary["critical_path_ms"].items()}
+    return {"": {name: Estimate.exact(value) for name, value in values.items()}}
+
+
+def amounts(workload: Summary) -> dict[str, Estimate]:
+    return {name: Estimate(workload[name]) for name in _PLAIN if name in workload}
+
+
+def times(workload: Summary, replications: int = 1) -> dict[str, Estimate]:
+    """As `latency_p99_ms` or `ttft_mean_ms`, with any other statistic that the SLO bounds."""
+    measures = {
+        key.removesuffix("_ms"): (workload, key.removesuffix("_ms"))
+        for key, value in workload.items()
+        if key.endswith("_ms") and not key.endswith("_ci_ms") and "p99" in (value or ())
+    }
+    if "end_to_end" in workload:
+        measures["end_to_end"] = workload["end_to_end"], "latency"
+    found = {}
+    for name, (table, key) in measures.items():
+        values_ms, intervals_ms = table[f"{key}_ms"], table.get(f"{key}_ci_ms", {})
+        for statistic in _STATISTICS:
+            if statistic in values_ms:
+                found[f"{name}_{statistic}_ms"] = _estimate(
+                    values_ms[statistic], intervals_ms.get(statistic), table, replications
+                )
+    for name, bound in _bounds(workload).items():
+        judged = workload.get("end_to_end", workload)
+        found.setdefault(name, _estimate(bound["value_ms"], bound["ci_ms"], judged, replications))
+    return found
+
+
+def leading(workload: Summary) -> str:
+    """The time that matters most: the first that the SLO bounds, or else a 99th percentile."""
+    known = times(workload)
+    usual = (f"{measure}_p99_ms" for measure in ("ttft", "frame_latency", "latency"))
+    return next(name for name in (*_bounds(workload), *usual) if name in known)
+
+
+def _bounds(workload: Summary) -> dict[str, Summary]:
+    named = {}
+    for key, bound in workload["slo"].items():
+        if "bound_ms" in bound:
+            measure, statistic = split(key)
+            if measure == "latency" and "end_to_end" in workload:
+                measure = "end_to_end"
+            elif f"{measure}_latency_ms" in workload:
+                measure += "_latency"
+            named[f"{measure}_{statistic}_ms"] = bound
+    return named
+
+
+def _estimate(value: float | None, ends: Any, table: Summary, replications: int) -> Estimate:
+    low, high = ends or (None, None)
+    if table["overloaded"]:  # its times grow with the length of the run
+        doubt = "overloaded"
+    else:
+        doubt = "no interval" if low is None else "too few samples" if high is None else ""
+    return Estimate(value, low, high, doubt, replications)

@@ -1,0 +1,273 @@
+"""The metrics of a workload's requests. docs/results.md defines each."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cyclebed.reports.metrics import confidence
+from cyclebed.sim.meter import Floats
+from cyclebed.sim.recorder import Recorder
+from cyclebed.sim.requests import RequestLog, Slo
+from cyclebed.sim.rows import Measure, Rows, Status, statistic
+from cyclebed.sim.units import MS, SECOND
+
+LATENCY_STATISTICS = ("mean", "p50", "p90", "p99", "max")
+COUNTS = ("completed", "rejected", "failed", "in_flight")
+
+_GROWTH_SIGMAS, _ENOUGH_TO_JUDGE = 2, 30
+_NEAR_THE_PEAK = 0.9
+_LEAST_LATE_GROWTH = 0.05  # of all growth. A queue at its limit only wavers
+_MARGIN = 1.2
+_INTERVALS, _LEAST_IN_AN_INTERVAL = 20, 50
+
+
+@dataclass(frozen=True)
+class Requests:
+    """One workload's requests, warm-up included, and its `summary`. Rows may be a sample."""
+
+    name: str
+    rows: Rows
+    one_in: int
+    slo: Slo
+    measures: dict[str, Measure]
+    warmup_ps: int
+    now_ps: int
+    summary: dict[str, Any]
+
+    @classmethod
+    def of(cls, log: RequestLog, recorder: Recorder) -> "Requests":
+        reading = _Reading(log, recorder)
+        summary = reading.summary()
+        judged = reading
+        if log.end_to_end:
+            judged = _Reading(log.end_to_end, recorder, log.slo)
+            summary["end_to_end"] = {"since": log.end_to_end.name} | judged.summary()
+        bounds = judged.bounds()
+        for summarise in log.summaries:
+            own = summarise()
+            bounds |= own.pop("slo", {})
+            summary |= own
+        summary |= {"worst_interval": judged.worst_interval(), "slo": bounds | judged.shares()}
+        return cls(
+            log.name, reading.rows, reading.ledger.one_in, log.slo, dict(log.measures),
+            recorder.warmup_ps, recorder.clock.now, summary | {"slo_met": slo_met(summary)},
+        )  # fmt: skip
+
+    @property
+    def measured(self) -> NDArray[np.bool_]:
+        return self.rows.arrival_ps >= self.warmup_ps
+
+    def having(self, status: Status) -> NDArray[np.bool_]:
+        """Which of the measured requests have it."""
+        chosen: NDArray[np.bool_] = self.measured & (self.rows.status == status)
+        return chosen
+
+
+def slo_met(summary: dict[str, Any]) -> bool | None:
+    if not summary["slo"]:
+        return None
+    overloaded = summary["overloaded"] or summary.get("end_to_end", {}).get("overloaded")
+    return all(bound["met"] for bound in summary["slo"].values()) and not overloaded
+
+
+def is_hopeless(log: RequestLog, recorder: Recorder, runs: int) -> bool:
+    """Whether a run under way would miss its SLO even if all later requests took no time.
+
+    If the SLO is judged by the mean of several `runs`, so may all requests of the others.
+    """
+    slo = Slo(
+        {name: runs * bound_ps for name, bound_ps in log.slo.bounds_ps.items()},
+        {name: runs * share for name, share in log.slo.shares.items()},
+    )
+    return bool(slo.shares) and _Reading(log.end_to_end or log, recorder, slo).is_hopeless()
+
+
+def split(bound: str) -> tuple[str, str]:
+    """The measure and the statistic in `ttft_p99`, or in `p99`."""
+    measure, _, name = bound.rpartition("_")
+    return measure or "latency", name
+
+
+def _lost(rows: Rows) -> NDArray[np.bool_]:
+    return np.isin(rows.status, (Status.REJECTED, Status.FAILED))
+
+
+class _Reading:
+    def __init__(self, log: RequestLog, recorder: Recorder, slo: Slo | None = None) -> None:
+        self._log, self._recorder, self._slo = log, recorder, slo or log.slo
+        self._warmup_ps, self._now_ps = float(recorder.warmup_ps), float(recorder.clock.now)
+        self.ledger, in_flight = log.read()
+        self.rows = self.ledger.rows(in_flight)
+        self._in_flight = in_flight[in_flight.arrival_ps >= self._warmup_ps]
+        self._measured = self.rows[self.rows.arrival_ps >= self._warmup_ps]
+        self._completed = self._measured[self._measured.status == Status.COMPLETED]
+        self._counts = Counter({status.name.lower(): n for status, n in self.ledger.counts.items()})
+        self._counts["in_flight"] = len(self._in_flight)
+
+    def summary(self) -> dict[str, Any]:
+        ledger, completed = self.ledger, self._counts["completed"]
+        summary: dict[str, Any] = {
+            "offered": self._counts.total(),
+            **{name: self._counts[name] for name in COUNTS},
+            "reasons": dict(sorted((ledger.reasons - Counter({"": ledger.reasons[""]})).items())),
+            "throughput_per_s": self._throughput_per_s(),
+        }
+        for measure in self._log.measures:
+            values_ms = {name: self._in_ms(measure, name) for name in LATENCY_STATISTICS}
+            summary[f"{measure}_ms"] = values_ms
+            summary[f"{measure}_ci_ms"] = {
+                name: self._interval_ms(measure, name, values_ms[name])
+                for name in LATENCY_STATISTICS[:-1]
+            }
+        stage_ms = (
+            np.atleast_1d(ledger.stage_sums_ps / completed / MS).tolist() if completed else ()
+        )
+        asked = dict.fromkeys([*LATENCY_STATISTICS, *(split(b)[1] for b in self._slo.bounds_ps)])
+        return summary | {
+            "breakdown_ms": dict(zip(self._log.stages, stage_ms, strict=False)),
+            "mean_batch": round(completed / ledger.batches, 9) if completed else None,
+            "overloaded": self._backlog_grows(),
+            "few_samples": [
+                name
+                for name in asked
+                if name.startswith("p") and not confidence.is_enough(name, completed)
+            ],
+            "rows_one_in": ledger.one_in,
+        }
+
+    def bounds(self) -> dict[str, dict[str, Any]]:
+        """Each bound on a time, judged also with the requests that are already too late."""
+        verdicts = {}
+        for bound, bound_ps in self._slo.bounds_ps.items():
+            measure, name = split(bound)
+            if measure in self._log.measures:
+                so_far_ps = self._so_far_ps(measure, self._in_flight)
+                value_ms = self._in_ms(measure, name, so_far_ps[so_far_ps > bound_ps])
+                verdicts[bound] = {
+                    "bound_ms": bound_ps / MS,
+                    "value_ms": value_ms,
+                    "ci_ms": self._interval_ms(measure, name, value_ms),
+                    "met": value_ms is not None and value_ms <= bound_ps / MS,
+                }
+        return verdicts
+
+    def shares(self) -> dict[str, dict[str, Any]]:
+        counts = self._counts + Counter(lost=self._counts["rejected"] + self._counts["failed"])
+        offered = max(self._counts.total(), 1)
+        return {
+            name: {
+                "bound_share": most,
+                "value_share": counts[name] / offered,
+                "met": counts[name] / offered <= most,
+            }
+            for name, most in self._slo.shares.items()
+        }
+
+    def is_hopeless(self) -> bool:
+        offered = self._counts.total()
+        # The expectation also has the warm-up's requests, and a margin is left for chance.
+        seen = offered / max(_MARGIN * self._log.expected, offered, 1)
+        shares = self.shares().values()
+        if any(each["value_share"] * seen > each["bound_share"] for each in shares):
+            return True
+        for bound, bound_ps in self._slo.bounds_ps.items():
+            measure, name = split(bound)
+            if measure not in self._log.measures:
+                continue
+            values_ps = self._so_far_ps(measure, self._measured[~_lost(self._measured)])
+            weight = seen / max(len(self._measured), 1)
+            if name == "mean" and np.nansum(values_ps) * weight > bound_ps:
+                return True
+            allowed = 1 - float(name[1:]) / 100 if name.startswith("p") else 0
+            if name != "mean" and (values_ps > bound_ps).sum() * weight > allowed:
+                return True
+        return False
+
+    def worst_interval(self) -> dict[str, Any] | None:
+        """Of equal stretches of arrivals, the one in which the SLO's statistic was highest."""
+        rows, known = self._measured, self._log.measures
+        bound = next((b for b in self._slo.bounds_ps if split(b)[0] in known), "p99")
+        measure, name = split(bound)
+        count = min(_INTERVALS, len(rows) // _LEAST_IN_AN_INTERVAL)
+        if count < 2:
+            return None
+        end_ps = self._now_ps if self._recorder.has_duration else rows.arrival_ps[-1]
+        edges_ps = np.linspace(self._warmup_ps, end_ps, count + 1)
+        cuts = np.searchsorted(rows.arrival_ps, edges_ps[1:-1])
+        lost = _lost(rows)
+        values_ps = np.where(lost, np.nan, self._so_far_ps(measure, rows))
+        parts = [part[~np.isnan(part)] for part in np.split(values_ps, cuts)]
+        values_ms = [statistic(name, part) / MS if len(part) else -1 for part in parts]
+        shares = [float(part.mean()) if len(part) else 0.0 for part in np.split(lost, cuts)]
+        worst = int(np.argmax(values_ms))
+        return {
+            "start_s": float(edges_ps[worst] / SECOND),
+            "end_s": float(edges_ps[worst + 1] / SECOND),
+            "statistic": bound,
+            "value_ms": values_ms[worst] if values_ms[worst] >= 0 else None,
+            "most_lost_share": max(shares),
+        }
+
+    def _so_far_ps(self, measure: str, rows: Rows) -> Floats:
+        """For a request in flight, the least that it can still come to."""
+        marks_ps = np.nan_to_num(rows.marks_ps, nan=self._now_ps)
+        return self._log.measures[measure](rows.with_marks(marks_ps))
+
+    def _in_ms(self, measure: str, name: str, more: Floats | None = None) -> float | None:
+        value_ps = self.ledger.statistic(measure, name, more)
+        return None if value_ps is None else value_ps / MS
+
+    def _interval_ms(
+        self, measure: str, name: str, centre_ms: float | None
+    ) -> confidence.Interval | None:
+        values_ms = self._log.measures[measure](self._completed) / MS
+        values_ms = values_ms[~np.isnan(values_ms)]
+        return None if centre_ms is None else confidence.interval(name, values_ms, centre_ms)
+
+    def _throughput_per_s(self) -> float:
+        """Counted by when requests end: under overload, many of them arrived in the warm-up."""
+        if not self.ledger.completions:
+            return 0.0
+        start_ps, end_ps = self._warmup_ps, self._now_ps
+        if not self._recorder.has_duration:  # loading a model, or waiting for others, is left out
+            start_ps, end_ps = max(start_ps, self.rows.arrival_ps[0]), self.ledger.last_end_ps
+        return float(self.ledger.completions * SECOND / max(end_ps - start_ps, 1))
+
+    def _backlog_grows(self) -> bool:
+        """Judged until the last arrival: after it, any backlog drains."""
+        log, rows, arrival_ps = self._log, self.rows, self._measured.arrival_ps
+        if len(self._in_flight) and self._recorder.clock.ran_dry:  # nothing will ever serve them
+            return True
+        if log.parts:
+            return any(_Reading(part, self._recorder)._backlog_grows() for part in log.parts)
+        if log.is_closed or len(arrival_ps) < _ENOUGH_TO_JUDGE:
+            return False
+        # Long requests pile up on idle workers too, so those that have one are left out.
+        left_ps = np.sort(rows.marks_ps[:, 0 if log.being_served else -1])
+        arrived = np.searchsorted(rows.arrival_ps, arrival_ps, side="right")
+        backlog = arrived - np.searchsorted(left_ps, arrival_ps, side="right")
+        backlog *= self.ledger.one_in
+        early, middle, late = np.array_split(backlog, 3)
+        chance = _GROWTH_SIGMAS * np.sqrt(self._counts.total())
+        growth, lately = backlog[-1] - backlog[0], backlog[-1] - middle.mean()
+        is_at_its_peak = backlog[-1] >= _NEAR_THE_PEAK * backlog.max()
+        kept_rising = late.mean() - middle.mean() > _LEAST_LATE_GROWTH * growth
+        if not log.is_steady:  # a load may rise. What matters is if it was left unserved
+            rose = kept_rising or (is_at_its_peak and lately > chance)
+            return bool(rose and growth > chance and len(self._in_flight))
+        burstiness = self._burstiness()
+        by_bursts = chance * max(burstiness, 1)
+        # Even arrivals leave less to chance, so a slight excess shows sooner.
+        is_clear = late.min() > early.max() and growth > chance * burstiness / 2
+        throughout = (
+            early.mean() < middle.mean() and kept_rising and (growth > by_bursts or is_clear)
+        )
+        return bool(throughout or (is_at_its_peak and lately > by_bursts))
+
+    def _burstiness(self) -> float:
+        """The deviation of the gaps between arrivals, over their mean."""
+        gaps_ps = np.diff(self._measured.arrival_ps)
+        return float(gaps_ps.std() / (gaps_ps.mean() or 1) * np.sqrt(self.ledger.one_in))

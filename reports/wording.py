@@ -1,0 +1,253 @@
+"""How the terminal and the HTML report both put a result."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from cyclebed.reports.metrics.resources import KindUse
+from cyclebed.sim.units import MS, SECOND, format_time, significant, ticks
+
+MEASURES = {"ttft": "TTFT", "tpot": "TPOT", "latency": "latency"}
+
+_SUMMED = ("time_ms", "macs", "traffic_bytes")
+
+
+def time_ms(value_ms: float | None) -> str:
+    return "n/a" if value_ms is None else format_time(value_ms * MS)
+
+
+def interval(ends_ms: Sequence[float | None]) -> str:
+    low_ms, high_ms = ends_ms
+    if high_ms is not None and time_ms(low_ms) == time_ms(high_ms):
+        return time_ms(low_ms)
+    if high_ms is None:
+        return f"{time_ms(low_ms)} or more"
+    return f"{time_ms(low_ms)} to {time_ms(high_ms)}"
+
+
+def percent(share: float) -> str:
+    if 0 < share < 0.001:
+        return "<0.1%"
+    return f"{share:.1%}" if 0 < share < 0.1 else f"{share:.0%}"
+
+
+def stage(name: str) -> str:
+    return " ".join(MEASURES.get(word, word) for word in name.split("_"))
+
+
+def cost(summary: Mapping[str, Any]) -> str:
+    per_hour = summary["cost"]["per_hour"]
+    return "cost unknown" if per_hour is None else f"{per_hour:,.2f} an hour"
+
+
+def setting(summary: Mapping[str, Any]) -> str:
+    """The machines and the length of a run, or the options of a profile."""
+    if "operators" in summary:
+        shapes = (
+            f"{name} {'x'.join(map(str, shape))}" for name, shape in summary["inputs"].items()
+        )
+        return f"One call on {summary['runs_on']}: {', '.join(shapes)}"
+    runs = summary["scenario"].get("replications", 1)
+    length = format_time(summary["simulated_s"] * SECOND) + f", {runs} times" * (runs > 1)
+    return f"{fleet(summary['machines'])} for {length}, {cost(summary)}"
+
+
+def fleet(machines: Mapping[str, Mapping[str, Any]]) -> str:
+    def group(each: Mapping[str, Any]) -> str:
+        if each.get("mean_count", each["count"]) == each["count"]:
+            return f"{each['count']:,} x {each['type']}"
+        return f"{significant(each['mean_count'])} x {each['type']} (at most {each['peak_count']})"
+
+    return ", ".join(map(group, machines.values()))
+
+
+def worst(workload: Mapping[str, Any]) -> str:
+    each = workload["worst_interval"]
+    when = (format_time(each[key] * SECOND) for key in ("start_s", "end_s"))
+    return f"{stage(each['statistic'])} {time_ms(each['value_ms'])} from {' to '.join(when)}"
+
+
+def reasons(workload: Mapping[str, Any]) -> str:
+    retries = workload.get("retries", 0)
+    counts = {**workload["reasons"], "retry" if retries == 1 else "retries": retries}
+    return ", ".join(f"{count:,} {reason}" for reason, count in counts.items() if count)
+
+
+def verdict(workload: Mapping[str, Any]) -> str:
+    """Whether the SLO was met, with each bound."""
+    if workload["slo_met"] is None:
+        return ""
+    bounds = [
+        bound_text(stage(name), each)
+        for name, each in workload["slo"].items()
+        if each.get("value_share") != 0 or len(workload["slo"]) == 1
+    ]
+    bounds += ["the queue was still growing"] * workload["overloaded"]
+    since = f" since {workload['end_to_end']['since']}" if "end_to_end" in workload else ""
+    return f"SLO{since} {'met' if workload['slo_met'] else 'missed'}: {'; '.join(bounds)}"
+
+
+def bound_text(name: str, bound: Mapping[str, Any]) -> str:
+    if "bound_share" in bound:
+        return f"{percent(bound['value_share'])} {name} against {percent(bound['bound_share'])}"
+    if bound["value_ms"] is None:
+        return f"too few completed for a {name} within {time_ms(bound['bound_ms'])}"
+    return f"{name} {time_ms(bound['value_ms'])} against {time_ms(bound['bound_ms'])}"
+
+
+def busy(use: KindUse) -> str:
+    """A soft kernel is only ever held: its work is done by a hardware CU."""
+    return "" if use.kind == "soft_kernel" else percent(use.mean)
+
+
+def part(use: KindUse) -> str:
+    """A full bank is no full memory, so the label says when some are idle."""
+    some = use.kind in ("hbm", "ddr") and use.number < use.among
+    return use.label + f", {use.number:,} of {use.among:,} in use" * some
+
+
+def rate(per_s: float) -> str:
+    if per_s >= 1 or not per_s:
+        return f"{significant(per_s)} a second"
+    if per_s >= 1 / 60:
+        return f"{significant(per_s * 60)} a minute"
+    return f"{significant(per_s * 3600)} an hour"
+
+
+def times(factor: float) -> str:
+    return f"{factor:,.{2 if factor < 1.1 else 1 if factor < 10 else 0}f}"
+
+
+def written_ms(written: str) -> float:
+    """A time as a scenario has it."""
+    return ticks(written) / MS
+
+
+def fault(table: Mapping[str, Any]) -> str:
+    what = {
+        "down": "goes down",
+        "slow": f"becomes {table.get('factor') or 1:g} times slower",
+        "xrm-restart": "restarts its XRM daemon",
+        "power": "is refused power",
+    }.get(table["kind"], table["kind"])
+    length = f", for {table['duration']}" if table.get("duration") else ", for good"
+    return f"At {table['at']}, {table['target']} {what}{length}."
+
+
+def traffic(about: Mapping[str, Any]) -> list[str]:
+    """What was made of a trace or a profile."""
+    dropped = ", ".join(f"{count:,} {why}" for why, count in about.get("dropped", {}).items())
+    rows = plural(about.get("rows", 0), "row") + f", of which these were dropped: {dropped}" * bool(
+        dropped
+    )
+    return [f"The traffic comes from a file of {rows}.", *about.get("notes", ())]
+
+
+def change(explained: Mapping[str, Any], each: Mapping[str, Any]) -> tuple[str, str, str, str]:
+    """One row of `run --explain`: what is made better, how, the outcome and the gain."""
+    several = len({other["group"] for other in explained["changes"]}) > 1
+    gain = each["gain"]
+    return (
+        each["resource"] + f" of {each['group']}" * several,
+        ", ".join(f"{key} = {value}" for key, value in each["set"].items()),
+        explained_value(explained, each["after"]),
+        "n/a" if gain is None else f"{gain:+.1%}" + ", within noise" * (not each["beyond_noise"]),
+    )
+
+
+def explained_value(explained: Mapping[str, Any], value: float | None) -> str:
+    unit = explained["unit"]
+    if value is None or unit == "ms":
+        return time_ms(value)
+    return f"{significant(value)}{' ' * (not unit.startswith('/'))}{unit}"
+
+
+def streams(workload: Mapping[str, Any]) -> str:
+    waiting = f", {workload['waiting']:,} still waiting" * bool(workload["waiting"])
+    return (
+        f"{workload['admitted']:,} of {workload['offered']:,} admitted, {workload['rejected']:,} "
+        f"rejected ({percent(workload['rejected_share'])}){waiting}"
+    )
+
+
+def shortages(streams: Mapping[str, Any]) -> str:
+    """Why the streams of a workload, or of one of its ladders, were rejected."""
+    return ", ".join(
+        f"{count:,} for {name}" for name, count in streams["rejected_by_resource"].items()
+    )
+
+
+def statistics(values_ms: Mapping[str, float | None]) -> str:
+    return ", ".join(f"{name} {time_ms(ms)}" for name, ms in values_ms.items())
+
+
+def throughput(workload: Mapping[str, Any]) -> str:
+    if "fps" in workload:
+        return f"{significant(workload['achieved_fps'])} of {significant(workload['fps'])} fps"
+    return f"{significant(workload['throughput_per_s'])}/s"
+
+
+def tokens(workload: Mapping[str, Any]) -> str:
+    text = f"{workload['output_tokens']:,} put out, {significant(workload['tokens_per_s'])}/s"
+    if cache := workload.get("kv_occupancy"):
+        text += (
+            f"; KV cache {percent(cache['mean'])} full on average, {percent(cache['peak'])} at most"
+        )
+    return text
+
+
+def measures(workload: Mapping[str, Any]) -> dict[str, str]:
+    """The times that a workload measures of each request, by their keys without `_ms`."""
+    return {key: name for key, name in MEASURES.items() if f"{key}_ms" in workload}
+
+
+def timings(workload: Mapping[str, Any]) -> list[tuple[str, Mapping[str, Any], str]]:
+    """Each as a label, the metrics that hold it, and its key there without `_ms`."""
+    rows = [(name, workload, measure) for measure, name in measures(workload).items()]
+    if whole := workload.get("end_to_end"):
+        rows += [
+            (f"{name} since {whole['since']}", whole, x) for x, name in measures(whole).items()
+        ]
+    return rows
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def intervals(ends_ms: Mapping[str, Sequence[float | None] | None]) -> str:
+    return ", ".join(
+        f"{name} {interval(ends)}" for name in ("mean", "p99") if (ends := ends_ms[name])
+    )
+
+
+def counts(workload: Mapping[str, Any]) -> str:
+    names = {"rejected": "dropped" if "fps" in workload else "rejected"}
+    others = [
+        f"{workload[key]:,} {names.get(key) or stage(key)}"
+        for key in ("rejected", "failed", "in_flight")
+        if workload[key]
+    ]
+    return ", ".join([f"{workload['completed']:,} of {workload['offered']:,} completed", *others])
+
+
+def slowest(operators: Sequence[Mapping[str, Any]], most: int) -> list[dict[str, Any]]:
+    """The operators that take longest, with the twins of repeated layers added up in one row."""
+    twins: dict[object, list[Mapping[str, Any]]] = {}
+    for row in operators:
+        key = re.sub(r"\d+", "", row["name"]), row["kind"], tuple(row["shape"]), row["macs"]
+        twins.setdefault(key, []).append(row)
+    rows = [
+        {
+            **first,
+            "name": first["name"].partition(";")[0]
+            + (f" and {len(others)} like it" if others else ""),
+            **{key: sum(row[key] for row in (first, *others)) for key in _SUMMED},
+            "busy_ms": {
+                unit: sum(row["busy_ms"][unit] for row in (first, *others))
+                for unit in first["busy_ms"]
+            },
+        }
+        for first, *others in twins.values()
+    ]
+    return sorted(rows, key=lambda row: -row["time_ms"])[:most]

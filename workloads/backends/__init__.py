@@ -1,0 +1,1 @@
+"""How each family of machine compiles a model, and serves it."""

@@ -1,0 +1,1 @@
+"""Groups of machines, and what changes them during a run: the autoscaler and faults."""

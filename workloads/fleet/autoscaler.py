@@ -1,0 +1,101 @@
+"""Machines are started and stopped as the demand on their group changes."""
+
+import math
+from collections import deque
+from functools import partial
+from statistics import fmean
+from typing import Self
+
+from pydantic import model_validator
+
+from cyclebed.devices.machine import Machine
+from cyclebed.sim.errors import InputError
+from cyclebed.sim.simulation import Simulation
+from cyclebed.sim.units import NUMBER, ticks
+from cyclebed.workloads.fleet.group import Group
+from cyclebed.workloads.settings import Count, PositiveTime, Share, Table, Time
+
+_LOOKS = 30  # at the demand, in each interval
+
+
+class AutoscaleTable(Table):
+    min: Count = 1
+    max: Count
+    target: Share = "70%"
+    interval: PositiveTime = "30 s"
+    startup: Time = "2 min"
+    cooldown: Time = "5 min"
+
+    @model_validator(mode="after")
+    def _holds_together(self) -> Self:
+        if self.min > self.max:
+            raise InputError(f"min = {self.min} is more than max = {self.max}.")
+        return self
+
+
+class Autoscaler:
+    """It keeps enough machines for the mean demand of the last interval to fill `target` of them.
+
+    It stops one only when none of the decisions within the cooldown has wanted it. A machine is
+    paid for from the decision to start it until it has finished its last request.
+    """
+
+    def __init__(self, table: AutoscaleTable, group: Group, simulation: Simulation) -> None:
+        self._table, self._group, self._clock = table, group, simulation.clock
+        self._step_ps = max(ticks(table.interval) // _LOOKS, 1)
+        self._demands: list[float] = []
+        self._wishes = deque([(0, len(group.serving))])
+        self._off = [each for each in reversed(group.machines) if each not in group.serving]
+        self._starting: list[Machine] = []
+        self._draining: list[Machine] = []
+        self._recorder = simulation.recorder
+        self._on = {machine.name: self._recorder.level() for machine in group.machines}
+        for machine in group.serving:
+            self._on[machine.name].change(+1)
+        self._recorder.before_reading(self._tell_meters)
+        self._clock.in_background(self._step_ps, self._look)
+
+    def _switch(self, machine: Machine, by: int) -> None:
+        self._on[machine.name].change(by)
+        self._group.bill(by)
+
+    def _tell_meters(self) -> None:
+        """A machine that is switched off is not idle."""
+        shares = {name: level.mean() for name, level in self._on.items()}
+        for name, meter in self._recorder.meters.items():
+            meter.share_on = shares.get("/".join(name.split("/")[:2]), meter.share_on)
+
+    def _look(self) -> None:
+        group = self._group
+        self._demands.append(sum(tenant.demand() for tenant in group.tenants))
+        if len(self._demands) == _LOOKS:
+            self._decide(math.ceil(fmean(self._demands) / NUMBER.parse(self._table.target)))
+            self._demands.clear()
+        for machine in list(self._draining):
+            if not any(tenant.is_using(machine) for tenant in group.tenants):
+                self._draining.remove(machine)
+                self._off.append(machine)
+                self._switch(machine, -1)
+        self._clock.in_background(self._clock.now + self._step_ps, self._look)
+
+    def _decide(self, wanted: int) -> None:
+        table, group, now = self._table, self._group, self._clock.now
+        down = sum(machine.health.is_down for machine in group.serving)
+        self._wishes.append((now, wanted := min(max(wanted, table.min) + down, table.max)))
+        while self._wishes[0][0] < now - ticks(table.cooldown):
+            self._wishes.popleft()
+        for _ in range(wanted - len(group.serving) - len(self._starting)):
+            if self._draining:
+                group.use(self._draining.pop())
+            else:
+                self._starting.append(machine := self._off.pop())
+                self._switch(machine, +1)
+                self._clock.after(ticks(table.startup), partial(self._started, machine))
+        for _ in range(len(group.serving) - max(wish for _, wish in self._wishes)):
+            machine = max(reversed(group.serving), key=lambda machine: machine.health.is_down)
+            self._draining.append(machine)
+            group.drain(machine)
+
+    def _started(self, machine: Machine) -> None:
+        self._starting.remove(machine)
+        self._group.use(machine)

@@ -1,0 +1,160 @@
+"""The video devices of a group and the room on them, which all workloads there share."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+
+from cyclebed.devices.fpga.compute_unit import ComputeUnit
+from cyclebed.devices.fpga.images import TRANSCODE
+from cyclebed.devices.machine import Machine
+from cyclebed.runtimes.xrm.records import Channel
+from cyclebed.sim.clock import Action
+from cyclebed.sim.errors import InputError
+from cyclebed.sim.meter import Level
+from cyclebed.sim.simulation import Simulation
+from cyclebed.workloads.backends.fpga import fpga_machines, load_devices
+from cyclebed.workloads.fleet.group import Group
+from cyclebed.workloads.transcode.device import Rooms, VideoDevice
+from cyclebed.workloads.transcode.ladder import STAGES, Ladder, Part
+from cyclebed.workloads.transcode.placement import Choice, Ranking
+
+
+@dataclass(eq=False)
+class Booking:
+    """What one stream holds, for each part of its ladder."""
+
+    ladder: Ladder
+    devices: list[VideoDevice]
+    channels: list[list[Channel]]
+
+    def units(self) -> list[list[ComputeUnit | None]]:
+        """For each part, the CU of each of `STAGES` that it uses."""
+        found = [{each.cu.info.kernel: each.cu.unit for each in part} for part in self.channels]
+        return [[units.get(stage) for stage in STAGES] for units in found]
+
+
+class DevicePool:
+    def __init__(self, group: Group, simulation: Simulation) -> None:
+        if "video.pixel_rate" not in group.spec.figures:
+            raise InputError(
+                f"{group.spec.name} has no video CUs. Use alveo-u30, or a vt1 instance."
+            )
+        self._spec = group.spec
+        self._recorder = simulation.recorder
+        self.devices: list[VideoDevice] = []
+        self._devices_of: dict[Machine, list[VideoDevice]] = {}
+        for machine in fpga_machines(group):
+            ids = list(range(len(machine.devices)))
+            loaded = load_devices(machine, ids, TRANSCODE, cold_start=simulation.cold_start)
+            self._devices_of[machine] = [
+                VideoDevice(machine, each, len(self.devices) + each.id) for each in loaded
+            ]
+            self.devices += self._devices_of[machine]
+        self.on_room: Action = lambda: None
+        """Called when there may be more room, other than by `release`. XRM may be in mid-call."""
+        self.bookings = Counter[Machine]()
+        self._empty = self.devices[0].rooms()
+        self._closed: Rooms = {resource: [0] for resource in self._empty}
+        self._rooms = dict.fromkeys(self.devices, self._closed)
+        self._free = dict.fromkeys(self._empty, 0)
+        self._open = self._recorder.level()
+        self._fitting: dict[Part, int] = {}
+        self._stranded: dict[Part, Level] = {}
+        self._rankings: dict[Ladder, Ranking] = {}
+        for device in self.devices:
+            device.is_serving = device.machine in group.serving
+            device.on_outside_change = partial(self._changed_outside, device)
+        self._recount(self.devices)
+
+    def add(self, ladder: Ladder, placement: str) -> None:
+        """Keep its places in order, and count of the room for it that fragmentation strands."""
+        if ladder.impossible:
+            return
+        self._rankings[ladder] = Ranking(ladder, placement, self.devices)
+        if len(ladder.parts) == 1:
+            part = ladder.parts[0]
+            self._fitting[part] = sum(_fitting(part, rooms) for rooms in self._rooms.values())
+            self._stranded[part] = self._recorder.level()
+            self._recount([])
+
+    def choose(self, ladder: Ladder) -> Choice:
+        if ladder.impossible:
+            return Choice(1, (0, 0), ladder.impossible, (0,))
+        return self._rankings[ladder].best()
+
+    def book(self, ladder: Ladder, choice: Choice) -> Booking:
+        """Where it has just been found to fit."""
+        devices = [self.devices[number] for number in choice.numbers]
+        pairs = zip(devices, ladder.parts, strict=True)
+        booking = Booking(ladder, devices, [device.take(part) for device, part in pairs])
+        self._changed(booking, +1)
+        return booking
+
+    def release(self, booking: Booking) -> None:
+        parts = zip(booking.devices, booking.ladder.parts, booking.channels, strict=True)
+        for device, part, channels in parts:
+            device.give_back(part, channels)
+        self._changed(booking, -1)
+
+    def set_serving(self, machine: Machine, is_serving: bool) -> None:
+        for device in self._devices_of[machine]:
+            device.is_serving = is_serving
+            self._changed_outside(device)
+
+    def machines_for(self, ladder: Ladder) -> float:
+        """The share of a machine that a stream fills, among others like it."""
+        if ladder.impossible:
+            return 0
+        devices = sum(1 / max(_fitting(part, self._empty), 1) for part in ladder.parts)
+        return devices / self._spec["devices"]
+
+    def stranded(self, ladder: Ladder) -> tuple[float, float] | None:
+        """Its mean over time, in streams, and as a share of all that open devices could hold."""
+        part = ladder.parts[0]
+        if part not in self._stranded:
+            return None
+        streams, devices = self._stranded[part].mean(), round(self._open.mean(), 9)
+        capacity = {resource: sum(free) * devices for resource, free in self._empty.items()}
+        return streams, streams / max(_pooled(part, capacity), 1)
+
+    def is_fragmented_for(self, ladder: Ladder) -> bool:
+        level = self._stranded.get(ladder.parts[0])
+        return level is not None and level.value >= 1
+
+    def _changed(self, booking: Booking, streams: int) -> None:
+        self.bookings[booking.devices[0].machine] += streams
+        cards = streams * self._spec["video.devices_per_card"] / len(booking.devices)
+        for device in booking.devices:
+            for rated, ceiling in booking.ladder.ceilings.items():
+                device.rated_shares[rated] += cards / ceiling
+        self._recount(booking.devices)
+
+    def _changed_outside(self, device: VideoDevice) -> None:
+        self._recount([device])
+        self.on_room()
+
+    def _recount(self, devices: list[VideoDevice]) -> None:
+        closed = self._closed
+        for device in devices:
+            before = self._rooms[device]
+            after = self._rooms[device] = closed if device.closure else device.rooms()
+            if opened := (before is closed) - (after is closed):
+                self._open.change(opened)
+            for resource, free in after.items():
+                self._free[resource] += sum(free) - sum(before[resource])
+            for part in self._fitting:
+                self._fitting[part] += _fitting(part, after) - _fitting(part, before)
+            for ranking in self._rankings.values():
+                ranking.notice(device)
+        for part, level in self._stranded.items():
+            level.change(_pooled(part, self._free) - self._fitting[part] - level.value)
+
+
+def _pooled(part: Part, free: Mapping[str, float]) -> float:
+    """The streams that would fit, were all the free room on one device."""
+    return min(free[resource] // need for resource, need in part.needs.items())
+
+
+def _fitting(part: Part, rooms: Rooms) -> int:
+    return min(sum(free // need for free in rooms[name]) for name, need in part.needs.items())
