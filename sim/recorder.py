@@ -99,8 +99,8 @@ class Recorder:
         """By group and kind, how many a device has. Only those in use have meters."""
         self.series: dict[str, Level] = {}
         """Quantities of the whole run to plot over time."""
-        self.slos: dict[str, Slo] = {}
-        """For each of the scenario's workloads."""
+        self.workloads: dict[str, tuple[str, Slo]] = {}
+        """The kind and the SLO of each of the scenario's."""
         self.sections: dict[str, Callable[[], object]] = {}
         """What a runtime adds to the result, by its key there."""
         self._settlers: list[Callable[[], None]] = []
@@ -151,9 +151,9 @@ class Recorder:
         if name in self.requests and self.requests[name].owner != owner:
             name = f"{owner}/{name}"
         if name not in self.requests:
-            self.requests[name] = RequestLog(name, stages, self.warmup_ps)
-            self.requests[name].owner = owner
-            self.requests[name].slo = self.slos.get(owner, Slo())
+            log = self.requests[name] = RequestLog(name, stages, self.warmup_ps)
+            log.owner = owner
+            log.kind, log.slo = self.workloads.get(owner, (log.kind, log.slo))
         return self.requests[name]
 
     def span(self, track: str, name: str, start_ps: int, end_ps: int) -> None:

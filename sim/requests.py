@@ -67,13 +67,18 @@ class RequestLog:
         self.stages = tuple(stages)
         self.owner = name
         """The scenario's workload that makes these requests."""
-        self.slo = Slo()
+        self.kind, self.slo = "script", Slo()
+        """That workload's."""
         self.end_to_end: RequestLog | None = None
         """If the SLO counts from an earlier stage of a pipeline, the requests from there on."""
         self.parts: Sequence[RequestLog] = ()
         """If these are such requests, the logs of the stages that they pass through."""
-        self.being_served: Callable[[], Mapping[int, Progress]] | None = None
-        """If its first stage is a queue, tells the requests that workers hold just now."""
+        self.has_queue = False
+        """Whether its first stage is the wait for a worker, or for room."""
+        self.being_served: Callable[[], Mapping[int, Progress]] = dict
+        """Tells the requests that workers hold just now."""
+        self.is_stuck: Callable[[], bool] = bool
+        """Tells whether some request waits for room that is not going to come."""
         self.is_steady = True
         """Whether the load is meant to be the same throughout."""
         self.is_closed = False
@@ -132,7 +137,7 @@ class RequestLog:
         """The requests that have ended, and those still in flight."""
         self._fold()
         outcomes: list[Any] = []
-        served = self.being_served() if self.being_served else {}
+        served = self.being_served()
         for request in self.in_flight.values():
             machine, marks_ps = served.get(request.id, request.progress)
             unknown = [math.nan] * (len(self.stages) - len(marks_ps))

@@ -108,7 +108,7 @@ def _warnings(sharded: ShardedDecoder, length: int, facts: Mapping[str, Any]) ->
 def _run(step: StepCost, sharded: ShardedDecoder, group: Group, simulation: Simulation) -> None:
     machine, end_ps = cast(NeuronMachine, group.machines[0]), step.duration_ps
     log = simulation.recorder.request_log("call", _STAGES)
-    request = log.arrive(0)
+    log.kind, request = "inference", log.arrive(0)
     machine.cpu.cores.reserve(step.host_ps)
     Ranks(machine, range(sharded.tp), sharded.lnc).record(step, step.host_ps, end_ps)
     simulation.scheduler.run(end_ps)

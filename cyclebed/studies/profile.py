@@ -114,6 +114,7 @@ def profile(
     }
     instructions = None
     if facts["fits"]:
+        simulation.recorder.workloads[_CALL] = table.kind, table.objective
         start_inference(_CALL, table, group, simulation, compiled)
         simulation.scheduler.run()
         if isinstance(compiled, Executable) and isinstance(graph, Kernel):

@@ -141,7 +141,7 @@ class Run:
     def _start(self, name: str, stack: ExitStack) -> None:
         settings, recorder = self.settings, self.simulation.recorder
         table = settings.workloads[name]
-        recorder.slos[name] = table.objective
+        recorder.workloads[name] = table.kind, table.objective
         if isinstance(table, script.ScriptTable):
             self._scripts.append(table.file)
             stack.enter_context(script.importable(table))

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cyclebed.reports.metrics import confidence
+from cyclebed.reports.metrics.overload import is_overloaded
 from cyclebed.sim.meter import Floats
 from cyclebed.sim.recorder import Recorder
 from cyclebed.sim.requests import RequestLog, Slo
@@ -17,9 +18,6 @@ from cyclebed.sim.units import MS, SECOND
 LATENCY_STATISTICS = ("mean", "p50", "p90", "p99", "max")
 COUNTS = ("completed", "rejected", "failed", "in_flight")
 
-_GROWTH_SIGMAS, _ENOUGH_TO_JUDGE = 2, 30
-_NEAR_THE_PEAK = 0.9
-_LEAST_LATE_GROWTH = 0.05  # of all growth. A queue at its limit only wavers
 _MARGIN = 1.2
 _INTERVALS, _LEAST_IN_AN_INTERVAL = 20, 50
 
@@ -40,7 +38,7 @@ class Requests:
     @classmethod
     def of(cls, log: RequestLog, recorder: Recorder) -> "Requests":
         reading = _Reading(log, recorder)
-        summary = reading.summary()
+        summary = {"kind": log.kind} | reading.summary()
         judged = reading
         if log.end_to_end:
             judged = _Reading(log.end_to_end, recorder, log.slo)
@@ -129,7 +127,7 @@ class _Reading:
         return summary | {
             "breakdown_ms": dict(zip(self._log.stages, stage_ms, strict=False)),
             "mean_batch": round(completed / ledger.batches, 9) if completed else None,
-            "overloaded": self._backlog_grows(),
+            "overloaded": self._is_overloaded(),
             "few_samples": [
                 name
                 for name in asked
@@ -236,38 +234,8 @@ class _Reading:
             start_ps, end_ps = max(start_ps, self.rows.arrival_ps[0]), self.ledger.last_end_ps
         return float(self.ledger.completions * SECOND / max(end_ps - start_ps, 1))
 
-    def _backlog_grows(self) -> bool:
-        """Judged until the last arrival: after it, any backlog drains."""
-        log, rows, arrival_ps = self._log, self.rows, self._measured.arrival_ps
-        if len(self._in_flight) and self._recorder.clock.ran_dry:  # nothing will ever serve them
-            return True
+    def _is_overloaded(self) -> bool:
+        log, recorder = self._log, self._recorder
         if log.parts:
-            return any(_Reading(part, self._recorder)._backlog_grows() for part in log.parts)
-        if log.is_closed or len(arrival_ps) < _ENOUGH_TO_JUDGE:
-            return False
-        # Long requests pile up on idle workers too, so those that have one are left out.
-        left_ps = np.sort(rows.marks_ps[:, 0 if log.being_served else -1])
-        arrived = np.searchsorted(rows.arrival_ps, arrival_ps, side="right")
-        backlog = arrived - np.searchsorted(left_ps, arrival_ps, side="right")
-        backlog *= self.ledger.one_in
-        early, middle, late = np.array_split(backlog, 3)
-        chance = _GROWTH_SIGMAS * np.sqrt(self._counts.total())
-        growth, lately = backlog[-1] - backlog[0], backlog[-1] - middle.mean()
-        is_at_its_peak = backlog[-1] >= _NEAR_THE_PEAK * backlog.max()
-        kept_rising = late.mean() - middle.mean() > _LEAST_LATE_GROWTH * growth
-        if not log.is_steady:  # a load may rise. What matters is if it was left unserved
-            rose = kept_rising or (is_at_its_peak and lately > chance)
-            return bool(rose and growth > chance and len(self._in_flight))
-        burstiness = self._burstiness()
-        by_bursts = chance * max(burstiness, 1)
-        # Even arrivals leave less to chance, so a slight excess shows sooner.
-        is_clear = late.min() > early.max() and growth > chance * burstiness / 2
-        throughout = (
-            early.mean() < middle.mean() and kept_rising and (growth > by_bursts or is_clear)
-        )
-        return bool(throughout or (is_at_its_peak and lately > by_bursts))
-
-    def _burstiness(self) -> float:
-        """The deviation of the gaps between arrivals, over their mean."""
-        gaps_ps = np.diff(self._measured.arrival_ps)
-        return float(gaps_ps.std() / (gaps_ps.mean() or 1) * np.sqrt(self.ledger.one_in))
+            return any(_Reading(part, recorder)._is_overloaded() for part in log.parts)
+        return is_overloaded(log, recorder, self.ledger, self.rows, len(self._in_flight))

@@ -63,7 +63,7 @@ class Dispatcher:
         if arrivals.waits_for_answers:
             log.on_end.append(partial(self._answer, arrivals, ticks(table.backoff)))
         group.tenants.append(self)
-        log.being_served = self._being_served
+        log.has_queue, log.being_served = True, self._being_served
         self._recorder = simulation.recorder
         self._recorder.before_reading(self._doubt_the_length)
 

@@ -15,7 +15,6 @@ from cyclebed.workloads.arrivals.times import Replay
 from cyclebed.workloads.distributions import mean_ps
 from cyclebed.workloads.fleet.group import Group
 from cyclebed.workloads.serving.clients import backoffs_ps
-from cyclebed.workloads.transcode import verdicts
 from cyclebed.workloads.transcode.admission import Admission, Ticket
 from cyclebed.workloads.transcode.device import CLOSURES
 from cyclebed.workloads.transcode.frames import FrameLog, Stream
@@ -23,7 +22,7 @@ from cyclebed.workloads.transcode.ladder import Ladder, in_words
 from cyclebed.workloads.transcode.placement import Choice
 from cyclebed.workloads.transcode.pool import Booking, DevicePool
 from cyclebed.workloads.transcode.sessions import Source
-from cyclebed.workloads.transcode.summary import Entry, summarise
+from cyclebed.workloads.transcode.summary import Entry, rejected_interval, summarise
 from cyclebed.workloads.transcode.table import LadderTable, TranscodeTable
 
 _STAGES = ("admission", "session")
@@ -53,6 +52,8 @@ class Transcode:
         self._warned = False
 
         self._log = self._recorder.request_log(name, _STAGES)
+        self._log.has_queue = True
+        self._log.is_stuck = lambda: any(map(self._is_stuck, self._entries))
         self._log.columns = ("ladder",)
         self._log.summaries.append(self._summarise)
         self._log.series = {"streams running": self._running}
@@ -277,23 +278,16 @@ class Transcode:
         rows, session_ps = ledger.rows(in_flight), self._source.mean_session_ps
         measured = rows[rows.arrival_ps >= self._recorder.warmup_ps]
         whole = summarise(self._table, self._entries, self._pool, self._clock.now)
-        # Streams are meant to pile up while they run. Only the line for room can show overload.
-        is_open = self._log.is_steady and not self._arrivals.waits_for_answers
-        is_growing = self._table.wait and is_open and verdicts.line_grows(measured)
-        is_overloaded = is_growing or any(map(self._is_stuck, self._entries))
-        in_line = sum(map(len, self._lines))
         self._off_air.change(0)
         return (
             whole
             | self._counts
             | {
-                "rejected_share_ci": verdicts.rejected_interval(
+                "rejected_share_ci": rejected_interval(
                     measured, whole["rejected_share"], session_ps
                 ),
                 "streams_running": {"mean": self._running.mean(), "peak": peak},
                 "off_air_s": self._off_air.total() / SECOND,
-                "overloaded": is_overloaded
-                or verdicts.is_beyond_chance(in_line, self._log.arrived),
             }
         )
 

@@ -1,10 +1,14 @@
 """What a `transcode` workload adds to its entry in a result."""
 
+import math
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from cyclebed.sim.histogram import Histogram
+from cyclebed.sim.rows import Rows, Status
 from cyclebed.sim.units import MS
 from cyclebed.workloads.transcode.frames import FrameLog
 from cyclebed.workloads.transcode.ladder import LIMITS, STAGES, Ladder, in_words
@@ -12,6 +16,7 @@ from cyclebed.workloads.transcode.pool import DevicePool
 from cyclebed.workloads.transcode.table import FRAME, WAIT, TranscodeTable
 
 _STATISTICS = ("mean", "p50", "p90", "p99", "max")
+_FEWEST_BATCHES, _MOST_BATCHES, _SESSIONS_IN_A_BATCH = 5, 20, 4
 
 
 @dataclass(eq=False)
@@ -57,6 +62,29 @@ def summarise(
             for name, bound_ps in table.objective.bounds_ps.items()
         },
     }
+
+
+def rejected_interval(rows: Rows, share: float, session_ps: float) -> list[float] | None:
+    """Wilson's 95% interval, for as many independent streams as these are worth.
+
+    Rejections come in runs, while the devices are full. So that number is found from how batches
+    differ, each several sessions long. A run too short for that has no interval.
+    """
+    span_ps = np.ptp(rows.arrival_ps) if len(rows) else 0
+    batches = min(
+        int(span_ps / max(_SESSIONS_IN_A_BATCH * session_ps, 1)), len(rows), _MOST_BATCHES
+    )
+    if batches < _FEWEST_BATCHES:
+        return None
+    from scipy.special import stdtrit  # slow to import
+
+    shares = [each.mean() for each in np.array_split(rows.status == Status.REJECTED, batches)]
+    variance, worth = np.var(shares, ddof=1) / batches, float(len(rows))
+    if variance:
+        worth = min(worth, share * (1 - share) / variance)
+    spread = stdtrit(batches - 1, 0.975) ** 2 / worth
+    half = math.sqrt(spread * share * (1 - share) + spread**2 / 4)
+    return [float(np.clip((share + spread / 2 + x) / (1 + spread), 0, 1)) for x in (-half, half)]
 
 
 def _of_ladder(entry: Entry, pool: DevicePool, now_ps: int) -> dict[str, Any]:

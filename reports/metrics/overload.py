@@ -1,0 +1,44 @@
+"""Whether more requests come than a workload can serve, for every kind of workload."""
+
+import numpy as np
+
+from cyclebed.sim.recorder import Recorder
+from cyclebed.sim.requests import RequestLog
+from cyclebed.sim.rows import Ledger, Rows
+
+_GROWTH_SIGMAS, _ENOUGH_TO_JUDGE = 2, 30
+_NEAR_THE_PEAK = 0.9
+_LEAST_LATE_GROWTH = 0.05  # of all growth. A queue at its limit only wavers
+
+
+def is_overloaded(
+    log: RequestLog, recorder: Recorder, ledger: Ledger, rows: Rows, unanswered: int
+) -> bool:
+    """The backlog is judged until the last arrival: after it, any backlog drains.
+
+    `unanswered` counts the requests in flight that arrived after the warm-up.
+    """
+    arrival_ps = rows.arrival_ps[rows.arrival_ps >= recorder.warmup_ps]
+    if (unanswered and recorder.clock.ran_dry) or log.is_stuck():  # nothing will ever serve them
+        return True
+    if log.is_closed or len(arrival_ps) < _ENOUGH_TO_JUDGE:
+        return False
+    # Long requests pile up on idle workers too, so those that have left the queue do not count.
+    left_ps = np.sort(rows.marks_ps[:, 0 if log.has_queue else -1])
+    arrived = np.searchsorted(rows.arrival_ps, arrival_ps, side="right")
+    backlog = (arrived - np.searchsorted(left_ps, arrival_ps, side="right")) * ledger.one_in
+    early, middle, late = np.array_split(backlog, 3)
+    chance = _GROWTH_SIGMAS * np.sqrt(ledger.counts.total() + unanswered)
+    growth, lately = backlog[-1] - backlog[0], backlog[-1] - middle.mean()
+    is_at_its_peak = backlog[-1] >= _NEAR_THE_PEAK * backlog.max()
+    kept_rising = late.mean() - middle.mean() > _LEAST_LATE_GROWTH * growth
+    if not log.is_steady:  # a load may rise. What matters is if it was left unserved
+        rose = kept_rising or (is_at_its_peak and lately > chance)
+        return bool(rose and growth > chance and unanswered)
+    gaps_ps = np.diff(arrival_ps)
+    burstiness = gaps_ps.std() / (gaps_ps.mean() or 1) * np.sqrt(ledger.one_in)
+    by_bursts = chance * max(burstiness, 1)
+    # Even arrivals leave less to chance, so a slight excess shows sooner.
+    is_clear = late.min() > early.max() and growth > chance * burstiness / 2
+    throughout = early.mean() < middle.mean() and kept_rising and (growth > by_bursts or is_clear)
+    return bool(throughout or (is_at_its_peak and lately > by_bursts))
