@@ -6,18 +6,13 @@ from pathlib import Path
 from numpy.typing import ArrayLike
 
 from cyclebed import kernels
-from cyclebed.devices import artifact, catalog, networks
-from cyclebed.devices.edge import network
+from cyclebed.devices import catalog
 from cyclebed.devices.neuron import artifact as neff
-from cyclebed.devices.neuron import compiler
 from cyclebed.devices.neuron.kernel.source import is_kernel
-from cyclebed.devices.neuron.multicore import rank_executable
-from cyclebed.devices.neuron.multicore.sharded_decoder import ShardedDecoder
 from cyclebed.devices.neuron.options import dtype_name
-from cyclebed.models import decoders
 from cyclebed.models.shapes import Sizes
-from cyclebed.sim.errors import InputError
-from cyclebed.sim.recorder import logger
+from cyclebed.workloads.backends import backend_of
+from cyclebed.workloads.backends.backend import CompileOptions
 
 
 def compile(
@@ -58,23 +53,5 @@ def compile(
         built = kernels.build(model, spec, given, check, inputs)
         return neff.encode(built.graph, built.options)
     kernels.refuse_check(check, inputs)
-    costs_ps: Mapping[str, int]
-    if spec.family == "edge":
-        if tp != 1 or lnc:
-            raise InputError(f"{spec.name} has one NPU, so tp and lnc do not apply.")
-        graph = network.prepare(model, sizes, dtype and dtype_name(dtype))
-        costs_ps = networks.costs_ps(graph, op_costs or {})
-        data = artifact.encode(graph, spec.family, {"op_costs_ps": costs_ps})
-    elif decoders.is_decoder(model, tp):
-        if shapes or op_costs:
-            raise InputError(f"{model} is a decoder, so shapes and op_costs do not apply.")
-        sharded = ShardedDecoder(decoders.load(model), spec, tp, lnc, dtype)
-        return rank_executable.encode(sharded, sizes)
-    else:
-        graph, options = compiler.prepare(
-            model, spec, sizes, dtype=dtype, tp=tp, lnc=lnc, op_costs=op_costs or {}
-        )
-        data, costs_ps = neff.encode(graph, options), options.op_costs_ps
-    for warning in networks.warnings(graph, costs_ps):
-        logger.warning(warning)
-    return data
+    options = CompileOptions(sizes, dtype and dtype_name(dtype), tp, lnc, None, op_costs or {})
+    return backend_of(spec).artifact(model, options)

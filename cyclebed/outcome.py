@@ -1,25 +1,24 @@
-"""From a simulation and its machines to a Result."""
+"""What a result says of its machines, and of the figures and measurements that it rests on."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from cyclebed.published.statements import statement
-from cyclebed.reports.result import Result
 from cyclebed.sim.recorder import logger
 from cyclebed.sim.simulation import Simulation
 from cyclebed.workloads.fleet.group import Group
 
 
-def result_of(
-    simulation: Simulation, groups: Sequence[Group], scenario: Mapping[str, Any]
-) -> Result:
-    return Result(simulation.recorder, about(simulation, groups, scenario))
-
-
 def about(
-    simulation: Simulation, groups: Sequence[Group], scenario: Mapping[str, Any]
+    simulation: Simulation,
+    groups: Sequence[Group],
+    scenario: Mapping[str, Any],
+    subjects: Mapping[str, tuple[Group, str]],
 ) -> dict[str, Any]:
-    """The parts of a result that come from the scenario and the catalog, not from the recorder."""
+    """The parts of a result that come from the scenario and the catalog, not from the recorder.
+
+    `subjects` has the group and the accuracy family of each workload.
+    """
     simulation.recorder.settle()
     unused = [
         f"{key} is set, but this run never used it on {group.name}."
@@ -40,20 +39,11 @@ def about(
         "warnings": [*simulation.recorder.warnings, *unused],
         "assumptions": _used(groups, "assumed"),
         "fitted": _used(groups, "fitted"),
-        "accuracy": _accuracy(groups, scenario),
+        "accuracy": [
+            statement(name, family, scenario["machines"][group.name], group.spec)
+            for name, (group, family) in subjects.items()
+        ],
     }
-
-
-def _accuracy(groups: Sequence[Group], scenario: Mapping[str, Any]) -> list[dict[str, Any]]:
-    specs = {group.name: group.spec for group in groups}
-    # A decoder's profile and a Testbed name no workloads, and only a Testbed has a detail.
-    is_decoder = "detail" not in scenario
-    implied = {"call": {"kind": "llm"}} if is_decoder else {"host code": {"kind": "script"}}
-    statements = []
-    for name, table in (scenario.get("workloads") or implied).items():
-        on = table.get("on") or groups[0].name
-        statements.append(statement(name, table, scenario["machines"][on], specs[on]))
-    return statements
 
 
 def _used(groups: Sequence[Group], origin: str) -> list[dict[str, object]]:

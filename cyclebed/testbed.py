@@ -7,7 +7,7 @@ from typing import Literal, Self, get_args
 
 from cyclebed.devices import catalog
 from cyclebed.devices.machine import Detail
-from cyclebed.outcome import result_of
+from cyclebed.outcome import about
 from cyclebed.reports.result import Result
 from cyclebed.sim.errors import Deadlock, InputError, suggest
 from cyclebed.sim.simulation import Simulation
@@ -78,4 +78,6 @@ class Testbed(Bed):
 
     def result(self) -> Result:
         """What has been recorded so far."""
-        return result_of(self._simulation, [self._group], self._scenario)
+        subjects = {"host code": (self._group, "script")}
+        basis = about(self._simulation, [self._group], self._scenario, subjects)
+        return Result(self._simulation.recorder, basis)

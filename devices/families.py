@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
 from cyclebed.devices.cpu import host
 from cyclebed.devices.edge import schema as edge
@@ -14,34 +15,40 @@ from cyclebed.devices.neuron.machine import NeuronMachine
 from cyclebed.devices.neuron.multicore import schema as multicore
 from cyclebed.devices.readers import Reader, positive_time, price
 from cyclebed.devices.spec import Spec
+from cyclebed.inputs.plugins import Registry
 from cyclebed.sim.recorder import Recorder
+
+HOST_FIGURES: dict[str, Reader] = host.FIGURES | {"price": price, "runtime.call": positive_time}
+"""Those of the catalog's `_host`, which every family has."""
 
 
 @dataclass(frozen=True)
 class Family:
+    """Machines that are built alike, from the same set of figures."""
+
     figures: Mapping[str, Reader]
-    check: Callable[[Spec], None]
-    """Refuses figures that cannot hold together."""
     build: Callable[[str, Spec, Recorder, Detail], Machine]
     count: Callable[[Spec], str]
     """What it has to run work on, in a few words."""
+    check: Callable[[Spec], None] = lambda spec: None
+    """Refuses figures that cannot hold together."""
     optional: Collection[str] = ()
     """Beside `price`, the figures that a machine may lack."""
+    catalog: Path | None = None
+    """A plugin's folder of machine files, which can then be named as the bundled ones are."""
 
 
-FAMILIES = {
-    "neuron": Family(
-        {**neuron.FIGURES, **multicore.FIGURES}, neuron.check, NeuronMachine, neuron.in_words
-    ),
-    "fpga": Family(fpga.FIGURES, fpga.check, FpgaMachine, fpga.in_words, fpga.VIDEO_FIGURES),
-    "edge": Family(edge.FIGURES, edge.check, EdgeMachine, edge.in_words),
-    "cpu": Family(
-        host.FIGURES | {"price": price, "runtime.call": positive_time},
-        lambda spec: None,
-        Machine,
-        lambda spec: f"{spec.whole('cpu.cores')} CPU cores",
-    ),
-}
+FAMILIES = Registry(
+    "FAMILIES",
+    {
+        "neuron": Family(
+            {**neuron.FIGURES, **multicore.FIGURES}, NeuronMachine, neuron.in_words, neuron.check
+        ),
+        "fpga": Family(fpga.FIGURES, FpgaMachine, fpga.in_words, fpga.check, fpga.VIDEO_FIGURES),
+        "edge": Family(edge.FIGURES, EdgeMachine, edge.in_words, edge.check),
+        "cpu": Family(HOST_FIGURES, Machine, lambda spec: f"{spec.whole('cpu.cores')} CPU cores"),
+    },
+)
 
 
 def build_machine(name: str, spec: Spec, recorder: Recorder, detail: Detail) -> Machine:

@@ -26,13 +26,20 @@ class Health:
     def recover(self) -> None:
         self._count(-1)
 
-    def slow_down(self, factor: float) -> None:
-        self._factors.append(factor)
-        self._change_speed()
+    def begin_fault(self, slowdown: float | None) -> None:
+        """Without a slowdown, it goes down."""
+        if slowdown:
+            self._factors.append(slowdown)
+            self._change_speed()
+        else:
+            self.fail()
 
-    def speed_up(self, factor: float) -> None:
-        self._factors.remove(factor)
-        self._change_speed()
+    def end_fault(self, slowdown: float | None) -> None:
+        if slowdown:
+            self._factors.remove(slowdown)
+            self._change_speed()
+        else:
+            self.recover()
 
     def _change_speed(self) -> None:
         self.slowdown = prod(self._factors)

@@ -23,6 +23,11 @@ def read(model: str | Path | Graph, sizes: Sizes) -> Graph:
     return graph
 
 
+def call_bytes(graph: Graph) -> int:
+    """Of the tensors that one call takes and gives."""
+    return sum(tensor.size_bytes for tensor in (*graph.inputs, *graph.outputs))
+
+
 def costs_ps(graph: Graph, op_costs: Mapping[str, str | float]) -> dict[str, int]:
     opaque = [operator for operator in graph.operators if operator.kind is Kind.OPAQUE]
     known = dict.fromkeys([op.function for op in opaque] + [op.name for op in opaque])

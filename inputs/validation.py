@@ -30,8 +30,8 @@ _EXPECTED = {
 
 
 def describe(error: ValidationError, root: type[BaseModel]) -> list[str]:
-    """One sentence for each key at fault."""
-    faults: dict[str, str] = {}
+    """One sentence for each key that is wrong."""
+    problems: dict[str, str] = {}
     meant: set[str] = set()
     for detail in error.errors():
         keys, table = _follow(root, detail["loc"])
@@ -39,28 +39,32 @@ def describe(error: ValidationError, root: type[BaseModel]) -> list[str]:
         if detail["type"] == "extra_forbidden":
             hint = suggest(keys[-1], table.model_fields, list_up_to=len(table.model_fields))
             meant |= {".".join([*keys[:-1], name]) for name in re.findall(r"'(.*)'", hint)}
-            faults[key] = f"{key}: there is no such key.{hint}"
+            problems[key] = f"{key}: there is no such key.{hint}"
         else:
             is_curly = re.match("[\u2018-\u201f]", str(detail["input"])[:1])
             hint = " Leave out the curly quotes, or use straight ones." if is_curly else ""
-            faults.setdefault(key, _sentence(key, detail) + hint)
+            problems.setdefault(key, _sentence(key, detail) + hint)
     # A key that is missing only because it is misspelt has been reported already.
-    return [fault for key, fault in faults.items() if not (key in meant and "is missing" in fault)]
+    return [
+        problem
+        for key, problem in problems.items()
+        if not (key in meant and "is missing" in problem)
+    ]
 
 
-def in_file(path: Path, faults: Iterable[str], changed: Collection[str] = ()) -> list[str]:
-    """Each fault after the file's name and, in TOML, the line of the key that it starts with.
+def in_file(path: Path, problems: Iterable[str], changed: Collection[str] = ()) -> list[str]:
+    """Each problem after the file's name and, in TOML, the line of the key that it starts with.
 
     The keys in `changed` got their values elsewhere, so no line is to blame for them.
     """
     lines = {} if path.suffix.lower() == ".json" else _key_lines(read_text(path))
     lines |= dict.fromkeys(map(fold, changed), 0)
     located = []
-    for fault in faults:
-        text = fold(fault[:400]).replace(": ", ".") + "."
+    for problem in problems:
+        text = fold(problem[:400]).replace(": ", ".") + "."
         keys = (text[: end.start()] for end in re.finditer("[. ]", text))
         line = [0, *(lines[key] for key in keys if key in lines)][-1]
-        located.append(f"{path}, line {line}: {fault}" if line else f"{path}: {fault}")
+        located.append(f"{path}, line {line}: {problem}" if line else f"{path}: {problem}")
     return located
 
 

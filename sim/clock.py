@@ -6,9 +6,11 @@ from heapq import heappop, heappush
 from typing import Any
 
 from simpy import Environment, Event
-from simpy.events import NORMAL, EventPriority
+from simpy.events import NORMAL, URGENT, EventPriority
 
 Action = Callable[[], object]
+
+_LAST = 3  # a rank among the events of one instant
 
 
 class Clock(Environment):
@@ -51,9 +53,26 @@ class Clock(Environment):
         heappush(self._queue, (self.now + delay, NORMAL, timer, action))
         return timer
 
-    def in_background(self, time: int, action: Action) -> None:
-        """As `at`, but a run that lasts until all is done does not wait for it."""
-        self._idle[self.at(time, action, rank=0)] = False
+    def until(self, start: Callable[[Callable[..., object]], object]) -> Event:
+        """An event for work that ends with a callback. `start` begins it, given that callback."""
+        event = Event(self)
+        start(event.succeed)
+        return event
+
+    def in_background(self, delay: int) -> Event:
+        """A timeout that comes first in its instant, and cannot keep a run going by itself."""
+        event, timer = self._timeout(delay, URGENT)
+        self._idle[timer] = False
+        return event
+
+    def after_others(self) -> Event:
+        """A timeout that comes after all else that is due now."""
+        return self._timeout(0, _LAST)[0]
+
+    def _timeout(self, delay: int, rank: int) -> tuple[Event, int]:
+        event: Any = Event(self)
+        event._ok, event._value = True, None  # as SimPy's own Timeout does, which takes no rank
+        return event, self.at(self.now + delay, event, rank)
 
     def cancel(self, timer: int) -> None:
         """Forget a timer that has not fired. It will not move the clock either."""

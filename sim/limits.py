@@ -39,8 +39,8 @@ class Limit:
     def error(self, subject: str, mend: str = "") -> OverLimit:
         """For a sentence that starts with `subject`, such as "the file is"."""
         return OverLimit(
-            f"{subject} over the limit of {self.most:,} {self.noun}. {mend}{' ' * bool(mend)}"
-            f"To raise the limit, set the environment variable {self.variable}."
+            f"{subject} over the limit of {self.most:,} {self.noun}. "
+            + f"{mend} To raise the limit, set the environment variable {self.variable}.".lstrip()
         )
 
 

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 
+from simpy import Event
+
 from cyclebed.sim.clock import Action
 from cyclebed.sim.recorder import Recorder
 from cyclebed.sim.units import SECOND
@@ -62,6 +64,10 @@ class Link:
         self._transfers.append(transfer)
         self._share()
         return transfer
+
+    def carry(self, size_bytes: float, max_bytes_per_s: float = math.inf) -> Event:
+        """The same for a SimPy process: `yield link.carry(...)` waits for the last byte."""
+        return self._clock.until(lambda done: self.transfer(size_bytes, done, max_bytes_per_s))
 
     def abort(self, transfer: Transfer) -> None:
         """Drop a transfer, if it is still under way, without calling its `done`."""
@@ -139,7 +145,7 @@ class Link:
             transfer.done()
 
 
-def transfer_together(parts: Sequence[tuple[Link, float, float]], done: Action) -> None:
+def transfer_together(parts: Sequence[tuple[Link, float, float]], done: Action) -> list[Transfer]:
     """Start a transfer for each (link, bytes, most bytes a second). Call `done` after the last."""
     unfinished = len(parts)
 
@@ -149,5 +155,4 @@ def transfer_together(parts: Sequence[tuple[Link, float, float]], done: Action) 
         if not unfinished:
             done()
 
-    for link, size_bytes, max_bytes_per_s in parts:
-        link.transfer(size_bytes, passed, max_bytes_per_s)
+    return [link.transfer(size_bytes, passed, rate) for link, size_bytes, rate in parts]

@@ -2,6 +2,8 @@
 
 from heapq import heapify, heapreplace
 
+from simpy import Event
+
 from cyclebed.sim.meter import Meter
 from cyclebed.sim.recorder import Recorder
 
@@ -35,6 +37,14 @@ class Server:
             self._busy_from = start
         self._busy_until = end
         return end
+
+    def serve(self, duration_ps: int) -> Event:
+        """The same for a SimPy process: `yield server.serve(...)` waits until the job has ended."""
+        return self._clock.timeout(self.reserve(duration_ps) - self._clock.now)
+
+    @property
+    def is_idle(self) -> bool:
+        return max(self._free_at) <= self._clock.now
 
     def give_back(self, end_ps: int) -> None:
         """End now the job that was to end at `end_ps`, unless another is lined up behind it."""

@@ -1,5 +1,7 @@
 """The parts that every run has one of."""
 
+from contextlib import ExitStack
+
 from cyclebed.sim.clock import Clock
 from cyclebed.sim.recorder import Recorder
 from cyclebed.sim.streams import Streams
@@ -26,3 +28,5 @@ class Simulation:
         self.recorder = Recorder(self.clock, warmup_ps, has_duration=end_ps is not None)
         self.scheduler = Scheduler(self.clock)
         self.streams = Streams(seed)
+        self.clean_up = ExitStack()
+        """Closed when a scenario's run is over."""

@@ -11,7 +11,7 @@ class Stateful:
         self._states: dict[object, Any] = {}
 
     def state(self, create: Callable[[Self], T]) -> T:
-        """Its one `create(self)`, such as a machine's daemon or a library's globals."""
+        """The singleton that `create` makes on first use, such as a machine's daemon."""
         state: T | None = self._states.get(create)  # one look-up, as every API call comes here
         if state is None:
             state = self._states[create] = create(self)

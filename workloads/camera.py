@@ -1,30 +1,38 @@
 """The `camera` workload: an application that preprocesses each frame and runs a model on it."""
 
 from collections import deque
+from collections.abc import Iterator
 from functools import partial
-from typing import Annotated, Any, Literal, cast
+from pathlib import Path
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
+from cyclebed.devices import networks
 from cyclebed.devices.edge import images
 from cyclebed.devices.edge.backends import choose
 from cyclebed.devices.edge.machine import EdgeMachine
 from cyclebed.devices.edge.network import Network
 from cyclebed.devices.spec import Spec
+from cyclebed.models.architectures import architecture_of
 from cyclebed.models.shapes import Sizes
 from cyclebed.runtimes.api import Refusal
 from cyclebed.runtimes.larod import constants as c
 from cyclebed.runtimes.larod.lanes import DEFAULT_PRIORITY, Done
 from cyclebed.runtimes.larod.ports import ports_of
-from cyclebed.runtimes.larod.service import Job, Model, Service, Session
+from cyclebed.runtimes.larod.service import Job, Model, Service
+from cyclebed.sim import limits
 from cyclebed.sim.errors import InputError
 from cyclebed.sim.requests import Request, RequestLog, Status
 from cyclebed.sim.simulation import Simulation
 from cyclebed.sim.units import SECOND, ticks
-from cyclebed.workloads.backends import edge
+from cyclebed.workloads.backends import backend_of, edge
+from cyclebed.workloads.backends.backend import CompileOptions
 from cyclebed.workloads.fleet.group import Group, as_input_error
-from cyclebed.workloads.model_tables import NetworkModel, sizes, source
-from cyclebed.workloads.settings import Count, Time, WorkloadTable, written_as
+from cyclebed.workloads.model_tables import NetworkModel, files_of, sizes, source
+from cyclebed.workloads.serving.replica import Replica
+from cyclebed.workloads.settings import Count, Time, written_as
+from cyclebed.workloads.workload import ExpectedSize, Scale, Workload
 
 STAGES = ("queue", "preprocess_wait", "preprocess", "inference_wait", "inference", "postprocess")
 
@@ -32,7 +40,9 @@ STAGES = ("queue", "preprocess_wait", "preprocess", "inference_wait", "inference
 _MOST_FPS = 1000
 
 
-class CameraTable(WorkloadTable):
+class Camera(Workload):
+    """An application on each camera, which runs a model on the frames of its streams."""
+
     kind: Literal["camera"]
     fps: Annotated[float, Field(gt=0, le=_MOST_FPS)]
     resolution: Annotated[str, written_as(lambda text: sizes(text, "1920x1080"))]
@@ -50,6 +60,29 @@ class CameraTable(WorkloadTable):
     connection: str | None = None
     priority: Annotated[int, Field(ge=0, le=100)] = DEFAULT_PRIORITY
 
+    def start(self, name: str, group: Group, simulation: Simulation) -> None:
+        _Application(name, self, group, simulation)
+
+    def compile(self, spec: Spec) -> Network:
+        return edge.EdgeBackend(spec).compile(source(self.model), self._options)
+
+    def expected_size(self, scale: Scale) -> ExpectedSize:
+        streams = self.streams * scale.machines
+        counts = {"streams": streams, "buffers": self.buffers}
+        return ExpectedSize({k: (limits.STREAMS, n) for k, n in counts.items()}, self.fps * streams)
+
+    def files(self) -> Iterator[Path]:
+        return iter(files_of(self.model))
+
+    def accuracy_family(self, spec: Spec) -> str:
+        graph = networks.read(source(self.model), self._options.sizes)
+        return backend_of(spec).accuracy_family(architecture_of(graph), self._options)
+
+    @property
+    def _options(self) -> CompileOptions:
+        sizes = Sizes(shapes=self.shapes)
+        return CompileOptions(sizes, self.dtype, device=self.device, op_costs=self.op_costs)
+
     @property
     def ends_by_itself(self) -> bool:
         return False
@@ -58,27 +91,19 @@ class CameraTable(WorkloadTable):
         return {"fps": min(self.fps * factor, _MOST_FPS)}
 
 
-class Camera:
+class _Application:
     """Each machine of the group runs the application, on `streams` streams of frames."""
 
-    def __init__(self, name: str, table: CameraTable, group: Group, simulation: Simulation) -> None:
-        if group.spec.family != "edge":
-            raise InputError(f"{group.spec.name} is no camera. Take one such as axis-q1656.")
+    def __init__(self, name: str, table: Camera, group: Group, simulation: Simulation) -> None:
+        machines = group.machines_of(EdgeMachine, "larod, and so is no camera")
         self._table, self._simulation = table, simulation
         self._clock, self._frames = simulation.clock, 0
         self._log = log = simulation.recorder.request_log(name, STAGES)
         log.summaries.append(self._summary)
-        network = edge.map_network(
-            source(table.model),
-            group.spec,
-            Sizes(shapes=table.shapes),
-            device=table.device,
-            dtype=table.dtype,
-            op_costs=table.op_costs,
-        )
+        network = table.compile(group.spec)
         conversion = _conversion(table, network, group.spec)
         self._streams: list[_Stream] = []
-        for machine in cast(list[EdgeMachine], group.machines):
+        for machine in machines:
             service = machine.state(Service)
             key = machine, "connection", table.connection or name
             if key not in group.servers:
@@ -90,15 +115,14 @@ class Camera:
             with as_input_error():
                 for each in filter(None, (converter, model)):
                     service.keep(each)
+            replica = edge.replica(service, model)
             streams = [
-                _Stream(log, table, service, session, converter, model)
+                _Stream(log, table, replica, service, converter, model)
                 for _ in range(table.streams)
             ]
             self._streams += streams
-            if simulation.cold_start:
-                edge.load(service, model, partial(_begin, streams))
-            else:
-                _begin(streams)
+            resume = partial(_resume, streams)
+            replica.start(cold=simulation.cold_start, on_ready=resume, on_failure=resume)
         if table.priority != DEFAULT_PRIORITY:
             self._clock.at(0, partial(self._check_priority, sharers))
         self._clock.at(0, self._capture)
@@ -128,7 +152,7 @@ class Camera:
         }
 
 
-def _conversion(table: CameraTable, network: Network, spec: Spec) -> images.Conversion | None:
+def _conversion(table: Camera, network: Network, spec: Spec) -> images.Conversion | None:
     """From the stream's frames to the model's input, unless they are the same."""
     if table.preprocess == "none":
         return None
@@ -157,9 +181,10 @@ def _conversion(table: CameraTable, network: Network, spec: Spec) -> images.Conv
     return conversion
 
 
-def _begin(streams: list["_Stream"]) -> None:
+def _resume(streams: list["_Stream"]) -> None:
     for stream in streams:
-        stream.take_next()
+        if not stream.is_busy:
+            stream.take_next()
 
 
 class _Stream:
@@ -168,9 +193,9 @@ class _Stream:
     def __init__(
         self,
         log: RequestLog,
-        table: CameraTable,
+        table: Camera,
+        replica: Replica,
         service: Service,
-        session: Session,
         converter: Model | None,
         model: Model,
     ) -> None:
@@ -179,7 +204,7 @@ class _Stream:
         self._clock, self._warmup_ps = service.machine.clock, service.machine.recorder.warmup_ps
         self._buffers, self._postprocess_ps = table.buffers, ticks(table.postprocess)
         self._frames: deque[Request] = deque()
-        self._busy = True  # until its model is loaded
+        self._replica, self.is_busy = replica, False
         self._marks_ps: list[float] = []
         spec, first = service.machine.spec, converter or model
         edge.allocate(service.machine, first.inputs, table.buffers)
@@ -191,7 +216,7 @@ class _Stream:
                 *model.steps(spec),
                 *edge.own_work(model, model.outputs, spec, table.access),
             ]
-            return Job(service, session, model, steps, done, table.priority)
+            return Job(service, model.owner, model, steps, done, table.priority)
 
         # Frames come in dma-bufs. The converter's outputs are themselves the model's inputs.
         between = converter.outputs[0].allocated_props if converter else c.LAROD_FD_TYPE_DMA
@@ -203,7 +228,7 @@ class _Stream:
         frame = self._log.arrive(now)
         if len(self._frames) < self._buffers:
             self._frames.append(frame)
-            if not self._busy:
+            if not self.is_busy:
                 self.take_next()
         else:
             self.dropped += now >= self._warmup_ps
@@ -211,8 +236,10 @@ class _Stream:
             self._log.finish((frame,), self._machine.name, Status.REJECTED, marks_ps, "dropped")
 
     def take_next(self) -> None:
-        self._busy = bool(self._frames)
-        if not self._busy:
+        """Frames wait while the model loads. While the hardware is down, their jobs fail."""
+        replica = self._replica
+        self.is_busy = bool(self._frames) and (replica.is_loaded or replica.is_down)
+        if not self.is_busy:
             return
         now = self._clock.now
         self._marks_ps = [now] if self._preprocess else [now, now, now]

@@ -1,27 +1,44 @@
 """The `kernel` workload: jobs copied in, run on the CUs of a user's xclbin, and copied back."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import partial
-from typing import Annotated, Literal
+from itertools import chain
+from pathlib import Path
+from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
+from simpy import Event
 
 from cyclebed.devices.fpga.compute_unit import Traffic
+from cyclebed.devices.fpga.images import TRANSCODE, read_xclbin
 from cyclebed.devices.fpga.layout import Layout, banks_of, runnable
 from cyclebed.devices.fpga.machine import FpgaMachine
+from cyclebed.devices.spec import Spec
 from cyclebed.runtimes.xrm.daemon import Daemon
-from cyclebed.runtimes.xrm.records import Cu
+from cyclebed.runtimes.xrm.records import Cu, Device
 from cyclebed.runtimes.xrm.wants import FULL_LOAD, Want
+from cyclebed.sim import limits
 from cyclebed.sim.errors import InputError
 from cyclebed.sim.requests import Request, Status
 from cyclebed.sim.simulation import Simulation
 from cyclebed.sim.units import NUMBER, SIZE
-from cyclebed.workloads.backends.fpga import fpga_machines, load_devices
+from cyclebed.workloads.backends import backend_of
+from cyclebed.workloads.backends.fpga import load_devices
 from cyclebed.workloads.fleet.group import Group, as_input_error
 from cyclebed.workloads.serving.dispatcher import Dispatcher
-from cyclebed.workloads.serving.station import Replica, Report, Worker
-from cyclebed.workloads.serving.table import RoutedTable
-from cyclebed.workloads.settings import Count, File, Numbers, Share, Size, numbers
+from cyclebed.workloads.serving.queued import RoutedWorkload
+from cyclebed.workloads.serving.replica import Replica
+from cyclebed.workloads.serving.station import Report, Worker
+from cyclebed.workloads.settings import (
+    Count,
+    Numbers,
+    Share,
+    Size,
+    present,
+    whole_path,
+)
+from cyclebed.workloads.workload import ExpectedSize, Scale
 
 
 def _layout(written: object) -> object:
@@ -33,36 +50,59 @@ def _layout(written: object) -> object:
     return written
 
 
-class KernelTable(RoutedTable):
+def _present_or_built_in(path: str) -> str:
+    return path if Path(path).name == TRANSCODE else present(path)
+
+
+class FpgaKernel(RoutedWorkload):
+    """Jobs for one kernel of an xclbin."""
+
     kind: Literal["kernel"]
-    xclbin: File
+    xclbin: Annotated[str, BeforeValidator(whole_path), AfterValidator(_present_or_built_in)]
     kernel: str | None = None
     bytes_in: Size = "0 B"
     bytes_out: Size = "0 B"
     cycles: Annotated[float, Field(ge=0, lt=2**64, allow_inf_nan=False)] = 0
     traffic: Size | None = None
-    banks: Annotated[Layout, BeforeValidator(_layout)] = "xclbin"
+    banks: Annotated[Layout, BeforeValidator(_layout, Layout | list[Any])] = "xclbin"
     cus: Count | None = None
     load: Share = "100%"
     devices: Numbers | None = None
     workers_per_cu: Count = 1
 
+    def start(self, name: str, group: Group, simulation: Simulation) -> None:
+        log = simulation.recorder.request_log(name, KernelWorker.STAGES)
+        dispatcher = Dispatcher(self, log, group, simulation)
+        loaded = load_devices(group, self.devices, self.xclbin, simulation)
+        replicas = [_replicas(self, *each, dispatcher) for each in loaded.items()]
+        dispatcher.add([each for rank in zip(*replicas, strict=True) for each in rank])  # in turns
 
-def start_kernel(name: str, table: KernelTable, group: Group, simulation: Simulation) -> None:
-    log = simulation.recorder.request_log(name, KernelWorker.STAGES)
-    dispatcher = Dispatcher(table, log, group, simulation)
-    replicas = [_replicas(table, each, dispatcher, simulation) for each in fpga_machines(group)]
-    dispatcher.add([each for rank in zip(*replicas, strict=True) for each in rank])  # in turns
+    def expected_size(self, scale: Scale) -> ExpectedSize:
+        cus = self.cus or 0
+        with suppress(InputError):  # which the run reports, in its place
+            cus = cus or len(read_xclbin(self.xclbin).cus)
+        workers = scale.machines * backend_of(scale.spec).cores * cus * self.workers_per_cu
+        return ExpectedSize({"": (limits.WORKERS, workers)})
+
+    def files(self) -> Iterator[Path]:
+        return chain(super().files(), filter(Path.exists, [Path(self.xclbin)]))
+
+    def accuracy_family(self, spec: Spec) -> str:
+        return "fpga-kernel"
 
 
 def _replicas(
-    table: KernelTable, machine: FpgaMachine, dispatcher: Dispatcher, simulation: Simulation
+    table: FpgaKernel, machine: FpgaMachine, devices: list[Device], dispatcher: Dispatcher
 ) -> list[Replica]:
     """Take the kernel's CUs through XRM, and give each its workers."""
     daemon, replicas = machine.state(Daemon), list[Replica]()
     client, load = daemon.connect_for_good(), max(1, round(NUMBER.parse(table.load) * FULL_LOAD))
-    chosen = numbers(table.devices, len(machine.devices), "device")
-    for device in load_devices(machine, chosen, table.xclbin, cold_start=simulation.cold_start):
+
+    def reconnect() -> Iterator[Event]:
+        """The daemon answers once it has loaded the xclbin."""
+        yield machine.clock.until(daemon.request)
+
+    for device in devices:
         units = runnable(device.hardware, table.kernel, table.cus)
         for unit, ports in zip(units, banks_of(device.hardware, units, table.banks), strict=True):
             want = Want(cu_name=unit.info.name, load=load, device=device.id)
@@ -70,7 +110,7 @@ def _replicas(
                 (channel,) = daemon.allocator.allocate(client, [want])
             make = partial(KernelWorker, machine, dispatcher.served, table, channel.cu, ports)
             workers, parts = [make() for _ in range(table.workers_per_cu)], [device.hardware.usable]
-            replicas.append(Replica(machine, workers, parts, "ERT_CMD_STATE_ERROR", daemon.request))
+            replicas.append(Replica(machine, workers, parts, "ERT_CMD_STATE_ERROR", reconnect))
     return replicas
 
 
@@ -83,7 +123,7 @@ class KernelWorker(Worker):
         self,
         machine: FpgaMachine,
         report: Report,
-        table: KernelTable,
+        table: FpgaKernel,
         cu: Cu,
         ports: Sequence[Traffic],
     ) -> None:

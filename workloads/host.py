@@ -9,9 +9,7 @@ from typing import Any
 import numpy as np
 import simpy
 
-from cyclebed.devices.edge.machine import EdgeMachine
 from cyclebed.runtimes.larod.handles import larodModel
-from cyclebed.runtimes.larod.service import Service
 from cyclebed.runtimes.nrt.handles import Model
 from cyclebed.runtimes.xrm.plugins import load_plugin
 from cyclebed.runtimes.xrt.kernels import kernel_models
@@ -21,6 +19,7 @@ from cyclebed.sim.recorder import FailedCall
 from cyclebed.sim.requests import RequestLog, Status
 from cyclebed.sim.simulation import Simulation
 from cyclebed.sim.threads import HostProcess, HostThread, Waiter, current_thread
+from cyclebed.workloads.backends import runtime_fault
 
 STAGES = ("queue", "service")
 
@@ -194,9 +193,7 @@ class Bed:
     def refuse_power(self, duration: str | float, unit: str | None = None) -> None:
         """For a time, have larod refuse loads and jobs on a unit ("dlpu", "cpu"...), or on all."""
         machine = current_thread().process.machine
-        if not isinstance(machine, EdgeMachine):
-            raise InputError(f"{machine.spec.name} has no larod, and so no power controller.")
-        machine.state(Service).refuse_power(machine.clock.now + units.ticks(duration), unit)
+        runtime_fault("power", machine, unit or "", machine.clock.now + units.ticks(duration))()
 
     def set_kernel(self, name: str, function: Callable[..., Any] | None) -> None:
         """Have each run of an FPGA kernel call `function(*arguments)`, which returns its cycles."""

@@ -1,17 +1,22 @@
 """How a scenario names a model: by a name or a file, by its counts, or by a measured time."""
 
 import re
+from collections.abc import Iterable, Iterator
+from itertools import repeat
 from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Discriminator, Field, Tag, ValidationInfo
 
-from cyclebed.devices.neuron.kernel.source import is_kernel
+from cyclebed.devices.neuron.kernel.source import is_kernel, split
 from cyclebed.models import loader
 from cyclebed.models.coarse import coarse
 from cyclebed.models.graph import Graph
 from cyclebed.sim.errors import InputError
-from cyclebed.workloads.settings import Count, PositiveTime, Table, folder, written_as
+from cyclebed.sim.streams import Streams
+from cyclebed.sim.units import ticks
+from cyclebed.workloads import user_code
+from cyclebed.workloads.settings import Count, PositiveTime, Table, folder, present, written_as
 
 
 def sizes(written: object, example: str) -> tuple[int, ...]:
@@ -28,6 +33,14 @@ class TimedModel(Table):
     service_time: PositiveTime
     distribution: Literal["constant", "exponential"] = "constant"
 
+    def times_ps(self, streams: Streams, name: str) -> Iterator[int]:
+        mean_ps = ticks(self.service_time)
+        return (
+            repeat(mean_ps)
+            if self.distribution == "constant"
+            else streams.exponential(name, mean_ps)
+        )
+
 
 class CoarseModel(Table):
     macs: Count
@@ -39,10 +52,18 @@ class CoarseModel(Table):
         return coarse(self.macs, self.params, (height, width, channels))
 
 
+def is_tile_kernel(model: object) -> bool:
+    """One from a notebook or a prompt has an address too, but no .py file."""
+    return is_kernel(model) or bool(re.search(r":[\w<>]+$", str(model)))
+
+
 def _located(model: object, info: ValidationInfo) -> object:
-    if isinstance(model, str) and is_kernel(model):
-        model = Path(model)
-    return str(loader.locate(model, folder(info))) if isinstance(model, str | Path) else model
+    if not isinstance(model, str | Path):
+        return model
+    if is_tile_kernel(model):  # which may be a bundled one, or a function that is in no file
+        return str(loader.locate(Path(model), folder(info)))
+    found = loader.locate(model, folder(info))
+    return present(str(found)) if isinstance(found, Path) else found
 
 
 def _form(model: object) -> str:
@@ -69,3 +90,12 @@ NetworkModel = Annotated[
 def source(model: str | CoarseModel) -> str | Graph:
     """What a compiler takes."""
     return model.graph() if isinstance(model, CoarseModel) else model
+
+
+def files_of(model: object) -> Iterable[Path]:
+    """A model in a file has a whole path, and a name has not."""
+    if not isinstance(model, str) or not (path := Path(model)).is_absolute():
+        return []
+    if kernel := split(model):
+        return user_code.files_of(kernel[0])
+    return [path / "config.json" if path.is_dir() else path]

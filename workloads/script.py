@@ -4,11 +4,10 @@ import inspect
 import sys
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from types import ModuleType
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from pydantic import Field
 
@@ -16,48 +15,53 @@ from cyclebed.inputs.files import read_text
 from cyclebed.sim.errors import Deadlock, InputError
 from cyclebed.sim.simulation import Simulation
 from cyclebed.sim.threads import HostProcess
+from cyclebed.workloads import user_code
 from cyclebed.workloads.fleet.group import Group
 from cyclebed.workloads.host import STAGES, Bed, check_plain
-from cyclebed.workloads.settings import File, WorkloadTable
+from cyclebed.workloads.settings import File
+from cyclebed.workloads.workload import Workload
 
 
-class ScriptTable(WorkloadTable):
+class Script(Workload):
+    """Host code in a Python file, whose `main(bed, **params)` runs on each machine."""
+
+    SETTLES_QUICKLY: ClassVar[bool] = False
+
     kind: Literal["script"]
     file: File
     params: dict[str, Any] = Field(default_factory=dict)
     env: dict[str, str | int | float] = Field(default_factory=dict)
 
+    def start(self, name: str, group: Group, simulation: Simulation) -> None:
+        recorder, path = simulation.recorder, Path(self.file)
 
-def start_script(name: str, table: ScriptTable, group: Group, simulation: Simulation) -> None:
-    recorder = simulation.recorder
+        def run(main: Callable[..., object], process: HostProcess) -> None:
+            main(Bed(simulation, name), **self.params)
+            if others := [thread.name for thread in process.threads[1:]]:
+                recorder.warn(
+                    f"{name}: main returned, which stopped {others[0]}. bed.join waits for it."
+                )
 
-    def run(main: Callable[..., object], process: HostProcess) -> None:
-        main(Bed(simulation, name), **table.params)
-        if others := [thread.name for thread in process.threads[1:]]:
-            recorder.warn(
-                f"{name}: main returned, which stopped {others[0]}. bed.join waits for it."
-            )
+        def check_measured() -> None:
+            if self.slo and not any(log.owner == name for log in recorder.requests.values()):
+                recorder.warn(f"{name} has an SLO, but measured nothing with bed.request.")
+                recorder.request_log(name, STAGES)
 
-    def check_measured() -> None:
-        if table.slo and not any(log.owner == name for log in recorder.requests.values()):
-            recorder.warn(f"{name} has an SLO, but measured nothing with bed.request.")
-            recorder.request_log(name, STAGES)
+        recorder.before_reading(check_measured)
+        sys.path.insert(0, str(path.parent))  # as `python script.py` would
+        simulation.clean_up.callback(sys.path.remove, str(path.parent))
+        for machine in group.machines:
+            main = _load_main(path, self.params)  # anew, as each has its own globals
+            process = HostProcess(f"{name} on {machine.name}", machine, self.env)
+            simulation.scheduler.spawn(process, name, partial(run, main, process))
 
-    recorder.before_reading(check_measured)
-    for machine in group.machines:
-        main = _load_main(Path(table.file), table.params)  # anew, as each has its own globals
-        process = HostProcess(f"{name} on {machine.name}", machine, table.env)
-        simulation.scheduler.spawn(process, name, partial(run, main, process))
+    def files(self) -> Iterator[Path]:
+        yield from user_code.files_of(path := Path(self.file))
+        yield from user_code.named_in([self.params, self.env], path.parent)
 
-
-@contextmanager
-def importable(table: ScriptTable) -> Iterator[None]:
-    """Let the script import the modules beside it, as `python script.py` would."""
-    sys.path.insert(0, home := str(Path(table.file).parent))
-    try:
-        yield
-    finally:
-        sys.path.remove(home)
+    @property
+    def script(self) -> str:
+        return self.file
 
 
 def explain(error: BaseException, files: list[str]) -> InputError:

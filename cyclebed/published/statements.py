@@ -1,23 +1,26 @@
 """What a result says of its own accuracy: each workload's validated error, if it has one."""
 
 import json
-import re
 from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
 from cyclebed import published
-from cyclebed.devices import catalog, networks
+from cyclebed.devices import catalog
 from cyclebed.devices.spec import Spec
-from cyclebed.models.shapes import Sizes
-from cyclebed.published.families import PLURALS, edge_family, family_of
-from cyclebed.sim.errors import InputError
-from cyclebed.workloads.inference import InferenceTable
 
 Table = Mapping[str, Any]
 
 _METRICS = {"ttft_ms": "TTFT", "tpot_ms": "TPOT", "throughput": "throughput"}
-_SUBJECTS = PLURALS | {
+_SUBJECTS = {
+    "encoder": "encoders",
+    "cnn": "CNNs",
+    "vit": "vision transformers",
+    "decoder": "decoders",
+    "kernel": "tile kernels",
+    "edge": "8-bit CNNs",
+    "edge-cpu": "8-bit CNNs run by the CPU",
+    "edge-gpu": "CNNs run by the GPU",
     "other": "networks of this kind",
     "timed": "a time that you have given",
     "script": "host code",
@@ -26,9 +29,9 @@ _SUBJECTS = PLURALS | {
 }
 
 
-def statement(workload: str, table: Table, machine: Table, spec: Spec) -> dict[str, Any]:
-    """`table` and `machine` are the workload's and its group's, as a scenario resolves them."""
-    family, is_own = _family(table, spec), catalog.is_file(machine["type"])
+def statement(workload: str, family: str, machine: Table, spec: Spec) -> dict[str, Any]:
+    """`machine` is the table of the workload's group, as a scenario resolves it."""
+    is_own = catalog.is_file(machine["type"])
     errors = _errors(None if is_own else spec.name, chip_of(spec), family)
     subject = _SUBJECTS.get(family, f"{family} workloads")
     name = f"your own machine file, {spec.name}" if is_own else spec.name
@@ -80,37 +83,3 @@ def _in_words(errors: Table) -> str:
     rows = f"{errors['rows']} published measurement{'s' * (errors['rows'] > 1)}"
     basis = "left out of the fit" + ("" if errors["scored"] else ", but too few to be a fair test")
     return f"the median error is {figures} ({rows}, {basis})"
-
-
-def _family(table: Table, spec: Spec) -> str:
-    kind, model = str(table["kind"]), table.get("model")
-    if kind in ("llm", "kernel"):
-        return "decoder" if kind == "llm" else "fpga-kernel"
-    if kind not in ("inference", "camera"):
-        return kind
-    if isinstance(model, Mapping) and "service_time" in model:
-        return "timed"
-    if spec.family == "edge":
-        is_like_those_measured = table.get("dtype") != "fp32" and _is_cnn(table)
-        return edge_family(spec, table.get("device")) if is_like_those_measured else "other"
-    # A kernel from a notebook or a prompt has an address, but no .py file.
-    is_kernel = isinstance(model, str) and re.search(r":[\w<>]+$", model)
-    return "kernel" if is_kernel else _network_family(table, spec)
-
-
-def _is_cnn(table: Table) -> bool:
-    if isinstance(model := table["model"], Mapping):  # its counts, which stand for a CNN
-        return True
-    sizes = Sizes(table.get("batch", 1), table.get("seq_len"), table.get("shapes", {}))
-    return family_of(networks.read(model, sizes)) == "cnn"
-
-
-def _network_family(table: Table, spec: Spec) -> str:
-    """The run has compiled it already, and that is remembered, so no file is read again."""
-    inference = InferenceTable.model_validate(table)
-    length = inference.seq_len if isinstance(inference.seq_len, int) else None
-    try:
-        compiled = inference.compile(spec.copy(), min(inference.buckets or [], default=length))
-    except InputError:  # it takes only lengths that were drawn
-        return "other"
-    return family_of(compiled.graph)

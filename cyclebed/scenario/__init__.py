@@ -14,9 +14,9 @@ from cyclebed.scenario import size
 from cyclebed.scenario.overrides import override
 from cyclebed.scenario.references import References
 from cyclebed.scenario.spelling import Place
-from cyclebed.scenario.tables import FORMAT, Scenario
+from cyclebed.scenario.tables import FORMAT, Scenario, with_all_kinds
 from cyclebed.sim.errors import InputError, suggest
-from cyclebed.workloads.settings import WorkloadTable
+from cyclebed.workloads.workload import Workload
 
 Source = str | Path | Mapping[str, Any]
 
@@ -29,8 +29,8 @@ def load(source: Source, overrides: Mapping[str, object] | None = None) -> Scena
     check_document(written, where)
     check_document(overrides or {}, "set")
 
-    faults: list[str] = []
-    document = Place((Scenario,)).canonical(written, faults)
+    problems: list[str] = []
+    document = Place((with_all_kinds(),)).canonical(written, problems)
     document.pop("$schema", None)
     if path:
         document.setdefault("name", path.stem)
@@ -39,17 +39,17 @@ def load(source: Source, overrides: Mapping[str, object] | None = None) -> Scena
     types = {name: table.get("type") for name, table in _groups(document).items()}
     for key, value in (overrides or {}).items():
         try:
-            changed[override(document, key, value, folder, faults)] = key
+            changed[override(document, key, value, folder, problems)] = key
         except InputError as error:
-            faults.append(str(error))
+            problems.append(str(error))
     for name, table in _groups(document).items():  # a price is that of the type beside it
         is_other = str(table.get("type")).lower() != str(types.get(name)).lower()
         if is_other and types.get(name) and f"machines.{name}.price" not in changed:
             table.pop("price", None)
 
-    scenario = _checked(document, folder, faults)
-    if faults or not scenario:
-        raise InputError("\n".join(in_file(path, faults, changed) if path else faults))
+    scenario = _checked(document, folder, problems)
+    if problems or not scenario:
+        raise InputError("\n".join(in_file(path, problems, changed) if path else problems))
     return scenario
 
 
@@ -80,26 +80,26 @@ def _read(path: Path) -> dict[str, Any]:
     return document
 
 
-def _checked(document: dict[str, Any], folder: Path, faults: list[str]) -> Scenario | None:
-    """Add to `faults` all that can be found without running."""
+def _checked(document: dict[str, Any], folder: Path, problems: list[str]) -> Scenario | None:
+    """Add to `problems` all that can be found without running."""
     references = References(document, folder)
     try:
-        scenario = Scenario.model_validate(document, context={"folder": folder})
+        scenario = with_all_kinds().model_validate(document, context={"folder": folder})
     except ValidationError as error:
-        faults += describe(error, Scenario)
-        faults += references.faults(_sound_workloads(document, folder))
+        problems += describe(error, with_all_kinds())
+        problems += references.problems(_sound_workloads(document, folder))
         return None
-    faults += references.faults(scenario.workloads)
-    if not faults:
-        faults += size.excesses(scenario, references.specs)
+    problems += references.problems(scenario.workloads)
+    if not problems:
+        problems += size.excesses(scenario, references.specs)
     return scenario
 
 
-def _sound_workloads(document: dict[str, Any], folder: Path) -> dict[str, WorkloadTable]:
-    sound: dict[str, WorkloadTable] = {}
+def _sound_workloads(document: dict[str, Any], folder: Path) -> dict[str, Workload]:
+    sound: dict[str, Workload] = {}
     workloads = document.get("workloads")
     for name, table in workloads.items() if isinstance(workloads, dict) else ():
         alone = {"machines": {"any": {"type": ""}}, "workloads": {name: table}}
         with suppress(ValidationError):
-            sound |= Scenario.model_validate(alone, context={"folder": folder}).workloads
+            sound |= with_all_kinds().model_validate(alone, context={"folder": folder}).workloads
     return sound

@@ -5,18 +5,18 @@ from typing import Any
 
 from cyclebed.inputs.files import absent
 from cyclebed.scenario.spelling import Place
-from cyclebed.scenario.tables import Scenario
+from cyclebed.scenario.tables import Scenario, with_all_kinds
 from cyclebed.sim.errors import InputError, suggest
 
 _PATH_KEYS = ("model", "type", "file", "xclbin")
 
 
 def override(
-    document: dict[str, Any], key: str, value: object, folder: Path, faults: list[str]
+    document: dict[str, Any], key: str, value: object, folder: Path, problems: list[str]
 ) -> str:
     """Set a key in a document that is in canonical spelling. Returns the key in that spelling."""
     table: Any = document
-    place, rest, passed = Place((Scenario,)), key, list[str]()
+    place, rest, passed = Place((with_all_kinds(),)), key, list[str]()
     while "." in rest and rest not in table and not place.is_dotted:
         # A name may itself hold dots, as a group called inf2.xlarge does.
         known = [name for name in table if rest.startswith(f"{name}.")]
@@ -51,9 +51,9 @@ def override(
     if name in _PATH_KEYS:
         value = _from_working_folder(value, folder)
     if place.is_dotted:
-        table |= place.canonical({name: value}, faults)
+        table |= place.canonical({name: value}, problems)
     else:
-        table[name] = place.below(name).canonical(value, faults, f"{canonical}.")
+        table[name] = place.below(name).canonical(value, problems, f"{canonical}.")
     return canonical
 
 

@@ -1,9 +1,10 @@
-"""What a scenario's tables say of each other, of the catalog and of files.
+"""What a scenario's tables say of each other, and of the catalog.
 
-These checks read the document and not the finished tables, so that they still find their faults
+These checks read the document and not the finished tables, so that they still find their problems
 when a table has others. What has the wrong type is passed over: its table reports that.
 """
 
+import math
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -11,17 +12,14 @@ from typing import Any
 
 from cyclebed.devices import catalog
 from cyclebed.devices.families import build_machine
-from cyclebed.devices.fpga.images import TRANSCODE
-from cyclebed.devices.neuron.kernel.source import is_kernel
 from cyclebed.devices.spec import Spec
-from cyclebed.inputs.files import absent, expanded
-from cyclebed.models import loader
 from cyclebed.scenario.tables import Scenario
 from cyclebed.sim.errors import InputError, suggest
 from cyclebed.sim.simulation import Simulation
 from cyclebed.sim.units import ticks
-from cyclebed.workloads.serving.table import QueuedTable
-from cyclebed.workloads.settings import WorkloadTable
+from cyclebed.workloads.fleet.faults import OF_HARDWARE, Target
+from cyclebed.workloads.serving.queued import QueuedWorkload
+from cyclebed.workloads.workload import Workload
 
 
 class References:
@@ -30,21 +28,22 @@ class References:
         self._machines = _tables(document.get("machines"))
         self._workloads = _tables(document.get("workloads"))
         self.specs: dict[str, Spec] = {}
-        """Of the groups in which `faults` found nothing wrong."""
+        """Of the groups in which `problems` found nothing wrong."""
 
-    def faults(self, sound: Mapping[str, WorkloadTable]) -> Iterator[str]:
+    def problems(self, sound: Mapping[str, Workload]) -> Iterator[str]:
         """`sound` has the workloads whose own tables are in order."""
         yield from self._warmup()
         for name, table in self._machines.items():
             yield from self._group(name, table)
         for name, table in self._workloads.items():
             yield from self._placement(name, table, sound.get(name))
-            yield from self._files(name, table)
             yield from self._pipeline(name, table)
-        faults = self._document.get("faults")
-        for index, fault in enumerate(faults if isinstance(faults, list) else ()):
-            if (target := _text(fault, "target")) and (cause := self._target(target, fault)):
-                yield f"faults.{index}: target: {cause}"
+        injected = self._document.get("faults")
+        for index, fault in enumerate(injected if isinstance(injected, list) else ()):
+            try:
+                self._check_target(fault)
+            except InputError as error:
+                yield f"faults.{index}: {error}"
 
     def _warmup(self) -> Iterator[str]:
         warmup, duration = _text(self._document, "warmup"), _text(self._document, "duration")
@@ -66,9 +65,7 @@ class References:
         except InputError as error:
             yield from (f"machines.{name}: {line}" for line in str(error).splitlines())
 
-    def _placement(
-        self, name: str, table: dict[str, Any], sound: WorkloadTable | None
-    ) -> Iterator[str]:
+    def _placement(self, name: str, table: dict[str, Any], sound: Workload | None) -> Iterator[str]:
         only = next(iter(self._machines)) if len(self._machines) == 1 else ""
         group = _text(table, "on") or only
         if self._machines and (not group or group not in self._machines):
@@ -86,27 +83,11 @@ class References:
                 f'workloads.{name} would never end. Give the scenario a duration = "10 s", or '
                 "its arrivals a count."
             )
-        if self._machines.get(group, {}).get("autoscale") and not isinstance(sound, QueuedTable):
+        if self._machines.get(group, {}).get("autoscale") and not isinstance(sound, QueuedWorkload):
             yield (
                 f"workloads.{name}: a {sound.kind} runs on every machine of its group, so that "
                 "cannot autoscale."
             )
-
-    def _files(self, name: str, table: dict[str, Any]) -> Iterator[str]:
-        paths = {
-            key: self._folder / expanded(written)
-            for key in ("file", "xclbin", "arrivals.file")
-            if (written := _text(table, *key.split(".")))
-        }
-        model = _text(table, "model")
-        with suppress(InputError):
-            # A kernel may be a bundled one, or a function that is in no file.
-            found = loader.locate(model, self._folder) if model and not is_kernel(model) else ""
-            if isinstance(found, Path):
-                paths["model"] = found
-        for key, path in paths.items():
-            if (key, path.name) != ("xclbin", TRANSCODE) and (cause := absent(path)):
-                yield f"workloads.{name}.{key}: {cause}"
 
     def _pipeline(self, name: str, table: dict[str, Any]) -> Iterator[str]:
         chain = [name]
@@ -142,24 +123,20 @@ class References:
             return earlier
         return None
 
-    def _target(self, target: str, fault: dict[str, Any]) -> str:
-        group, _, rest = target.strip("/").partition("/")
-        if group not in self._machines:
-            return f"there is no group {group!r}.{suggest(group, self._machines)}"
-        index, _, part = rest.partition("/")
-        table, spec = self._machines[group], self.specs.get(group)
-        scaling = table.get("autoscale")
-        most = scaling.get("max") if isinstance(scaling, dict) else table.get("count", 1)
-        is_number = index.isdecimal() and len(index) < 20
-        if index and isinstance(most, int) and not (is_number and int(index) < most):
-            return f"{group} has no machine {index!r}. They run from 0 to {most - 1}."
-        # An FPGA has its compute units only once a workload has loaded an xclbin.
-        if part and spec and spec.family != "fpga" and fault.get("kind") in ("down", "slow"):
-            name = f"{group}/{index}"
-            parts = build_machine(name, spec.copy(), Simulation(0).recorder, "request").parts()
-            if not any(f"{each}/".startswith(f"{part}/") for each in parts):
-                return f"{name} has no part {part!r}.{suggest(part, parts)}"
-        return ""
+    def _check_target(self, table: object) -> None:
+        if not (written := _text(table, "target")):
+            return
+        target = Target.parse(written, {name: _most(x) for name, x in self._machines.items()})
+        spec = self.specs.get(target.group)
+        if target.part and spec and _text(table, "kind") in OF_HARDWARE:
+            name, recorder = f"{target.group}/{target.machine}", Simulation(0).recorder
+            target.healths(build_machine(name, spec.copy(), recorder, "request"))
+
+
+def _most(group: dict[str, Any]) -> float:
+    scaling = group.get("autoscale")
+    most = scaling.get("max") if isinstance(scaling, dict) else group.get("count", 1)
+    return most if isinstance(most, int) else math.inf
 
 
 def _tables(named: object) -> dict[str, dict[str, Any]]:

@@ -11,7 +11,7 @@ from pydantic.json_schema import GenerateJsonSchema
 from cyclebed.devices import catalog, readers
 from cyclebed.devices.families import FAMILIES
 from cyclebed.devices.spec import ORIGINS
-from cyclebed.scenario.tables import Scenario
+from cyclebed.scenario.tables import with_all_kinds
 from cyclebed.sim import units
 from cyclebed.sim.errors import InputError
 
@@ -30,13 +30,12 @@ _READERS: dict[readers.Reader, Schema] = {
 
 
 def scenario() -> Schema:
-    schema = Scenario.model_json_schema(
+    schema = with_all_kinds().model_json_schema(
         ref_template="#/definitions/{model}", schema_generator=_Generator
     )
     tables = schema.pop("$defs")
     schema["properties"]["$schema"] = _TEXT
     tables["MachinesTable"]["properties"] |= {"type": _machine_name(), "set": _figures()}
-    tables["KernelTable"]["properties"]["banks"]["anyOf"].append({"type": "array"})
     for table in tables.values():
         if slo := table["properties"].get("slo"):  # TOML reads p99.9 as a table in a table
             slo["additionalProperties"]["anyOf"].append({"type": "object"})

@@ -38,20 +38,20 @@ class Place:
         entries = (get_args(each)[-1] for each in self.types if get_origin(each) is container)
         return Place((*fields, *(each for entry in entries for each in _alternatives(entry))))
 
-    def canonical(self, value: Any, faults: list[str], at: str = "") -> Any:
-        """A copy of the value, respelt. Keys that turn out to be the same are added to `faults`."""
+    def canonical(self, value: Any, problems: list[str], at: str = "") -> Any:
+        """A copy of the value, respelt. Keys that turn out to be the same go to `problems`."""
         if isinstance(value, list):
             entry = self.below(0)
-            return [entry.canonical(each, faults, f"{at}{n}.") for n, each in enumerate(value)]
+            return [entry.canonical(each, problems, f"{at}{n}.") for n, each in enumerate(value)]
         if not isinstance(value, Mapping):
             return self._choice(value)
         if self.is_dotted:
-            return respelt(flatten(value), fold, faults, at)
+            return respelt(flatten(value), fold, problems, at)
         if not self._tables:
-            return {k: self.below(k).canonical(v, faults, f"{at}{k}.") for k, v in value.items()}
-        table = respelt(value.items(), self.key, faults, at)
+            return {k: self.below(k).canonical(v, problems, f"{at}{k}.") for k, v in value.items()}
+        table = respelt(value.items(), self.key, problems, at)
         place = self._of_kind(table.get("kind"))
-        return {k: place.below(k).canonical(v, faults, f"{at}{k}.") for k, v in table.items()}
+        return {k: place.below(k).canonical(v, problems, f"{at}{k}.") for k, v in table.items()}
 
     @property
     def _tables(self) -> list[type[Table]]:

@@ -1,21 +1,19 @@
 """The top of a scenario file. Each kind of workload brings its own table."""
 
+from functools import cache, reduce
+from operator import or_
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, ValidationInfo, field_validator
+from pydantic import Field, ValidationInfo, create_model, field_validator
 
 from cyclebed.devices import catalog
 from cyclebed.workloads.arrivals.tables import After
-from cyclebed.workloads.camera import CameraTable
 from cyclebed.workloads.fleet.autoscaler import AutoscaleTable
 from cyclebed.workloads.fleet.faults import FaultTable
-from cyclebed.workloads.fpga_kernel import KernelTable
-from cyclebed.workloads.inference import InferenceTable
-from cyclebed.workloads.llm.table import LlmTable
-from cyclebed.workloads.script import ScriptTable
+from cyclebed.workloads.kinds import KINDS
 from cyclebed.workloads.settings import DOTTED, Count, PositiveTime, Price, Table, Time, folder
-from cyclebed.workloads.transcode.table import TranscodeTable
+from cyclebed.workloads.workload import Workload
 
 FORMAT = 1
 
@@ -64,21 +62,7 @@ class Scenario(Table):
     cold_start: bool = False
     replications: Count = 1
     machines: Annotated[dict[str, MachinesTable], Field(min_length=1)]
-    workloads: Annotated[
-        dict[
-            str,
-            Annotated[
-                InferenceTable
-                | LlmTable
-                | CameraTable
-                | TranscodeTable
-                | KernelTable
-                | ScriptTable,
-                Field(discriminator="kind"),
-            ],
-        ],
-        Field(min_length=1),
-    ]
+    workloads: dict[str, Workload]
     faults: list[FaultTable] = Field(default_factory=list)
 
     def group_of(self, workload: str) -> str:
@@ -124,3 +108,13 @@ class Scenario(Table):
     def resolved(self) -> dict[str, Any]:
         """With defaults filled in and whole paths, so that it runs again from anywhere."""
         return self.model_dump(mode="json", exclude_none=True)
+
+
+@cache
+def with_all_kinds() -> type[Scenario]:
+    """The class that reads scenarios. It is made on first use, when plugins can be imported."""
+    kinds: Any = Annotated[reduce(or_, KINDS.values()), Field(discriminator="kind")]
+    workloads = dict[str, kinds], Field(min_length=1)
+    return create_model(
+        "Scenario", __base__=Scenario, __doc__=Scenario.__doc__, workloads=workloads
+    )

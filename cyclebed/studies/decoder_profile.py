@@ -6,7 +6,7 @@ from typing import Any, cast
 
 from cyclebed.devices import catalog
 from cyclebed.devices.neuron.machine import NeuronMachine
-from cyclebed.devices.neuron.multicore.ranks import Ranks
+from cyclebed.devices.neuron.multicore.ranks import Ranks, StepExecution
 from cyclebed.devices.neuron.multicore.sharded_decoder import ShardedDecoder
 from cyclebed.devices.neuron.multicore.step_cost import LINKS, StepCost
 from cyclebed.models import decoders
@@ -56,7 +56,8 @@ def profile_decoder(
     table = {"type": str(on), "count": 1, "set": dict(catalog.flatten(overrides))}
     name = f"{sharded.decoder.name} on {spec.name}"
     scenario = {"name": name, "seed": _SEED, "machines": {_MACHINE: table}}
-    profile = Profile(simulation.recorder, about(simulation, [group], scenario) | facts)
+    basis = about(simulation, [group], scenario, {"call": (group, "decoder")})
+    profile = Profile(simulation.recorder, basis | facts)
     if steps:
         profile.summary |= _timing(*steps)
         profile.summary["findings"].append(_fit(facts))
@@ -106,12 +107,12 @@ def _warnings(sharded: ShardedDecoder, length: int, facts: Mapping[str, Any]) ->
 
 
 def _run(step: StepCost, sharded: ShardedDecoder, group: Group, simulation: Simulation) -> None:
-    machine, end_ps = cast(NeuronMachine, group.machines[0]), step.duration_ps
+    machine = cast(NeuronMachine, group.machines[0])
     log = simulation.recorder.request_log("call", _STAGES)
     log.kind, request = "inference", log.arrive(0)
-    machine.cpu.cores.reserve(step.host_ps)
-    Ranks(machine, range(sharded.tp), sharded.lnc).record(step, step.host_ps, end_ps)
-    simulation.scheduler.run(end_ps)
+    StepExecution(Ranks(machine, range(sharded.tp), sharded.lnc), "prefill", step, 1, lambda: None)
+    simulation.scheduler.run()
+    end_ps = simulation.clock.now
     marks_ps: list[float] = [step.host_ps, step.host_ps, end_ps, end_ps]
     log.finish([request], machine.name, Status.COMPLETED, marks_ps)
 

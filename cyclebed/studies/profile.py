@@ -9,26 +9,22 @@ from numpy.typing import ArrayLike
 from cyclebed import kernels
 from cyclebed import scenario as scenarios
 from cyclebed.devices import catalog, networks
-from cyclebed.devices.edge.network import Network
 from cyclebed.devices.neuron.executable import Executable
 from cyclebed.devices.neuron.kernel.listing import Listing
 from cyclebed.devices.neuron.kernel.source import is_kernel
 from cyclebed.devices.neuron.kernel.steps import Kernel
-from cyclebed.devices.neuron.machine import NeuronMachine
-from cyclebed.devices.neuron.operators import critical_path, operator_table
 from cyclebed.models import decoders
-from cyclebed.models.graph import Graph
 from cyclebed.outcome import about
 from cyclebed.reports.profile import Profile
-from cyclebed.runtimes.nrt import environment
-from cyclebed.runtimes.nrt.memory import CoreMemory
 from cyclebed.sim.errors import InputError
 from cyclebed.sim.simulation import Simulation
 from cyclebed.sim.units import format_size
 from cyclebed.studies.decoder_profile import profile_decoder
 from cyclebed.studies.run import build_group
+from cyclebed.workloads.backends import backend_of
+from cyclebed.workloads.backends.backend import Compiled
 from cyclebed.workloads.fleet.group import Group
-from cyclebed.workloads.inference import InferenceTable, start_inference
+from cyclebed.workloads.inference import Inference
 from cyclebed.workloads.model_tables import TimedModel
 
 _MACHINE, _CALL = "machine", "call"
@@ -83,10 +79,9 @@ def profile(
         "arrivals": {"kind": "closed", "clients": 1, "count": 1},
     }
     try:
-        # Alone on its NeuronCore, an execution at `request` detail is the tile-level run itself.
         settings = scenarios.load(
             {
-                "detail": "tile" if catalog.load(on).family == "edge" else "request",
+                "detail": backend_of(catalog.load(on)).PROFILE_DETAIL,
                 "machines": {_MACHINE: {"type": on, "set": dict(set or {})}},
                 "workloads": {_CALL: workload},
             }
@@ -95,27 +90,20 @@ def profile(
         raise InputError(str(error).replace(f"workloads.{_CALL}.", "")) from None
     simulation = Simulation(settings.seed)
     group = build_group(_MACHINE, settings, simulation)
-    table = cast(InferenceTable, settings.workloads[_CALL])
+    table = cast(Inference, settings.workloads[_CALL])
     if isinstance(table.model, TimedModel):
         raise InputError("A model that is only a service_time has nothing to profile.")
-    compiled: Executable | Network
+    compiled: Compiled
     if is_kernel(model):
         compiled = kernels.build(model, group.spec, workload, check, inputs)
     else:
         kernels.refuse_check(check, inputs)
         compiled = table.compile(group.spec, seq_len, merge=merge)
-    graph = compiled.graph
-    facts = (
-        _on_edge(compiled, group) if isinstance(compiled, Network) else _on_neuron(compiled, group)
-    ) | {
-        "macs": graph.macs,
-        "params": graph.params,
-        "inputs": {tensor.name: list(tensor.shape) for tensor in graph.inputs},
-    }
+    graph, facts = compiled.graph, _facts(compiled, group)
     instructions = None
     if facts["fits"]:
         simulation.recorder.workloads[_CALL] = table.kind, table.objective
-        start_inference(_CALL, table, group, simulation, compiled)
+        table.start(_CALL, group, simulation, compiled)
         simulation.scheduler.run()
         if isinstance(compiled, Executable) and isinstance(graph, Kernel):
             listing = Listing(compiled)
@@ -123,65 +111,34 @@ def profile(
             listing.draw_stalls(simulation.recorder)
             instructions = listing.columns
     scenario = settings.resolved() | {"name": f"{graph.name} on {group.spec.name}"}
-    return Profile(simulation.recorder, about(simulation, [group], scenario) | facts, instructions)
+    subjects = {_CALL: (group, table.accuracy_family(group.spec))}
+    basis = about(simulation, [group], scenario, subjects)
+    return Profile(simulation.recorder, basis | facts, instructions)
 
 
-def _on_neuron(executable: Executable, group: Group) -> dict[str, Any]:
-    graph, options = executable.graph, executable.options
-    machine = cast(NeuronMachine, group.machines[0])
-    for warning in networks.warnings(graph, options.op_costs_ps):
+def _facts(compiled: Compiled, group: Group) -> dict[str, Any]:
+    """What is known before the call."""
+    graph, machine = compiled.graph, group.machines[0]
+    facts = backend_of(group.spec).facts(compiled, machine)
+    needs = {**facts.needs_bytes, "tensors": networks.call_bytes(graph)}
+    fits = sum(needs.values()) <= facts.limit_bytes
+    for warning in facts.warnings:
         machine.recorder.warn(warning)
-    env = environment.Environment({environment.LOGICAL_NC_CONFIG: str(options.lnc)}, group.spec)
-    memory = CoreMemory(machine.logical_cores(options.lnc)[0], env.scratchpad_page_bytes, None)
-    # What is far too large is not even mapped, and its need is then a lower bound.
-    mapped = executable.constant_bytes + _tensor_bytes(graph) <= memory.limit_bytes
-    needs = memory.needs(executable) if mapped else {"constants": executable.constant_bytes}
-    facts = _memory(graph, needs, memory.limit_bytes, "HBM", "a core of ", group, is_whole=mapped)
-    is_network = not isinstance(graph, Kernel)
-    return facts | {
-        "runs_on": f"one core, in {options.dtype}" if is_network else "one physical core",
-        "critical_path_ms": critical_path(executable) if facts["fits"] else {},
-        "operators": operator_table(executable) if facts["fits"] and is_network else [],
-    }
-
-
-def _on_edge(network: Network, group: Group) -> dict[str, Any]:
-    for warning in network.warnings:
-        group.machines[0].recorder.warn(warning)
-    limit_bytes = group.spec.whole("memory.capacity")
-    facts = _memory(network.graph, network.memory_bytes, limit_bytes, "DRAM", "", group)
-    return facts | {
-        "runs_on": network.backend.name,
-        "critical_path_ms": network.critical_path() if facts["fits"] else {},
-        "operators": network.operator_table() if facts["fits"] else [],
-    }
-
-
-def _tensor_bytes(graph: Graph) -> int:
-    return sum(tensor.size_bytes for tensor in (*graph.inputs, *graph.outputs))
-
-
-def _memory(
-    graph: Graph,
-    needs: Mapping[str, int],
-    limit_bytes: int,
-    kind: str,
-    part: str,
-    group: Group,
-    *,
-    is_whole: bool = True,
-) -> dict[str, Any]:
-    needs = {**needs, "tensors": _tensor_bytes(graph)}
-    size_bytes = sum(needs.values())
-    if size_bytes > limit_bytes:
-        group.machines[0].recorder.warn(
-            f"{graph.name} does not fit: it needs {'' if is_whole else 'at least '}"
-            f"{format_size(size_bytes)} of {kind}, and {part}{group.spec.name} has "
-            f"{format_size(limit_bytes)}. Try a smaller batch or dtype, or another machine."
+    if not fits:
+        machine.recorder.warn(
+            f"{graph.name} does not fit: it needs {'' if facts.is_mapped else 'at least '}"
+            f"{format_size(sum(needs.values()))} of {facts.memory}, and {group.spec.name} has "
+            f"{format_size(facts.limit_bytes)}. Try a smaller batch or dtype, or another machine."
         )
     return {
-        "memory_bytes": size_bytes,
-        "memory_limit_bytes": limit_bytes,
+        "memory_bytes": sum(needs.values()),
+        "memory_limit_bytes": facts.limit_bytes,
         "memory_breakdown_bytes": needs,
-        "fits": size_bytes <= limit_bytes,
+        "fits": fits,
+        "runs_on": facts.runs_on,
+        "critical_path_ms": facts.critical_path_ms() if fits else {},
+        "operators": facts.operators() if fits else [],
+        "macs": graph.macs,
+        "params": graph.params,
+        "inputs": {tensor.name: list(tensor.shape) for tensor in graph.inputs},
     }

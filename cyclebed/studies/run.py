@@ -8,7 +8,7 @@ from typing import Any
 
 from cyclebed import scenario as scenarios
 from cyclebed.devices import catalog
-from cyclebed.outcome import result_of
+from cyclebed.outcome import about
 from cyclebed.reports.result import Result, pooled
 from cyclebed.scenario.tables import Scenario
 from cyclebed.sim.errors import Deadlock, InputError
@@ -18,23 +18,11 @@ from cyclebed.studies import explain as explaining
 from cyclebed.studies.progress import Progress
 from cyclebed.workloads import host, script
 from cyclebed.workloads.arrivals import pipeline
-from cyclebed.workloads.camera import Camera
+from cyclebed.workloads.backends import runtime_fault
 from cyclebed.workloads.fleet import faults
 from cyclebed.workloads.fleet.autoscaler import Autoscaler
 from cyclebed.workloads.fleet.group import Group
-from cyclebed.workloads.fpga_kernel import start_kernel
-from cyclebed.workloads.inference import start_inference
-from cyclebed.workloads.llm.start import start_llm
-from cyclebed.workloads.transcode.lifecycle import Transcode
 
-_STARTERS: dict[str, Callable[[str, Any, Group, Simulation], object]] = {
-    "inference": start_inference,
-    "llm": start_llm,
-    "camera": Camera,
-    "transcode": Transcode,
-    "kernel": start_kernel,
-    "script": script.start_script,
-}
 _STEPS_SHOWN = 200
 
 
@@ -93,9 +81,10 @@ class Run:
         self.simulation = simulation = Simulation(
             seed, ticks(settings.warmup), end_ps, cold_start=settings.cold_start
         )
+        stack.enter_context(simulation.clean_up)
         stack.callback(simulation.scheduler.shut_down)
         self.groups: dict[str, Group] = {}
-        self._scripts: list[str] = []
+        self._scripts = [x.script for x in settings.workloads.values() if x.script]
         sharers = Counter(map(settings.group_of, settings.workloads))
         for name in settings.machines:
             with _at(f"{where}machines.{name}"):
@@ -103,13 +92,13 @@ class Run:
             self.groups[name].is_shared = sharers[name] > 1
         for name in settings.in_order():
             with _at(f"{where}workloads.{name}"):
-                self._start(name, stack)
+                self._start(name)
         for name, table in settings.machines.items():
             if table.autoscale:
                 Autoscaler(table.autoscale, self.groups[name], simulation)
         for index, fault in enumerate(settings.faults):
             with _at(f"{where}faults.{index}"):
-                faults.inject(fault, self.groups, simulation)
+                faults.inject(fault, self.groups, simulation, runtime_fault)
         self.length_ps = end_ps or simulation.traffic_ps
         """How long it will last, or 0 if that is not known."""
 
@@ -136,20 +125,22 @@ class Run:
         simulation = self.simulation
         if simulation.recorder.warmup_ps >= simulation.clock.now > 0:
             simulation.recorder.warn("All was done within the warm-up, so nothing was measured.")
-        return result_of(simulation, list(self.groups.values()), self.settings.resolved())
+        subjects = {}
+        for name, table in self.settings.workloads.items():
+            group = self.groups[self.settings.group_of(name)]
+            subjects[name] = group, table.accuracy_family(group.spec)
+        basis = about(simulation, list(self.groups.values()), self.settings.resolved(), subjects)
+        return Result(simulation.recorder, basis)
 
-    def _start(self, name: str, stack: ExitStack) -> None:
+    def _start(self, name: str) -> None:
         settings, recorder = self.settings, self.simulation.recorder
         table = settings.workloads[name]
         recorder.workloads[name] = table.kind, table.objective
-        if isinstance(table, script.ScriptTable):
-            self._scripts.append(table.file)
-            stack.enter_context(script.importable(table))
-            if name in map(settings.before, settings.workloads):
-                recorder.request_log(name, host.STAGES)
         if warning := settings.doubt_about(name):
             recorder.warn(warning)
-        _STARTERS[table.kind](name, table, self.groups[settings.group_of(name)], self.simulation)
+        table.start(name, self.groups[settings.group_of(name)], self.simulation)
+        if name in map(settings.before, settings.workloads):  # host code makes its log late
+            recorder.request_log(name, host.STAGES)
         if len(stages := settings.judged_stages(name)) > 1:
             pipeline.measure_through([recorder.requests[x] for x in stages], recorder.warmup_ps)
 

@@ -34,12 +34,15 @@ _PARTS = (
 
 
 def names() -> list[str]:
-    return [name for name in _stems() if not name.startswith("_")]
+    return [name for name in _files() if not name.startswith("_")]
 
 
 @cache
-def _stems() -> list[str]:
-    return sorted(path.stem for path in _FOLDER.glob("*.toml"))
+def _files() -> dict[str, Path]:
+    """By name. A plugin's cannot replace a bundled one."""
+    folders = [*filter(None, (family.catalog for family in FAMILIES.values())), _FOLDER]
+    files = {path.stem: path for folder in folders for path in folder.glob("*.toml")}
+    return dict(sorted(files.items()))
 
 
 def is_file(machine: str | Path) -> bool:
@@ -67,7 +70,7 @@ def load(machine: str | Path, overrides: Mapping[str, object] | None = None) -> 
     repeats: list[str] = []
     changes = respelt(flatten(overrides or {}), fold, repeats)
     draft.entries |= {key: (None, entry) for key, entry in changes.items()}
-    draft.faults += [(None, fault) for fault in repeats]
+    draft.problems += [(None, problem) for problem in repeats]
 
     family = FAMILIES[draft.family]
     spec = Spec(path.stem, draft.family, draft.description, _figures(draft, family), draft.sources)
@@ -137,7 +140,7 @@ class _Draft:
     sources: dict[str, str] = field(default_factory=dict)
     entries: dict[str, tuple[Path | None, object]] = field(default_factory=dict)
     """For each key, the file that gave it unless it was set, and what was written."""
-    faults: list[tuple[Path | None, str]] = field(default_factory=list)
+    problems: list[tuple[Path | None, str]] = field(default_factory=list)
 
 
 def _locate(machine: str | Path, folder: Path, known: list[str]) -> Path:
@@ -150,14 +153,14 @@ def _locate(machine: str | Path, folder: Path, known: list[str]) -> Path:
             f"There is no machine {machine!r}.{suggest(name, names())} "
             "`cyclebed machines` lists them; a machine file's name ends in .toml."
         )
-    return _FOLDER / f"{name}.toml"
+    return _files()[name]
 
 
 def _read(path: Path, extended_by: tuple[Path, ...]) -> _Draft:
     if path.parent != _FOLDER:
         return _parse(path, extended_by)
     kept = _bundled(path)
-    return replace(kept, sources=dict(kept.sources), entries=dict(kept.entries), faults=[])
+    return replace(kept, sources=dict(kept.sources), entries=dict(kept.entries), problems=[])
 
 
 @cache  # a plan loads the same machine hundreds of times
@@ -177,7 +180,7 @@ def _parse(path: Path, extended_by: tuple[Path, ...]) -> _Draft:
     draft = _Draft()
     if "extends" in document:
         try:
-            base = _locate(str(document["extends"]), path.parent, _stems())
+            base = _locate(str(document["extends"]), path.parent, list(_files()))
         except InputError as error:
             raise InputError(in_file(path, [f"extends: {error}"])[0]) from None
         draft = _read(base, (*extended_by, path.resolve()))
@@ -189,19 +192,19 @@ def _parse(path: Path, extended_by: tuple[Path, ...]) -> _Draft:
     draft.entries |= {
         k: (path, entry) for k, entry in respelt(flatten(body), fold, repeats).items()
     }
-    draft.faults += [(path, fault) for fault in repeats]
+    draft.problems += [(path, problem) for problem in repeats]
     return draft
 
 
 def _figures(draft: _Draft, family: Family) -> dict[str, Figure]:
-    figures, faults = {}, list(draft.faults)
+    figures, problems = {}, list(draft.problems)
     for key, (path, entry) in draft.entries.items():
         try:
             figures[key] = _figure(key, entry, family)
         except InputError as error:
-            faults.append((path, f"{key}: {error}"))
+            problems.append((path, f"{key}: {error}"))
     lines: list[str] = []
-    for path, of_file in groupby(faults, key=lambda fault: fault[0]):
+    for path, of_file in groupby(problems, key=lambda problem: problem[0]):
         texts = [text for _, text in of_file]
         lines += in_file(path, texts) if path else [f"set: {text}" for text in texts]
     if lines:

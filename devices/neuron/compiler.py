@@ -1,32 +1,7 @@
-"""Checking what a user asks to have compiled, and reading the network."""
+"""What a machine allows to be compiled for it."""
 
-from collections.abc import Mapping
-from pathlib import Path
-
-from cyclebed.devices import networks
-from cyclebed.devices.neuron.options import Options, dtype_name
 from cyclebed.devices.spec import Spec
-from cyclebed.models.graph import Graph
-from cyclebed.models.shapes import Sizes
 from cyclebed.sim.errors import InputError
-
-
-def prepare(
-    model: str | Path | Graph,
-    spec: Spec,
-    sizes: Sizes,
-    *,
-    dtype: str | None,
-    tp: int,
-    lnc: int | None,
-    op_costs: Mapping[str, str | float],
-) -> tuple[Graph, Options]:
-    check_neuron(spec)
-    if tp != 1:
-        raise InputError(f"tp = {tp}: a network runs on one logical core, so tp must be 1.")
-    lnc, dtype = logical_size(spec, lnc), dtype_name(dtype or Options.dtype)
-    graph = networks.read(model, sizes)
-    return graph, Options(dtype, lnc, networks.costs_ps(graph, op_costs))
 
 
 def check_neuron(spec: Spec) -> None:

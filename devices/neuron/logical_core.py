@@ -25,7 +25,8 @@ class LogicalCore:
         self._spec = chip.machine.spec
         self._recorder = chip.machine.recorder
         self._usage: dict[Executable | None, Usage] = {}
-        self._running: Execution | None = None
+        self.running: Execution | None = None
+        """The latest to hold it."""
         self._recorder.before_reading(self._settle)
         self.is_down = False
         self.on_failure: Callable[[LogicalCore], object] = lambda core: None
@@ -44,14 +45,14 @@ class LogicalCore:
         if self.stack.can_saturate:
             kind = Live if self._machine.detail == "tile" and slowdown == 1 else InPhases
         usage = self._usage.get(executable) or self._usage_of(executable)
-        self._running = kind(usage, not_before if not_before > now else now, slowdown, done)
-        return self._running
+        self.running = kind(usage, not_before if not_before > now else now, slowdown, done)
+        return self.running
 
     def hold(self, duration_ps: int, done: Action) -> Execution:
         """Keep the core for exactly that long, for a model that the user has timed."""
         duration_ps = round(duration_ps * max(health.slowdown for health in self._healths))
-        self._running = Hold(self._usage_of(None), self._clock.now, duration_ps, done)
-        return self._running
+        self.running = Hold(self._usage_of(None), self._clock.now, duration_ps, done)
+        return self.running
 
     def write(self, size_bytes: int, done: Action, copies: int = 1, host_ps: int = 0) -> None:
         """Copy from the host: a CPU core stages the bytes, and they cross the link to HBM.
@@ -87,7 +88,7 @@ class LogicalCore:
 
     def _check_health(self) -> None:
         self.is_down = any(core.health.is_down for core in self.cores)
-        running = self._running
+        running = self.running
 
         def fail() -> None:  # later, so that whoever hands out work has heard of the fault first
             if running and not running.is_over:
@@ -132,5 +133,5 @@ class LogicalCore:
         return Link(self._recorder, name, "copy", bytes_per_s)
 
     def _settle(self) -> None:
-        if self._running:
-            self._running.settle()
+        if self.running:
+            self.running.settle()

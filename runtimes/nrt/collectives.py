@@ -1,18 +1,21 @@
 """Requests that ranks make together: a collective on tensors, and the execution of a decoder."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple, cast
 
+from cyclebed.devices.machine import Machine
+from cyclebed.devices.neuron.logical_core import LogicalCore
 from cyclebed.devices.neuron.machine import NeuronMachine
 from cyclebed.devices.neuron.multicore.algorithms import Collective
 from cyclebed.devices.neuron.multicore.fabric import Fabric
 from cyclebed.devices.neuron.multicore.rank_executable import RankExecutable
-from cyclebed.devices.neuron.multicore.ranks import Ranks
+from cyclebed.devices.neuron.multicore.ranks import Ranks, StepExecution
 from cyclebed.runtimes.api import Refusal
 from cyclebed.runtimes.nrt import reduction
 from cyclebed.runtimes.nrt.communicator import Communicator, Meeting, Rank, cores_of, end_all
 from cyclebed.runtimes.nrt.constants import nrt_dtype_t, nrt_op_type_t
-from cyclebed.runtimes.nrt.executions import Execute
+from cyclebed.runtimes.nrt.executions import Execute, core_failure, timeout
 from cyclebed.runtimes.nrt.handles import Handle, Model, Region, TensorSet
 from cyclebed.runtimes.nrt.queues import Finish, Request
 from cyclebed.runtimes.nrt.runtime import Runtime
@@ -98,15 +101,38 @@ class RankExecution(Meeting):
         super().__init__(rank, range(first, first + tp), what, model.timeout_ps)
         self._step, self._last = executable.step, last
         self._ready_ps = self.machine.clock.now + model.launch_ps
+        self._model = model
 
     def begin(self, party: Sequence[Meeting]) -> None:
+        """If the core of one rank goes down, or they take too long, all of them fail."""
         clock, peers = self.machine.clock, cast(Sequence[RankExecution], party)
-        start_ps = max(clock.now, *(each._ready_ps for each in peers))
-        end_ps = start_ps + self._step.device_ps
-        ranks = Ranks(cast(NeuronMachine, self.machine), *cores_of(party))
-        ranks.record(self._step, start_ps, end_ps)
-        for each in peers:
-            clock.at(end_ps, each._write_outputs)
+        known, (numbers, lnc) = self.machine.state(_known_ranks), cores_of(party)
+        if (key := (*numbers, lnc)) not in known:
+            known[key] = Ranks(cast(NeuronMachine, self.machine), numbers, lnc, beside_copies=True)
+        ranks = known[key]
+
+        def fail(failure: Refusal) -> None:
+            execution.abort()
+            end_all(party, failure)
+
+        def core_failed(core: LogicalCore) -> None:
+            clock.cancel(timer)
+            fail(core_failure(core))
+
+        def ended() -> None:
+            clock.cancel(timer)
+            for each in peers:
+                each._write_outputs()
+
+        if down := [core for core in ranks.cores if core.is_down]:
+            clock.after(0, partial(end_all, party, core_failure(down[0])))
+            return
+        for core in ranks.cores:
+            core.on_failure = core_failed
+        ready_ps = max(each._ready_ps for each in peers)
+        execution = StepExecution(ranks, "prefill", self._step, 1, ended, ready_ps)
+        limit_ps = execution.start_ps + self._model.timeout_ps
+        timer = clock.at(limit_ps, lambda: fail(timeout(self._model)))
 
     def abort(self) -> None:
         super().abort()
@@ -118,6 +144,11 @@ class RankExecution(Meeting):
                 self._last.start(self.finish)
             except Refusal as refusal:
                 self.finish(refusal)
+
+
+def _known_ranks(machine: Machine) -> dict[tuple[int, ...], Ranks]:
+    """By their cores and the size of these, so that each execution adds to the same tallies."""
+    return {}
 
 
 def execution(

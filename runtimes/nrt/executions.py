@@ -39,17 +39,23 @@ class CoreRequest(Request):
 
     def _take(self, core: LogicalCore, finish: Finish) -> LogicalCore:
         if core.is_down:
-            raise _down(core)
+            raise core_failure(core)
         self._finish, core.on_failure = finish, self._fail
         return core
 
     def _fail(self, core: LogicalCore) -> None:
         self.abort()
-        self._finish(_down(core))
+        self._finish(core_failure(core))
 
 
-def _down(core: LogicalCore) -> Refusal:
+def core_failure(core: LogicalCore) -> Refusal:
     return Refusal(CORE_FAILURE, f"{core.name} is down.")
+
+
+def timeout(model: Model) -> Refusal:
+    limit = format_time(model.timeout_ps)
+    reason = f"{model.what} ran for more than NEURON_RT_EXEC_TIMEOUT, which is {limit}."
+    return Refusal(NRT_STATUS.NRT_TIMEOUT, reason)
 
 
 class Launch(CoreRequest):
@@ -93,9 +99,7 @@ class Launch(CoreRequest):
     def _time_out(self) -> None:
         self._timer = None
         self.abort()
-        limit = format_time(self._model.timeout_ps)
-        reason = f"{self._model.what} ran for more than NEURON_RT_EXEC_TIMEOUT, which is {limit}."
-        self._finish(Refusal(NRT_STATUS.NRT_TIMEOUT, reason))
+        self._finish(timeout(self._model))
 
 
 def _call_under_way(runtime: Runtime) -> Span:

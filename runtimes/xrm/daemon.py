@@ -60,6 +60,11 @@ class Daemon:
 
         self._clock.at(unstalled_end_ps + self._stalled_ps, serve)
 
+    @property
+    def is_idle(self) -> bool:
+        """Whether it has no request to serve, and no xclbin to load."""
+        return self._server.is_idle
+
     def wait_turn(self, thread: HostThread, what: str) -> None:
         """Block until a request made now has been served."""
         unstalled_end_ps = self._server.reserve(self._request_ps) - self._stalled_ps

@@ -250,7 +250,7 @@ def test_requests_are_padded_to_buckets_and_never_shortened():
         ({"target": "m/1"}, "They run from 0 to 0"),
         ({"target": "m/0/core1"}, "Did you mean 'chip0/core1'"),
         ({"kind": "slow"}, "takes a factor"),
-        ({"kind": "xrm-restart", "duration": "1 s"}, "no machine with an XRM daemon"),
+        ({"kind": "xrm-restart", "duration": "1 s"}, "inf2.xlarge has no XRM daemon"),
     ],
 )
 def test_a_bad_fault_is_named(fault, message):

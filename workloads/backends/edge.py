@@ -1,50 +1,45 @@
-"""What the workloads on cameras share: models loaded through larod, and workers that run them."""
+"""The backend of cameras and edge boards: models loaded through larod, and workers for them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
 from typing import Literal
 
-from cyclebed.devices import networks
-from cyclebed.devices.edge import network
+from simpy.events import ProcessGenerator
+
+from cyclebed.devices import artifact, networks
 from cyclebed.devices.edge.backends import choose
 from cyclebed.devices.edge.machine import EdgeMachine
+from cyclebed.devices.edge.network import Network, prepare
 from cyclebed.devices.edge.steps import Step
+from cyclebed.devices.machine import Machine
 from cyclebed.devices.spec import Spec
 from cyclebed.models.graph import Graph
-from cyclebed.models.shapes import Sizes
 from cyclebed.runtimes.api import Refusal
 from cyclebed.runtimes.larod import constants as c
 from cyclebed.runtimes.larod import ports
 from cyclebed.runtimes.larod.service import Job, Load, Model, Service, Session
 from cyclebed.sim.clock import Action
+from cyclebed.sim.errors import InputError
+from cyclebed.sim.recorder import logger
 from cyclebed.sim.requests import Request, Status
+from cyclebed.workloads.backends.backend import Backend, CompileOptions, Deployment, Facts
+from cyclebed.workloads.serving.replica import Replica
 from cyclebed.workloads.serving.station import Report, Worker
 
 Access = Literal["tracked", "untracked", "readwrite"]
 
 
-def map_network(
-    model: str | Graph,
-    spec: Spec,
-    sizes: Sizes,
-    *,
-    device: str | None,
-    dtype: str | None,
-    op_costs: Mapping[str, str],
-) -> network.Network:
-    backend, graph = choose(spec, device), network.prepare(model, sizes, dtype)
-    return network.Network(graph, backend, spec, networks.costs_ps(graph, op_costs))
+def replica(service: Service, model: Model, workers: Sequence[Worker] = ()) -> Replica:
+    """Loading a model takes the time to read and compile it, and waits for power if need be."""
+    machine, clock = service.machine, service.machine.clock
 
+    def load() -> ProcessGenerator:
+        while (yield clock.until(partial(Load, service, model))):  # which gives any refusal
+            yield clock.timeout(max(service.power_returns_ps - clock.now, 0))
 
-def load(service: Service, model: Model, ready: Action) -> None:
-    """Take the time that compiling and loading take, waiting for power if need be."""
-
-    def loaded(failure: Refusal | None) -> None:
-        if failure:
-            service.machine.clock.at(service.power_returns_ps, lambda: Load(service, model, loaded))
-        else:
-            ready()
-
-    Load(service, model, loaded)
+    parts = [machine.health_of(model.backend.unit)]
+    return Replica(machine, workers, parts, c.LAROD_ERROR_JOB.name, load)
 
 
 def own_work(
@@ -96,3 +91,70 @@ class LarodWorker(Worker):
         copied_ps = job.started_ps + self._in_ps
         self.marks_ps += (job.queued_ps, job.started_ps, copied_ps, now - self._out_ps, now)
         self._report(self, Status.COMPLETED, "")
+
+
+class EdgeBackend(Backend[Network]):
+    STAGES = LarodWorker.STAGES
+    PROFILE_DETAIL = "tile"
+
+    def compile(self, model: str | Graph, options: CompileOptions) -> Network:
+        device = choose(self.spec, options.device)
+        graph, costs_ps = self._prepare(model, options)
+        return Network(graph, device, self.spec, costs_ps)
+
+    def artifact(self, model: str | Path, options: CompileOptions) -> bytes:
+        graph, costs_ps = self._prepare(model, options)
+        for warning in networks.warnings(graph, costs_ps):
+            logger.warning(warning)
+        return artifact.encode(graph, self.spec.family, {"op_costs_ps": costs_ps})
+
+    def replicas(self, deployment: Deployment, compiled: Network) -> list[Replica]:
+        if deployment.cores not in (None, "0"):
+            raise self._has_one_npu()
+        replicas = []
+        for machine in deployment.group.machines_of(EdgeMachine, "NPU"):
+            session = (service := machine.state(Service)).connect()
+            model = Model(compiled.graph.name, compiled, session, content=deployment.name)
+            model.size_bytes = compiled.weight_bytes
+            service.keep(model)
+            count = range(deployment.workers_per_core)
+            workers = [LarodWorker(service, deployment.report, session, model) for _ in count]
+            replicas.append(replica(service, model, workers))
+        return replicas
+
+    def facts(self, compiled: Network, machine: Machine) -> Facts:
+        return Facts(
+            compiled.backend.name,
+            compiled.memory_bytes,
+            self.spec.whole("memory.capacity"),
+            "DRAM",
+            warnings=compiled.warnings,
+            critical_path_ms=compiled.critical_path,
+            operators=compiled.operator_table,
+        )
+
+    def accuracy_family(self, architecture: str, options: CompileOptions) -> str:
+        """8-bit CNNs were measured. An NPU's error says nothing of the processors beside it."""
+        if architecture != "cnn" or options.dtype == "fp32":
+            return "other"
+        unit = choose(self.spec.copy(), options.device).unit
+        return "edge" if unit == "npu" else f"edge-{unit}"
+
+    def runtime_fault(self, kind: str, machine: Machine, part: str, end_ps: int) -> Action:
+        if kind != "power":
+            return super().runtime_fault(kind, machine, part, end_ps)
+        assert isinstance(machine, EdgeMachine)
+        service = machine.state(Service)
+        service.refuse_power(0, part or None)  # for its check of the unit
+        return partial(service.refuse_power, end_ps, part or None)
+
+    def _prepare(
+        self, model: str | Path | Graph, options: CompileOptions
+    ) -> tuple[Graph, dict[str, int]]:
+        if options.tp != 1 or options.lnc:
+            raise self._has_one_npu()
+        graph = prepare(model, options.sizes, options.dtype)
+        return graph, networks.costs_ps(graph, options.op_costs)
+
+    def _has_one_npu(self) -> InputError:
+        return InputError(f"{self.spec.name} has one NPU, so tp, lnc and cores do not apply.")

@@ -1,33 +1,163 @@
-"""What the built-in workloads on NeuronCores share: a runtime for each core, and its restart."""
+"""The backend of Neuron machines: a runtime and a replica on each logical core."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from copy import copy
+from functools import partial
+from pathlib import Path
 from typing import cast
 
-from cyclebed.devices.neuron import compiler
+from simpy import Event
+
+from cyclebed.devices import networks
+from cyclebed.devices.machine import Machine
+from cyclebed.devices.neuron import artifact
+from cyclebed.devices.neuron.compiler import logical_size
+from cyclebed.devices.neuron.executable import Executable
+from cyclebed.devices.neuron.hbm import HbmStack
+from cyclebed.devices.neuron.kernel.steps import Kernel
 from cyclebed.devices.neuron.machine import NeuronMachine
+from cyclebed.devices.neuron.multicore import rank_executable
+from cyclebed.devices.neuron.multicore.sharded_decoder import ShardedDecoder
+from cyclebed.devices.neuron.operators import critical_path, operator_table
+from cyclebed.devices.neuron.options import Options, dtype_name
+from cyclebed.devices.spec import Spec
+from cyclebed.models import decoders
+from cyclebed.models.graph import Graph
 from cyclebed.runtimes.nrt import environment
 from cyclebed.runtimes.nrt.executions import CORE_FAILURE
+from cyclebed.runtimes.nrt.handles import Model
+from cyclebed.runtimes.nrt.memory import CoreMemory
 from cyclebed.runtimes.nrt.runtime import Runtime
-from cyclebed.sim.clock import Action
+from cyclebed.sim.clock import Clock
 from cyclebed.sim.errors import InputError
-from cyclebed.workloads.fleet.group import Group
-from cyclebed.workloads.serving.station import Replica, Worker
+from cyclebed.sim.recorder import Recorder, logger
+from cyclebed.sim.server import Server
+from cyclebed.workloads.backends.backend import Backend, CompileOptions, Deployment, Facts
+from cyclebed.workloads.backends.compiled import remembered
+from cyclebed.workloads.backends.workers import NetworkWorker, QueuedTimedWorker, TimedWorker
+from cyclebed.workloads.serving.replica import Replica
+from cyclebed.workloads.serving.station import Worker
 from cyclebed.workloads.settings import numbers
 
 
-def runtimes(name: str, group: Group, cores: str | None, lnc: int | None) -> Iterator[Runtime]:
+class NeuronBackend(Backend[Executable]):
+    STAGES = NetworkWorker.STAGES
+
+    @property
+    def cores(self) -> int:
+        peek = self.spec.peek
+        return round(peek("chips") * peek("chip.cores") / peek("lnc"))
+
+    def compile(self, model: str | Graph, options: CompileOptions) -> Executable:
+        def mapped(spec: Spec) -> Executable:
+            executable = Executable(*_prepare(model, spec, options), spec, merge=options.merge)
+            if executable.constant_bytes < spec.peek("hbm.capacity") / spec.peek("hbm.stacks"):
+                _ = executable.duration_ps  # mapped now, so that copies share the result
+            return executable
+
+        if options.device:
+            raise InputError(f"device names one of larod's, which {self.spec.name} does not have.")
+        executable = copy(remembered(model, options, self.spec, mapped))
+        executable.spec = self.spec
+        return executable
+
+    def artifact(self, model: str | Path, options: CompileOptions) -> bytes:
+        if decoders.is_decoder(model, options.tp):
+            if options.sizes.shapes or options.op_costs:
+                raise InputError(f"{model} is a decoder, so shapes and op_costs do not apply.")
+            on_cores = self.spec, options.tp, options.lnc, options.dtype
+            sharded = ShardedDecoder(decoders.load(model), *on_cores)
+            return rank_executable.encode(sharded, options.sizes)
+        graph, prepared = _prepare(model, self.spec, options)
+        for warning in networks.warnings(graph, prepared.op_costs_ps):
+            logger.warning(warning)
+        return artifact.encode(graph, prepared)
+
+    def replicas(self, deployment: Deployment, compiled: Executable) -> list[Replica]:
+        return self.padding_replicas(deployment, {0: compiled})
+
+    def padding_replicas(
+        self, deployment: Deployment, by_length: Mapping[int, Executable]
+    ) -> list[Replica]:
+        replicas, count = [], range(deployment.workers_per_core)
+        for runtime in _runtimes(deployment):
+            models = {n: runtime.load(each, runtime.vncs[0]) for n, each in by_length.items()}
+            workers = [NetworkWorker(runtime, deployment.report, models) for _ in count]
+            replicas.append(replica([runtime], workers, partial(_upload, runtime, models)))
+        return replicas
+
+    def timed_replicas(self, deployment: Deployment, times_ps: Iterator[int]) -> list[Replica]:
+        replicas, report, count = [], deployment.report, range(deployment.workers_per_core)
+        for runtime in _runtimes(deployment):
+            machine, (core, *others) = runtime.machine, runtime.vncs[0].core.cores
+            workers: list[Worker]
+            if deployment.group.is_shared or others:
+                workers = [QueuedTimedWorker(runtime, report, times_ps) for _ in count]
+            else:  # alone on its core, it needs none of the runtime's queues, which cost half a run
+                server = Server(machine.recorder, core.name, "core")
+                workers = [
+                    TimedWorker(machine, report, times_ps, server, core.health) for _ in count
+                ]
+            replicas.append(replica([runtime], workers))
+        return replicas
+
+    def facts(self, compiled: Executable, machine: Machine) -> Facts:
+        graph, options = compiled.graph, compiled.options
+        env = environment.Environment({environment.LOGICAL_NC_CONFIG: str(options.lnc)}, self.spec)
+        core = cast(NeuronMachine, machine).logical_cores(options.lnc)[0]
+        memory = CoreMemory(core, env.scratchpad_page_bytes, None)
+        # What is far too large is not even mapped.
+        is_mapped = compiled.constant_bytes + networks.call_bytes(graph) <= memory.limit_bytes
+        is_kernel = isinstance(graph, Kernel)
+        return Facts(
+            "one physical core" if is_kernel else f"one core, in {options.dtype}",
+            memory.needs(compiled) if is_mapped else {"constants": compiled.constant_bytes},
+            memory.limit_bytes,
+            "HBM on one core",
+            is_mapped,
+            networks.warnings(graph, options.op_costs_ps),
+            partial(critical_path, compiled),
+            list if is_kernel else partial(operator_table, compiled),
+        )
+
+    def tile_cost(self, compile: Callable[[], Executable]) -> tuple[int, int] | None:
+        # Cores that cannot slow each other replay one execution, whatever the detail.
+        if not HbmStack(Recorder(Clock()), "", 0, self.spec.copy()).can_saturate:
+            return None
+        executable = compile()
+        fits = executable.constant_bytes < self.spec.peek("hbm.capacity")
+        return (executable.duration_ps, len(executable.solo.rows)) if fits else None
+
+
+def _prepare(
+    model: str | Path | Graph, spec: Spec, options: CompileOptions
+) -> tuple[Graph, Options]:
+    if options.tp != 1:
+        raise InputError(f"tp = {options.tp}: a network runs on one logical core, so tp must be 1.")
+    lnc, dtype = logical_size(spec, options.lnc), dtype_name(options.dtype or Options.dtype)
+    graph = networks.read(model, options.sizes)
+    return graph, Options(dtype, lnc, networks.costs_ps(graph, options.op_costs))
+
+
+def _upload(runtime: Runtime, models: Mapping[int, Model]) -> Iterator[Event]:
+    for model in models.values():
+        yield runtime.machine.clock.until(model.upload)
+
+
+def _runtimes(deployment: Deployment) -> Iterator[Runtime]:
     """One for each core, as a server that runs a process a core has. Machines take turns."""
-    lnc = compiler.logical_size(group.spec, lnc)
+    name, group = deployment.name, deployment.group
+    lnc = logical_size(group.spec, deployment.lnc)
     variables = {environment.LOGICAL_NC_CONFIG: str(lnc)}
     total = environment.Environment(variables, group.spec).total_cores
-    for number in numbers(cores, total, "logical core"):
+    for number in numbers(deployment.cores, total, "logical core"):
         env = environment.Environment(
             variables | {environment.VISIBLE_CORES: str(number)}, group.spec
         )
-        for machine in group.machines:
+        for machine in group.machines_of(NeuronMachine, "NeuronCores"):
             if (key := (machine, lnc, number)) not in group.servers:
-                check_free(cast(NeuronMachine, machine), lnc, number)
-                group.servers[key] = Runtime(cast(NeuronMachine, machine), f"workload {name}", env)
+                check_free(machine, lnc, number)
+                group.servers[key] = Runtime(machine, f"workload {name}", env)
             yield group.servers[key]
 
 
@@ -41,18 +171,15 @@ def check_free(machine: NeuronMachine, lnc: int, number: int) -> None:
 
 
 def replica(
-    on: Sequence[Runtime], workers: Sequence[Worker], uploads: Sequence[Callable[[Action], object]]
+    on: Sequence[Runtime], workers: Sequence[Worker], upload: Callable[[], Iterable[Event]] = tuple
 ) -> Replica:
-    """After a failure its runtimes start again, and its models are loaded one after another."""
+    """After a failure its runtimes start again, and then it uploads its models."""
     vncs = [runtime.vncs[0] for runtime in on]
 
-    def load(ready: Action, first: int = 0) -> None:
+    def load() -> Iterable[Event]:
         for vnc in vncs:
             vnc.compute.reset()
-        if first < len(uploads):
-            uploads[first](lambda: load(ready, first + 1))
-        else:
-            ready()
+        yield from upload()
 
     parts = [core.health for vnc in vncs for core in vnc.core.cores]
     return Replica(on[0].machine, workers, parts, CORE_FAILURE.name, load)

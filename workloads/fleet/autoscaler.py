@@ -2,11 +2,11 @@
 
 import math
 from collections import deque
-from functools import partial
 from statistics import fmean
 from typing import Self
 
 from pydantic import model_validator
+from simpy.events import ProcessGenerator
 
 from cyclebed.devices.machine import Machine
 from cyclebed.sim.errors import InputError
@@ -15,7 +15,8 @@ from cyclebed.sim.units import NUMBER, ticks
 from cyclebed.workloads.fleet.group import Group
 from cyclebed.workloads.settings import Count, PositiveTime, Share, Table, Time
 
-_LOOKS = 30  # at the demand, in each interval
+LOOKS = 30
+"""At the demand, in each interval."""
 
 
 class AutoscaleTable(Table):
@@ -42,18 +43,16 @@ class Autoscaler:
 
     def __init__(self, table: AutoscaleTable, group: Group, simulation: Simulation) -> None:
         self._table, self._group, self._clock = table, group, simulation.clock
-        self._step_ps = max(ticks(table.interval) // _LOOKS, 1)
-        self._demands: list[float] = []
         self._wishes = deque([(0, len(group.serving))])
         self._off = [each for each in reversed(group.machines) if each not in group.serving]
-        self._starting: list[Machine] = []
+        self._starting = 0
         self._draining: list[Machine] = []
         self._recorder = simulation.recorder
         self._on = {machine.name: self._recorder.level() for machine in group.machines}
         for machine in group.serving:
             self._on[machine.name].change(+1)
         self._recorder.before_reading(self._tell_meters)
-        self._clock.in_background(self._step_ps, self._look)
+        self._clock.process(self._run())
 
     def _switch(self, machine: Machine, by: int) -> None:
         self._on[machine.name].change(by)
@@ -65,18 +64,20 @@ class Autoscaler:
         for name, meter in self._recorder.meters.items():
             meter.share_on = shares.get("/".join(name.split("/")[:2]), meter.share_on)
 
-    def _look(self) -> None:
-        group = self._group
-        self._demands.append(sum(tenant.demand() for tenant in group.tenants))
-        if len(self._demands) == _LOOKS:
-            self._decide(math.ceil(fmean(self._demands) / NUMBER.parse(self._table.target)))
-            self._demands.clear()
-        for machine in list(self._draining):
-            if not any(tenant.is_using(machine) for tenant in group.tenants):
-                self._draining.remove(machine)
-                self._off.append(machine)
-                self._switch(machine, -1)
-        self._clock.in_background(self._clock.now + self._step_ps, self._look)
+    def _run(self) -> ProcessGenerator:
+        group, target = self._group, NUMBER.parse(self._table.target)
+        demands = []
+        while True:
+            yield self._clock.in_background(max(ticks(self._table.interval) // LOOKS, 1))
+            demands.append(sum(tenant.demand() for tenant in group.tenants))
+            if len(demands) == LOOKS:
+                self._decide(math.ceil(fmean(demands) / target))
+                demands.clear()
+            for machine in list(self._draining):
+                if not any(tenant.is_using(machine) for tenant in group.tenants):
+                    self._draining.remove(machine)
+                    self._off.append(machine)
+                    self._switch(machine, -1)
 
     def _decide(self, wanted: int) -> None:
         table, group, now = self._table, self._group, self._clock.now
@@ -84,18 +85,19 @@ class Autoscaler:
         self._wishes.append((now, wanted := min(max(wanted, table.min) + down, table.max)))
         while self._wishes[0][0] < now - ticks(table.cooldown):
             self._wishes.popleft()
-        for _ in range(wanted - len(group.serving) - len(self._starting)):
+        for _ in range(wanted - len(group.serving) - self._starting):
             if self._draining:
                 group.use(self._draining.pop())
             else:
-                self._starting.append(machine := self._off.pop())
-                self._switch(machine, +1)
-                self._clock.after(ticks(table.startup), partial(self._started, machine))
+                self._clock.process(self._start_up(self._off.pop()))
         for _ in range(len(group.serving) - max(wish for _, wish in self._wishes)):
             machine = max(reversed(group.serving), key=lambda machine: machine.health.is_down)
             self._draining.append(machine)
             group.drain(machine)
 
-    def _started(self, machine: Machine) -> None:
-        self._starting.remove(machine)
+    def _start_up(self, machine: Machine) -> ProcessGenerator:
+        self._starting += 1
+        self._switch(machine, +1)
+        yield self._clock.timeout(ticks(self._table.startup))
+        self._starting -= 1
         self._group.use(machine)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar, cast
 
 from cyclebed.devices.families import build_machine
 from cyclebed.devices.machine import Detail, Machine
@@ -10,6 +10,8 @@ from cyclebed.devices.spec import Spec
 from cyclebed.runtimes.api import Refusal
 from cyclebed.sim.errors import InputError
 from cyclebed.sim.simulation import Simulation
+
+M = TypeVar("M", bound=Machine)
 
 
 class Tenant(Protocol):
@@ -58,6 +60,14 @@ class Group:
         self._billed.change(count)
         self._has_scaled = False
 
+    def machines_of(self, family: type[M], needed: str) -> list[M]:
+        """Its machines, for a workload that can run only on that class of them."""
+        if not isinstance(self.machines[0], family):
+            raise InputError(
+                f"{self.spec.name} has no {needed}. `cyclebed machines` lists those that do."
+            )
+        return cast(list[M], self.machines)
+
     def use(self, machine: Machine) -> None:
         self.serving[machine] = None
         for tenant in self.tenants:
@@ -91,7 +101,7 @@ class Group:
 
 @contextmanager
 def as_input_error() -> Iterator[None]:
-    """What a runtime refuses while a workload is set up is a fault in the scenario."""
+    """What a runtime refuses while a workload is set up is a mistake in the scenario."""
     try:
         yield
     except Refusal as refusal:

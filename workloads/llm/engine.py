@@ -1,150 +1,124 @@
-"""The scheduler of one copy of a model: which requests join its batch, and what it does next."""
+"""The serving loop of one copy of a model."""
 
-from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
 
-from cyclebed.devices.machine import Machine
-from cyclebed.workloads.llm.placement import Placement
+from simpy import Event, Interrupt
+from simpy.events import ProcessGenerator
+
+from cyclebed.devices.neuron.multicore.ranks import Ranks, StepExecution
+from cyclebed.workloads.llm.kv_cache import KvCache
+from cyclebed.workloads.llm.scheduler import Scheduler
 from cyclebed.workloads.llm.slots import Slot
-from cyclebed.workloads.llm.stepper import Stepper
-from cyclebed.workloads.llm.steps import Steps
 from cyclebed.workloads.llm.summary import Totals
-from cyclebed.workloads.llm.table import LlmTable
 from cyclebed.workloads.serving.station import Report
-
-_AFTER_ARRIVALS = 3  # a rank among the events of one instant
 
 
 class Engine:
-    """Prompts come first, and hold up decoding.
-
-    With continuous batching they are read one by one, each after the step that is under way. With
-    static batching they are read together, and none joins until all have ended.
-    """
+    """It admits requests while it has a slot and room in its cache, and runs their steps."""
 
     def __init__(
         self,
-        table: LlmTable,
-        placement: Placement,
-        steps: Steps,
-        stepper: Stepper,
+        ranks: Ranks,
+        new_scheduler: Callable[[], Scheduler],
+        cache: KvCache,
+        max_batch: int,
         totals: Totals,
-        machine: Machine,
         report: Report,
     ) -> None:
-        self._steps, self._stepper, self._totals = steps, stepper, totals
-        self._clock, self._is_static = machine.clock, table.batching == "static"
-        self._kv_bytes, self._cache_bytes = placement.sharded.kv_bytes, placement.cache_bytes
-        self.slots = [Slot(machine, report, self._take, self._fail) for _ in range(table.max_batch)]
-        # A slot passes through these in turn.
+        self._ranks, self._cache, self._totals = ranks, cache, totals
+        self._new_scheduler, self._scheduler = new_scheduler, new_scheduler()
+        self._clock = ranks.machine.clock
+        self.slots = [Slot(ranks.machine, report, self._take, self._fail) for _ in range(max_batch)]
+        # A slot passes through these in turn, and then to the scheduler.
         self._free = self.slots[::-1]
         self._open: Slot | None = None
         self._without_room: Slot | None = None
-        self._admitted: deque[Slot] = deque()
-        self._reading: list[Slot] = []
-        self._decoding: list[Slot] = []
-
-        self._held_bytes = self._decode_steps = 0
-        self._static_batch = 0
-        """How many the static batch under way began with. It keeps that shape to its end."""
-        self._is_busy = self._is_offering = False
+        self._is_offering = False
+        self._admission: Event | None = None
+        """What the loop waits for while it is idle."""
+        self._execution: StepExecution | None = None
+        self._is_decoding = False
+        for health in ranks.healths:
+            health.on_speed = self._speed_changed
         self._offer()
+        self._loop = self._clock.process(self._serve())
+
+    def _serve(self) -> ProcessGenerator:
+        while True:
+            with suppress(Interrupt):  # by a fault, which has emptied the scheduler
+                self._admit()
+                if not self._scheduler.waiting:
+                    self._admission = self._clock.event()
+                    yield self._admission
+                yield self._clock.after_others()  # so that requests which come together are batched
+                yield from self._run_steps(self._scheduler)
+
+    def _run_steps(self, scheduler: Scheduler) -> ProcessGenerator:
+        while step := scheduler.next_step():
+            if self._open and not scheduler.is_admitting:
+                self._open.close()
+                self._free.append(self._open)
+                self._open = None
+            self._is_decoding, ended = not step.prompts, self._clock.event()
+            name = "decode" if self._is_decoding else "prefill"
+            execution = StepExecution(self._ranks, name, step.cost, step.times, ended.succeed)
+            self._execution = execution
+            if self._is_decoding:
+                execution.on_progress = self._decoded
+            for slot in step.prompts:
+                slot.end_stage()
+            yield ended
+            for slot in step.prompts:
+                slot.end_stage()
+            for slot in scheduler.advance(execution.times if self._is_decoding else 0):
+                self._cache.release(slot)
+                slot.complete()
+                self._free.append(slot)
+            self._admit()
+
+    def _decoded(self, start_ps: int, end_ps: int, steps: float) -> None:
+        self._totals.decoded(start_ps, end_ps, steps, len(self._scheduler.running))
 
     def _offer(self) -> None:
         """Have a slot open if there is room. A queue fills it at once, so this is a loop."""
         if self._is_offering:
             return
         self._is_offering = True
-        while self._free and not (self._open or self._without_room or self._static_batch):
+        while (
+            self._free and self._scheduler.is_admitting and not (self._open or self._without_room)
+        ):
             self._open = self._free.pop()
             self._open.open()
         self._is_offering = False
 
     def _take(self, slot: Slot) -> None:
-        slot.cache_bytes = self._kv_bytes(slot.input_tokens + slot.output_tokens)
         self._open, self._without_room = None, slot
         self._admit()
 
     def _admit(self) -> None:
-        """A request is given all the cache that it will need, so none is ever evicted."""
         slot = self._without_room
-        if slot and self._held_bytes + slot.cache_bytes <= self._cache_bytes:
+        if slot and self._cache.reserve(slot):
             self._without_room = None
-            self._admitted.append(slot)
-            self._hold(+1, slot)
-            if self._is_busy:
-                self._stepper.cut_short()
-            else:
-                self._is_busy = True
-                self._clock.at(self._clock.now, self._next, _AFTER_ARRIVALS)
+            self._scheduler.waiting.append(slot)
+            if self._admission:
+                self._admission.succeed()
+                self._admission = None
+            elif self._execution and self._is_decoding:
+                self._execution.cut_short()
         self._offer()
 
-    def _next(self) -> None:
-        if self._admitted:
-            self._prefill()
-        elif self._decoding:
-            self._decode()
-        else:
-            self._is_busy = False
-
-    def _prefill(self) -> None:
-        if self._is_static:
-            self._static_batch = len(self._admitted)
-            if self._open:
-                self._open.close()
-                self._free.append(self._open)
-                self._open = None
-        self._reading = [self._admitted.popleft() for _ in range(self._static_batch or 1)]
-        for slot in self._reading:
-            slot.marks_ps.append(self._clock.now)
-        longest = max(slot.input_tokens for slot in self._reading)
-        self._stepper.run(self._steps.prefill(len(self._reading), longest), 1, self._prefilled)
-
-    def _prefilled(self, _: int) -> None:
-        for slot in self._reading:
-            slot.marks_ps.append(self._clock.now)
-            slot.first_step = self._decode_steps
-        self._decoding += self._reading
-        self._reading = []
-        self._decoded(0)
-
-    def _decode(self) -> None:
-        """Until a sequence ends, or the longest outgrows its bucket."""
-        slots, step = self._decoding, self._decode_steps
-        context = max([slot.input_tokens - slot.first_step for slot in slots]) + step + 1
-        tokens_left = min([slot.output_tokens + slot.first_step for slot in slots]) - step - 1
-        times = min(tokens_left, self._steps.bucket(context) - context + 1)
-        cost = self._steps.decode(self._static_batch or len(slots), context)
-        self._stepper.run(cost, times, self._decoded, len(slots))
-
-    def _decoded(self, steps: int) -> None:
-        self._decode_steps = step = self._decode_steps + steps
-        for slot in [x for x in self._decoding if step - x.first_step + 1 >= x.output_tokens]:
-            self._decoding.remove(slot)
-            self._hold(-1, slot)
-            slot.complete()
-            self._free.append(slot)
-        if self._static_batch and not self._decoding:
-            self._static_batch, self._is_busy = 0, False
-            self._admit()
-        else:
-            self._admit()
-            self._next()
+    def _speed_changed(self) -> None:
+        if self._execution:
+            self._execution.cut_short(least=1)
 
     def _fail(self) -> None:
         """All that it holds is lost. The dispatcher tells the clients, slot by slot."""
-        if self._reading or self._decoding:
-            self._stepper.abort()
-            self._is_busy = False
-        held = [*self._admitted, *self._reading, *self._decoding]
-        for slot in held:
-            self._hold(-1, slot)
-        self._free += filter(None, [*held, self._without_room])
-        self._admitted, self._reading, self._decoding = deque(), [], []
-        self._without_room, self._static_batch = None, 0
-        # Later, when every slot has been emptied.
-        self._clock.after(0, self._offer)
-
-    def _hold(self, requests: int, slot: Slot) -> None:
-        before = self._held_bytes / self._cache_bytes
-        self._held_bytes += requests * slot.cache_bytes
-        self._totals.held(requests, before, self._held_bytes / self._cache_bytes)
+        if held := [*self._scheduler.waiting, *self._scheduler.running]:
+            if self._execution:
+                self._execution.abort()
+            for slot in held:
+                self._cache.release(slot)
+            self._free += filter(None, [*held, self._without_room])
+            self._scheduler, self._without_room = self._new_scheduler(), None
+            self._loop.interrupt()

@@ -1,7 +1,9 @@
 """Where the copies of a decoder go: their cores, their HBM, and the time to load them."""
 
 from collections.abc import Sequence
-from functools import partial
+from functools import cache, partial
+
+from simpy.events import ProcessGenerator
 
 from cyclebed.devices.neuron.machine import NeuronMachine
 from cyclebed.devices.neuron.multicore.sharded_decoder import ShardedDecoder
@@ -9,7 +11,6 @@ from cyclebed.devices.spec import Spec
 from cyclebed.models.decoders.decoder import Decoder
 from cyclebed.runtimes.nrt import environment
 from cyclebed.runtimes.nrt.runtime import Runtime
-from cyclebed.sim.clock import Action
 from cyclebed.sim.errors import InputError
 from cyclebed.sim.recorder import Recorder
 from cyclebed.sim.units import format_size
@@ -43,6 +44,7 @@ class Placement:
         room_bytes = sharded.memory_limit_bytes - sum(self._needs.values())
         self.cache_bytes = min(self._full_cache_bytes, room_bytes)
         """Of each rank."""
+        self.kv_bytes = cache(sharded.kv_bytes)
         self._check_fit()
 
     @property
@@ -90,18 +92,14 @@ class Placement:
             runtime.vncs[0].memory.take(size_bytes, f"A rank of {self.sharded.decoder.name}")
         return runtimes
 
-    def upload(self, runtimes: Sequence[Runtime], done: Action) -> None:
+    def upload(self, runtimes: Sequence[Runtime]) -> ProcessGenerator:
         """The ranks load side by side, as far as the host and its links allow."""
-        size_bytes, loading = self._needs["constants"] + self._needs["model_code"], len(runtimes)
-
-        def loaded() -> None:
-            nonlocal loading
-            loading -= 1
-            if not loading:
-                done()
-
-        for runtime in runtimes:
-            runtime.vncs[0].core.write(size_bytes, loaded, host_ps=self._spec.whole("runtime.load"))
+        clock, host_ps = runtimes[0].machine.clock, self._spec.whole("runtime.load")
+        size_bytes = self._needs["constants"] + self._needs["model_code"]
+        writes = (
+            partial(each.vncs[0].core.write, size_bytes, host_ps=host_ps) for each in runtimes
+        )
+        yield clock.all_of(map(clock.until, writes))
 
     def _choose_cores(self) -> list[list[int]]:
         written, tp = self._table.cores, self._table.tp

@@ -15,9 +15,9 @@ class Slot(Worker):
     queue, where limits, timeouts and other copies reach it.
     """
 
-    input_tokens = output_tokens = cache_bytes = 0
-    first_step = 0
-    """How many decode steps its engine had made when its first token came."""
+    input_tokens = output_tokens = 0
+    last_step = 0
+    """How many decode steps its scheduler will have made when its last token comes."""
 
     def __init__(
         self, machine: Machine, report: Report, take: Callable[["Slot"], object], fail: Action
@@ -32,6 +32,10 @@ class Slot(Worker):
         self.marks_ps = []
         self._take(self)
 
+    @property
+    def is_working(self) -> bool:
+        return bool(self.batch)
+
     def give_up(self) -> None:
         self._fail()
 
@@ -44,7 +48,7 @@ class Slot(Worker):
         self.batch = []
 
     def complete(self) -> None:
-        self.marks_ps.append(self._clock.now)
+        self.end_stage()
         is_wanted, self.is_wanted = self.is_wanted, False  # or it would be opened
         self._report(self, Status.COMPLETED, "")
         self.batch, self.is_wanted = [], is_wanted

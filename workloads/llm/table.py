@@ -9,14 +9,14 @@ from cyclebed.sim.errors import InputError
 from cyclebed.workloads.arrivals.tables import Replayed
 from cyclebed.workloads.distributions import Amount
 from cyclebed.workloads.model_tables import NetworkModel
-from cyclebed.workloads.serving.table import RoutedTable
+from cyclebed.workloads.serving.queued import RoutedWorkload
 from cyclebed.workloads.settings import Count, Numbers
 
 LENGTHS = ("input_tokens", "output_tokens")
 """Keys of the table, sizes in a trace, and the columns of a request's row."""
 
 
-class LlmTable(RoutedTable):
+class LlmTable(RoutedWorkload):
     MEASURES: ClassVar[tuple[str, ...]] = ("", "ttft", "tpot")
 
     kind: Literal["llm"]

@@ -1,24 +1,48 @@
 """Clients that give up after a time, and try again."""
 
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Literal
 
+from cyclebed.sim.clock import Action
 from cyclebed.sim.requests import Request, RequestLog, Status
 from cyclebed.sim.simulation import Simulation
 from cyclebed.sim.units import ticks
-from cyclebed.workloads.serving.table import QueuedTable
+from cyclebed.workloads.serving.queued import QueuedWorkload
 
 
-def backoffs_ps(table: QueuedTable, simulation: Simulation, name: str) -> Iterator[int]:
-    """Waits before a first retry, to be doubled for each later one.
+class Retries:
+    """When clients try again, and the counts of their retries and timeouts.
 
-    They vary by half either way, or those who failed together would all come back together.
+    The wait doubles with each retry. It varies by half either way, or those who failed together
+    would all come back together.
     """
-    mean_ps = ticks(table.backoff)
-    return simulation.streams.times(
-        f"{name}/backoff", lambda generator, size: (0.5 + generator.random(size)) * mean_ps
-    )
+
+    def __init__(self, table: QueuedWorkload, log: RequestLog, simulation: Simulation) -> None:
+        self._most, mean_ps = table.retries, ticks(table.backoff)
+        self._clock, self._warmup_ps = simulation.clock, simulation.recorder.warmup_ps
+        self._backoffs_ps = simulation.streams.times(
+            f"{log.owner}/backoff", lambda generator, size: (0.5 + generator.random(size)) * mean_ps
+        )
+        self._counts = {"retries": 0, "timeouts": 0}
+        log.summaries.append(self._counts.copy)
+
+    def schedule(
+        self, request: Request | None, earlier: int, retry: Action, before_ps: int | None = None
+    ) -> bool:
+        """Have `retry` called after the backoff. False if no retry is left, or it is too late."""
+        if earlier == self._most:
+            return False
+        again_ps = self._clock.now + (next(self._backoffs_ps) << earlier)
+        if before_ps is not None and again_ps >= before_ps:
+            return False
+        self.count("retries", request)
+        self._clock.at(again_ps, retry)
+        return True
+
+    def count(self, what: Literal["retries", "timeouts"], request: Request | None) -> None:
+        self._counts[what] += request is not None and request.arrival_ps >= self._warmup_ps
 
 
 class _Attempt(Request):
@@ -35,21 +59,17 @@ class Clients:
 
     def __init__(
         self,
-        table: QueuedTable,
+        table: QueuedWorkload,
         log: RequestLog,
         simulation: Simulation,
         send: Callable[[Request], object],
         withdraw: Callable[[Request], object],
     ) -> None:
         self._log, self._send, self._withdraw = log, send, withdraw
-        self._clock, self._warmup_ps = simulation.clock, simulation.recorder.warmup_ps
-        self._retries = table.retries
+        self._clock, self._retries = simulation.clock, Retries(table, log, simulation)
         self._timeout_ps = ticks(table.timeout) if table.timeout else None
-        self._backoffs_ps = backoffs_ps(table, simulation, log.owner)
         self._awaited: deque[_Attempt] = deque()  # in the order of their deadlines
         self._timer: int | None = None
-        self._counts = {"retries": 0, "timeouts": 0}
-        log.summaries.append(self._counts.copy)
 
     def ask(self, request: Request, earlier: int = 0) -> None:
         attempt = _Attempt(request, self._clock.now, earlier)
@@ -72,12 +92,10 @@ class Clients:
             if attempt.is_over:
                 continue
             attempt.is_over, request = True, attempt.request
-            if status is Status.COMPLETED or attempt.earlier == self._retries:
+            if status is Status.COMPLETED or not self._retries.schedule(
+                request, attempt.earlier, partial(self.ask, request, attempt.earlier + 1)
+            ):
                 ended.append(request)
-            else:
-                self._counts["retries"] += request.arrival_ps >= self._warmup_ps
-                wait_ps = next(self._backoffs_ps) << attempt.earlier
-                self._clock.after(wait_ps, partial(self.ask, request, attempt.earlier + 1))
         if ended:
             self._log.finish(ended, machine, status, marks_ps, reason)
         self._watch()
@@ -99,7 +117,7 @@ class Clients:
     def _expire(self) -> None:
         self._timer, now = None, self._clock.now
         if self._deadline_ps(attempt := self._awaited[0]) <= now:
-            self._counts["timeouts"] += attempt.request.arrival_ps >= self._warmup_ps
+            self._retries.count("timeouts", attempt.request)
             self._withdraw(attempt)
             self.finish([attempt], "", Status.FAILED, self._log.ending_now((), now), "timeout")
         self._watch()

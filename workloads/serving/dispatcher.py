@@ -12,9 +12,10 @@ from cyclebed.sim.units import ticks
 from cyclebed.workloads.arrivals import Arrivals, start_arrivals
 from cyclebed.workloads.fleet.group import Group
 from cyclebed.workloads.serving.clients import Clients
+from cyclebed.workloads.serving.queued import RoutedWorkload
+from cyclebed.workloads.serving.replica import Replica
 from cyclebed.workloads.serving.routing import RANDOM_RANGE, ROUTERS, Router
-from cyclebed.workloads.serving.station import Replica, Station, Worker
-from cyclebed.workloads.serving.table import RoutedTable
+from cyclebed.workloads.serving.station import Station, Worker
 
 Screen = Callable[[Request], str]
 """Gives an arriving request its sizes. Returns why it can never be served, if so."""
@@ -23,11 +24,14 @@ _MOST_UNFINISHED = 0.15
 
 
 class Dispatcher:
-    """Workers report to `served`. `needs` names the sizes that a trace may give."""
+    """Takes a workload's requests from their arrival, through clients and queues, to its replicas.
+
+    Workers report to `served`. `needs` names the sizes that a trace may give.
+    """
 
     def __init__(
         self,
-        table: RoutedTable,
+        table: RoutedWorkload,
         log: RequestLog,
         group: Group,
         simulation: Simulation,
@@ -37,6 +41,8 @@ class Dispatcher:
         screen: Screen | None = None,
         needs: tuple[str, ...] = (),
     ) -> None:
+        self.slots_each: Callable[[], float] = lambda: 1
+        """How many places in a batch one request is worth just now, to an autoscaler."""
         self._log, self._group, self._batch = log, group, batch
         self._clock, self._cold_start = simulation.clock, simulation.cold_start
         self._new_station = partial(Station, self._clock, batch, max_wait_ps, table.queue_limit)
@@ -65,24 +71,22 @@ class Dispatcher:
         group.tenants.append(self)
         log.has_queue, log.being_served = True, self._being_served
         self._recorder = simulation.recorder
-        self._recorder.before_reading(self._doubt_the_length)
+        self._recorder.before_reading(self._warn_of_a_short_run)
 
-    def add(self, replicas: Sequence[Replica], *, is_loaded: bool | None = None) -> None:
-        """Take replicas on. On a cold start they are loaded first, unless that is known."""
+    def add(self, replicas: Sequence[Replica]) -> None:
+        """Take replicas on. A spare machine's are loaded, as its start-up includes that."""
         for replica in replicas:
             station = self._new_station() if self._router else self._shared
             for worker in replica.workers:
                 worker.station = station
             self._replicas[replica.machine].append(replica)
-            for part in replica.parts:
-                part.watchers.append(partial(self._reload, replica))
-        if self._cold_start if is_loaded is None else not is_loaded:
-            for replica in replicas:
-                self._reload(replica)
-            return
-        for replica in replicas:
-            replica.is_loaded = True
-        self._open([each for each in replicas if each.machine in self._group.serving])
+            replica.is_wanted = replica.machine in self._group.serving
+            replica.start(
+                cold=self._cold_start and replica.is_wanted,
+                on_ready=partial(self._open, [replica]),
+                on_failure=partial(self._fail, replica),
+            )
+        self._open(replicas)
 
     def served(self, worker: Worker, status: Status, reason: str) -> None:
         batch, worker.batch = worker.batch, None
@@ -98,20 +102,24 @@ class Dispatcher:
 
     def demand(self) -> float:
         slots = sum(len(each.workers) for each in self._replicas[self._group.machines[0]])
-        return len(self._log.in_flight) / (slots * self._batch)
+        return len(self._log.in_flight) / (slots * self._batch) * self.slots_each()
 
     def use(self, machine: Machine) -> None:
-        self._open([each for each in self._replicas[machine] if each.is_loaded])
+        for replica in self._replicas[machine]:
+            replica.is_wanted = True
+            replica.load_if_needed()
+        self._open(self._replicas[machine])
 
     def drain(self, machine: Machine) -> None:
-        waiting = [
-            request for replica in self._replicas[machine] for request in self._close(replica)
-        ]
+        waiting = []
+        for replica in self._replicas[machine]:
+            replica.is_wanted = False
+            waiting += self._close(replica)
         for request in waiting:
             self._route(request)
 
     def is_using(self, machine: Machine) -> bool:
-        return any(worker.batch for each in self._replicas[machine] for worker in each.workers)
+        return any(replica.is_working for replica in self._replicas[machine])
 
     def _being_served(self) -> dict[int, Progress]:
         now, before_the_end = self._clock.now, len(self._log.stages) - 1
@@ -127,7 +135,7 @@ class Dispatcher:
             if not request.is_over
         }
 
-    def _doubt_the_length(self) -> None:
+    def _warn_of_a_short_run(self) -> None:
         """While workers are still filling up, even too few of them show no queue."""
         served, arrived = len(self._being_served()), self._log.arrived
         if self._log.slo.bounds_ps and served > max(_MOST_UNFINISHED * arrived, 1):
@@ -175,19 +183,8 @@ class Dispatcher:
             marks = self._log.ending_now(marks_ps, self._clock.now)
             self._finish(requests, machine, status, marks, reason)
 
-    def _reload(self, replica: Replica) -> None:
-        """A part has failed or come back, or the replica has yet to be loaded."""
-        replica.loads += 1
-        replica.is_loaded, load = False, replica.loads
-
-        def loaded() -> None:
-            if replica.loads == load:
-                replica.is_loaded = True
-                self._open([replica] if replica.machine in self._group.serving else [])
-
-        if not any(part.is_down for part in replica.parts):
-            replica.load(loaded)
-            return
+    def _fail(self, replica: Replica) -> None:
+        """Its hardware is down: give up the requests that it serves, or that wait for it alone."""
         name, failure = replica.machine.name, replica.failure
         self._give_up(self._close(replica), name, Status.FAILED, (), failure)
         for worker in replica.workers:
@@ -200,7 +197,7 @@ class Dispatcher:
 
     def _open(self, replicas: Sequence[Replica]) -> None:
         """Each one's first worker is hired before any one's second."""
-        replicas = [replica for replica in replicas if not replica.is_open]
+        replicas = [x for x in replicas if x.is_wanted and x.is_loaded and not x.is_open]
         for replica in replicas:
             replica.is_open = True
             if self._router:

@@ -2,12 +2,13 @@
 
 import math
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 
-from cyclebed.devices.health import Health
+from simpy.events import ProcessGenerator
+
 from cyclebed.devices.machine import Machine
-from cyclebed.sim.clock import Action, Clock
+from cyclebed.sim.clock import Clock
 from cyclebed.sim.requests import Request, Status
 
 Report = Callable[["Worker", Status, str], None]
@@ -35,32 +36,37 @@ class Worker:
         """Keep the batch, and report from a later event, even if the hardware fails."""
         raise NotImplementedError
 
+    @property
+    def is_working(self) -> bool:
+        """Whether it uses the hardware, even for requests that have been given up."""
+        return self.batch is not None
+
+    def end_stage(self) -> None:
+        self.marks_ps.append(self._clock.now)
+
     def give_up(self) -> None:
         """Its hardware has failed. It either reports as usual, or sets `batch` to None."""
 
 
-class Replica:
-    """One copy of a model or a kernel with its workers, on parts that can fail.
+class ProcessWorker(Worker):
+    """A worker written as a SimPy process, which is plainer and several times slower."""
 
-    `failure` is the status that its API then gives. `load(ready)` brings the copy up again.
-    """
+    def work(self, batch: list[Request]) -> ProcessGenerator:
+        """Take a batch through the hardware. Call `end_stage` after each stage but the queue."""
+        raise NotImplementedError
 
-    def __init__(
-        self,
-        machine: Machine,
-        workers: Sequence[Worker],
-        parts: Sequence[Health],
-        failure: str,
-        load: Callable[[Action], object] = lambda ready: ready(),
-    ) -> None:
-        self.machine, self.workers, self.parts = machine, workers, parts
-        self.failure, self.load = failure, load
-        self.is_loaded = self.is_open = False
-        self.loads = 0
-        """How often a load has begun or been spoilt."""
+    def serve(self, batch: list[Request]) -> None:
+        self.batch, self.marks_ps = batch, [self._clock.now]
+        self._clock.process(self._work_and_report(batch))
+
+    def _work_and_report(self, batch: list[Request]) -> ProcessGenerator:
+        yield from self.work(batch)
+        self._report(self, Status.COMPLETED, "")
 
 
 class Station:
+    """A queue, and the workers that take their batches from it."""
+
     def __init__(self, clock: Clock, batch: int, max_wait_ps: int, limit: int | None) -> None:
         self.queue: deque[Request] = deque()
         self.idle: deque[Worker] = deque()

@@ -43,7 +43,7 @@ class Ticket:
         return None if self.start_ps is None else self.start_ps + self.session.length_ps
 
 
-class Workload(Protocol):
+class StreamOwner(Protocol):
     def place(self, ticket: Ticket, choice: Choice) -> None:
         """Give a stream the room that it has waited for."""
 
@@ -57,7 +57,7 @@ class Admission:
 
     def __init__(self, group: Group, simulation: Simulation) -> None:
         self.pool = DevicePool(group, simulation)
-        self.workloads: dict[Source, Workload] = {}
+        self.workloads: dict[Source, StreamOwner] = {}
         self.lines: defaultdict[Entry, OrderedDict[Ticket, None]] = defaultdict(OrderedDict)
         """For each ladder of each workload, the streams that wait for room."""
         self._running: defaultdict[VideoDevice, dict[Stream, Ticket]] = defaultdict(dict)
@@ -80,7 +80,9 @@ class Admission:
         self.pool.set_serving(machine, False)
 
     def is_using(self, machine: Machine) -> bool:
-        return bool(self.pool.bookings[machine])
+        return (
+            bool(self.pool.bookings[machine]) or not self.pool.devices_of[machine][0].daemon.is_idle
+        )
 
     def line_up(self, ticket: Ticket) -> None:
         ticket.turn, ticket.since_ps = next(self._turns), self._clock.now

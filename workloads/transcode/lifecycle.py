@@ -14,7 +14,7 @@ from cyclebed.workloads.arrivals.tables import Closed, Replayed
 from cyclebed.workloads.arrivals.times import Replay
 from cyclebed.workloads.distributions import mean_ps
 from cyclebed.workloads.fleet.group import Group
-from cyclebed.workloads.serving.clients import backoffs_ps
+from cyclebed.workloads.serving.clients import Retries
 from cyclebed.workloads.transcode.admission import Admission, Ticket
 from cyclebed.workloads.transcode.device import CLOSURES
 from cyclebed.workloads.transcode.frames import FrameLog, Stream
@@ -29,7 +29,7 @@ _STAGES = ("admission", "session")
 _SESSION, _TIMEOUT, _CUT_OFF = "session_s", "timeout", ERT_CMD_STATE_ERROR.name
 
 
-class Transcode:
+class Lifecycle:
     def __init__(
         self, name: str, table: TranscodeTable, group: Group, simulation: Simulation
     ) -> None:
@@ -47,8 +47,7 @@ class Transcode:
         self._admission.workloads[self._source] = self
         self._lines = [self._admission.lines[entry] for entry in self._entries]
         self._running, self._off_air = self._recorder.level(), self._recorder.level()
-        self._counts = {"retries": 0, "timeouts": 0, "interruptions": 0}
-        self._peak = 0
+        self._peak = self._interruptions = 0
         self._warned = False
 
         self._log = self._recorder.request_log(name, _STAGES)
@@ -58,7 +57,7 @@ class Transcode:
         self._log.summaries.append(self._summarise)
         self._log.series = {"streams running": self._running}
         self._sessions = self._source.sessions(simulation.streams, name)
-        self._backoffs_ps = backoffs_ps(table, simulation, name)
+        self._retries = Retries(table, self._log, simulation)
         self._arrivals = start_arrivals(
             table.arrivals,
             self._log,
@@ -104,7 +103,7 @@ class Transcode:
         self._disarm(ticket)
         self._stop(stream)
         self._off_air.change(+1)
-        self._counts["interruptions"] += self._clock.now >= self._recorder.warmup_ps
+        self._interruptions += self._clock.now >= self._recorder.warmup_ps
         self._fail(ticket, _CUT_OFF)
 
     def _arrive(self, request: Request) -> None:
@@ -148,7 +147,7 @@ class Transcode:
         ticket.timer = None
         del self._admission.lines[ticket.session.entry][ticket]
         if not self._is_over(ticket):
-            self._counts["timeouts"] += self._is_measured(ticket)
+            self._retries.count("timeouts", ticket.request)
         self._fail(ticket, _TIMEOUT)
 
     def _admit(self, ticket: Ticket, booking: Booking) -> None:
@@ -186,13 +185,11 @@ class Transcode:
 
     def _fail(self, ticket: Ticket, cause: str) -> None:
         """An attempt has come to nothing, for a fault, a timeout or the resource that is short."""
-        if ticket.retries < self._table.retries and not ticket.session.entry.ladder.impossible:
-            again_ps = self._clock.now + (next(self._backoffs_ps) << ticket.retries)
-            if ticket.end_ps is None or again_ps < ticket.end_ps:
-                ticket.retries += 1
-                self._counts["retries"] += self._is_measured(ticket)
-                self._clock.at(again_ps, partial(self._seek_room, ticket))
-                return
+        if not ticket.session.entry.ladder.impossible and self._retries.schedule(
+            ticket.request, ticket.retries, partial(self._seek_room, ticket), ticket.end_ps
+        ):
+            ticket.retries += 1
+            return
         if ticket.end_ps is None:
             self._turn_away(ticket, cause)
             away_ps = ticket.session.length_ps
@@ -279,17 +276,12 @@ class Transcode:
         measured = rows[rows.arrival_ps >= self._recorder.warmup_ps]
         whole = summarise(self._table, self._entries, self._pool, self._clock.now)
         self._off_air.change(0)
-        return (
-            whole
-            | self._counts
-            | {
-                "rejected_share_ci": rejected_interval(
-                    measured, whole["rejected_share"], session_ps
-                ),
-                "streams_running": {"mean": self._running.mean(), "peak": peak},
-                "off_air_s": self._off_air.total() / SECOND,
-            }
-        )
+        return whole | {
+            "interruptions": self._interruptions,
+            "rejected_share_ci": rejected_interval(measured, whole["rejected_share"], session_ps),
+            "streams_running": {"mean": self._running.mean(), "peak": peak},
+            "off_air_s": self._off_air.total() / SECOND,
+        }
 
 
 def _mean_session_ps(table: TranscodeTable) -> float:

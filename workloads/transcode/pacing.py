@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
-from functools import partial
 
 from cyclebed.devices.fpga.compute_unit import ComputeUnit
 from cyclebed.sim.recorder import Recorder
@@ -57,7 +56,7 @@ class Pacing:
             for stream in zone.streams:
                 way.start(stream)
         if way is self._one_by_one:
-            self._clock.in_background(self._clock.now + _LOOK_EVERY_PS, partial(self._review, zone))
+            self._clock.in_background(_LOOK_EVERY_PS).callbacks.append(lambda _: self._review(zone))
 
 
 def _may_fall_behind(stream: Stream) -> bool:

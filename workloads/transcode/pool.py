@@ -13,7 +13,7 @@ from cyclebed.sim.clock import Action
 from cyclebed.sim.errors import InputError
 from cyclebed.sim.meter import Level
 from cyclebed.sim.simulation import Simulation
-from cyclebed.workloads.backends.fpga import fpga_machines, load_devices
+from cyclebed.workloads.backends.fpga import load_devices
 from cyclebed.workloads.fleet.group import Group
 from cyclebed.workloads.transcode.device import Rooms, VideoDevice
 from cyclebed.workloads.transcode.ladder import STAGES, Ladder, Part
@@ -43,14 +43,12 @@ class DevicePool:
         self._spec = group.spec
         self._recorder = simulation.recorder
         self.devices: list[VideoDevice] = []
-        self._devices_of: dict[Machine, list[VideoDevice]] = {}
-        for machine in fpga_machines(group):
-            ids = list(range(len(machine.devices)))
-            loaded = load_devices(machine, ids, TRANSCODE, cold_start=simulation.cold_start)
-            self._devices_of[machine] = [
+        self.devices_of: dict[Machine, list[VideoDevice]] = {}
+        for machine, loaded in load_devices(group, None, TRANSCODE, simulation).items():
+            self.devices_of[machine] = [
                 VideoDevice(machine, each, len(self.devices) + each.id) for each in loaded
             ]
-            self.devices += self._devices_of[machine]
+            self.devices += self.devices_of[machine]
         self.on_room: Action = lambda: None
         """Called when there may be more room, other than by `release`. XRM may be in mid-call."""
         self.bookings = Counter[Machine]()
@@ -98,7 +96,7 @@ class DevicePool:
         self._changed(booking, -1)
 
     def set_serving(self, machine: Machine, is_serving: bool) -> None:
-        for device in self._devices_of[machine]:
+        for device in self.devices_of[machine]:
             device.is_serving = is_serving
             self._changed_outside(device)
 

@@ -8,7 +8,7 @@ from cyclebed.devices.fpga.video import Format
 from cyclebed.sim.errors import InputError
 from cyclebed.workloads.arrivals.tables import Open, Profiled, Replayed
 from cyclebed.workloads.distributions import Duration, Weight, mean_ps
-from cyclebed.workloads.serving.table import QueuedTable
+from cyclebed.workloads.serving.queued import QueuedWorkload
 from cyclebed.workloads.settings import PositiveTime, Table, written_as
 
 FRAME, WAIT = "frame", "wait"
@@ -25,7 +25,7 @@ class LadderTable(Table):
     weight: Weight = 1
 
 
-class TranscodeTable(QueuedTable):
+class TranscodeTable(QueuedWorkload):
     MEASURES: ClassVar[tuple[str, ...]] = (FRAME, WAIT)
 
     kind: Literal["transcode"]

@@ -26,8 +26,9 @@ from cyclebed.studies.calibration.measurement import (
     Measurement,
     at,
 )
+from cyclebed.workloads.backends.backend import Compiled
 from cyclebed.workloads.fleet.group import Group
-from cyclebed.workloads.inference import Compiled, InferenceTable, start_inference
+from cyclebed.workloads.inference import Inference
 
 T = TypeVar("T")
 
@@ -95,7 +96,7 @@ class Predictor:
         table = self._memo.get(("table", loop, machine), spec, lambda _: _table(loop, machine))
         threads = loop.cores * loop.workers_per_core
         group = Group("machine", spec, 1, simulation, "request")
-        start_inference("row", table, group, simulation, self._compiled(loop, table, spec))
+        table.start("row", group, simulation, self._compiled(loop, table, spec))
         calls_ps = []
 
         def note(outcome: Outcome) -> None:
@@ -114,7 +115,7 @@ class Predictor:
             "latency_p99_ms": max(steady_ps) / MS,
         }
 
-    def _compiled(self, loop: ClosedLoop, table: InferenceTable, spec: Spec) -> Compiled:
+    def _compiled(self, loop: ClosedLoop, table: Inference, spec: Spec) -> Compiled:
         length = loop.workload["seq_len"]
         compiled = self._memo.get(loop.workload, spec, lambda own: table.compile(own, length))
         if isinstance(compiled, Executable):
@@ -164,7 +165,7 @@ class _Decoder(ShardedDecoder):
         return Compute(self._memo.get(what, self.spec, mapped), times)
 
 
-def _table(loop: ClosedLoop, machine: str) -> InferenceTable:
+def _table(loop: ClosedLoop, machine: str) -> Inference:
     clients = loop.workload["batch"] * loop.cores * loop.workers_per_core
     workload = {
         **loop.workload,
@@ -175,7 +176,7 @@ def _table(loop: ClosedLoop, machine: str) -> InferenceTable:
     }
     scenario = {"machines": {"machine": {"type": machine}}, "workloads": {"row": workload}}
     try:
-        return cast(InferenceTable, scenarios.load(scenario).workloads["row"])
+        return cast(Inference, scenarios.load(scenario).workloads["row"])
     except InputError as error:
         raise InputError(str(error).replace("workloads.row.", "")) from None
 

@@ -11,9 +11,9 @@ from cyclebed.devices import catalog, networks
 from cyclebed.devices.spec import Spec
 from cyclebed.inputs.tables import read_rows
 from cyclebed.models import decoders
+from cyclebed.models.architectures import architecture_of
 from cyclebed.models.graph import Graph
 from cyclebed.models.shapes import Sizes
-from cyclebed.published.families import edge_family, family_of
 from cyclebed.sim.errors import InputError, suggest
 from cyclebed.sim.recorder import logger
 from cyclebed.studies.calibration import naming
@@ -27,6 +27,8 @@ from cyclebed.studies.calibration.measurement import (
     Skipped,
     at,
 )
+from cyclebed.workloads.backends import backend_of
+from cyclebed.workloads.backends.backend import CompileOptions
 
 _SHORTEST_BUCKET = 128
 _FAULTS_SHOWN = 10
@@ -96,7 +98,7 @@ def _machine(cells: Cells, specs: dict[str, Spec]) -> str:
 
 
 def _measurement(name: str, cells: Cells, machine: str, spec: Spec) -> Measurement:
-    if spec.family not in ("neuron", "edge"):
+    if not backend_of(spec).STAGES:
         raise InputError(f"{spec.name} runs no networks. Name a Neuron instance or a camera.")
     if not (figures := cells.figures()):
         raise InputError(f"nothing was measured. Give one of {', '.join(METRICS)}.")
@@ -170,15 +172,15 @@ def _closed_loop(
     family, shapes, device = "cnn", {}, cells.text("device_name").lower() or None
     if isinstance(source, str):
         graph = networks.read(source, Sizes(batch, seq_len))
-        family, shapes = family_of(graph), _resized(graph, _image(cells))
-    if spec.family == "edge":
-        family, dtype = edge_family(spec, device), "" if dtype.lower().endswith("int8") else dtype
+        family, shapes = architecture_of(graph), _resized(graph, _image(cells))
+    dtype = "int8" if dtype.lower() == "uint8" else dtype.lower()
+    family = backend_of(spec).accuracy_family(family, CompileOptions(Sizes(), dtype, device=device))
     workload = {
         "model": source,
         "batch": batch,
         "seq_len": seq_len,
         "shapes": shapes,
-        "dtype": dtype.lower() or None,
+        "dtype": dtype or None,
         "tp": tp,
         "lnc": cells.count("lnc") or cells.noted("lnc"),
         "device": device,
@@ -201,10 +203,7 @@ def _callers(cells: Cells, spec: Spec, batch: int, figures: Mapping[str, float])
     cores, workers = cells.count("cores_used"), cells.count("workers_per_core")
     latency_ms = figures.get("latency_p50_ms") or figures.get("latency_ms") or 0
     calls = max(1, round(figures.get("throughput", 0) * latency_ms / 1000 / batch))
-    most = 1
-    if spec.family == "neuron":
-        most = spec.whole("chips") * spec.whole("chip.cores") // spec.whole("lnc")
-    cores = cores or max(1, min(most, calls // (workers or 1)))
+    cores = cores or max(1, min(backend_of(spec).cores, calls // (workers or 1)))
     return cores, workers or max(1, round(calls / cores))
 
 

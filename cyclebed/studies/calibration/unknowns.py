@@ -13,6 +13,7 @@ from cyclebed.devices import catalog
 from cyclebed.devices.families import FAMILIES
 from cyclebed.devices.spec import Figure, Spec
 from cyclebed.inputs.files import read_toml
+from cyclebed.sim.errors import InputError
 
 _NUMBER_AND_UNIT = re.compile(r"([\d._]+(?:[eE][-+]?\d+)?)\s*(.*)")
 
@@ -61,6 +62,8 @@ def with_values(spec: Spec, machine: str, values: Values) -> Spec:
 
 def of_machine(machine: str, spec: Spec) -> list[Unknown]:
     """Those for a user's rows, which start at the machine's values. What the user has set stays."""
+    if spec.family not in _priors()["figures"]:
+        raise InputError(f"No figure of the {spec.family} family is known to be one for fitting.")
     return [
         _unknown(key, (machine,), spec.family, figure.written, prior["spread"])
         for key, prior in _priors()["figures"][spec.family].items()

@@ -9,6 +9,9 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from cyclebed.devices.families import FAMILIES
+from cyclebed.inputs.plugins import installed
+
 Outcome = dict[str, Any]
 """Plain JSON: an `error`, or else `workloads` and `warnings`."""
 
@@ -25,13 +28,7 @@ class Job:
     """The digest of each file that it reads, by path."""
     folder: str
     """The working folder, from which a script's own paths start."""
-
-    @property
-    def runs_users_code(self) -> bool:
-        workloads = self.scenario["workloads"].values()
-        return any(each["kind"] == "script" for each in workloads) or any(
-            path.endswith(".py") for path in self.files
-        )
+    runs_users_code: bool
 
     @property
     def key(self) -> str:
@@ -46,10 +43,12 @@ def digest(data: bytes) -> str:
 @cache
 def release() -> str:
     """Our version, with a digest of the code and the catalog: two checkouts may share a number."""
+    modules = [*(import_module(f"cyclebed.{name}") for name in _DECIDE_RESULTS), *installed()]
+    roots = [Path(getattr(each, "__path__", [each.__file__])[0]) for each in modules]
+    roots += filter(None, (family.catalog for family in FAMILIES.values()))
     whole = hashlib.sha256()
-    for name in _DECIDE_RESULTS:
-        root = Path(import_module(f"cyclebed.{name}").__path__[0])
-        for file in sorted(root.rglob("*"), key=Path.as_posix):
+    for root in roots:
+        for file in sorted([root, *root.rglob("*")], key=Path.as_posix):
             if file.suffix in (".py", ".toml", ".json") and file.is_file():
                 whole.update(file.read_bytes().replace(b"\r\n", b"\n"))
     return f"{version('cyclebed')}+{whole.hexdigest()[:10]}"

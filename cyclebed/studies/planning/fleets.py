@@ -7,7 +7,7 @@ from typing import Any
 
 from cyclebed.scenario.tables import Scenario
 from cyclebed.studies.planning.trial import Trial
-from cyclebed.workloads.serving.table import QueuedTable
+from cyclebed.workloads.serving.queued import QueuedWorkload
 
 Counts = dict[str, int]
 
@@ -23,7 +23,7 @@ def sized_groups(settings: Scenario) -> Counts:
         stage
         for name, table in settings.workloads.items()
         for stage in (settings.chain(name) if table.slo else ())
-        if isinstance(settings.workloads[stage], QueuedTable)
+        if isinstance(settings.workloads[stage], QueuedWorkload)
     }
     groups = {settings.group_of(name) for name in judged}
     least = {name: 1 for name, x in settings.machines.items() if name in groups and not x.autoscale}

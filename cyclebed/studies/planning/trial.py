@@ -100,7 +100,7 @@ def _is_steady(run: Run) -> bool:
         settings.faults
         or settings.cold_start
         or any(group.autoscale for group in settings.machines.values())
-        or any(table.kind in ("script", "transcode") for table in settings.workloads.values())
+        or not all(table.SETTLES_QUICKLY for table in settings.workloads.values())
         or not all(log.is_steady for log in logs)
     )
 

@@ -1,50 +1,215 @@
-"""The cores on which one copy of a sharded decoder runs, and what its steps add to their meters."""
+"""The execution of a sharded decoder's steps, on the cores of its ranks."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import partial
 
+from cyclebed.devices.neuron.execution import Execution
 from cyclebed.devices.neuron.machine import NeuronMachine
 from cyclebed.devices.neuron.multicore.fabric import Fabric
 from cyclebed.devices.neuron.multicore.step_cost import StepCost
 from cyclebed.devices.neuron.operators import roof
+from cyclebed.devices.neuron.usage import Usage
+from cyclebed.models.shapes import ceil_div
+from cyclebed.sim.clock import Action
+from cyclebed.sim.link import Transfer, transfer_together
 from cyclebed.sim.meter import Tally
+from cyclebed.sim.units import SECOND
 
 
 class Ranks:
-    def __init__(self, machine: NeuronMachine, cores: Sequence[int], lnc: int) -> None:
-        """`cores` are the numbers of logical ones, in the order of their ranks."""
-        self._machine, self._cores, self._lnc = machine, cores, lnc
+    """The logical cores of one copy of a decoder. They run one `StepExecution` at a time.
+
+    `numbers` are in the order of the ranks. With `beside_copies`, the host may copy tensors to and
+    from their HBM meanwhile.
+    """
+
+    def __init__(
+        self,
+        machine: NeuronMachine,
+        numbers: Sequence[int],
+        lnc: int,
+        *,
+        beside_copies: bool = False,
+    ) -> None:
+        self.machine, self._numbers, self._lnc = machine, numbers, lnc
+        self.cores = [machine.logical_cores(lnc)[number] for number in numbers]
+        self.usage = Usage([each for core in self.cores for each in core.cores], None, "request")
+        self.healths = [core.health for core in self.usage.cores]
+        whole = machine.spec.whole("chip.cores") // machine.spec.whole("hbm.stacks") // lnc
+        self.shared_stacks = {
+            stack: ranks
+            for stack, ranks in Counter(core.stack for core in self.cores).items()
+            if (beside_copies or ranks < whole) and stack.can_saturate
+        }
+        """Where others can take bandwidth from them, with how many of the ranks each serves."""
         self._tallies: dict[StepCost, Tally] = {}
 
-    def record(
-        self, step: StepCost, start_ps: int, end_ps: int, times: float = 1, slowdown: float = 1
-    ) -> None:
-        """Count steps alike, spread evenly over an interval, which may lie ahead.
-
-        Cores, engines, HBM and links are metered. The host's part is left to the caller.
-        """
-        if step not in self._tallies:
-            self._tallies[step] = self._followed_tally(step)
-        self._tallies[step].add(start_ps, end_ps, times)
-        if slowdown != 1:  # the same work holds the cores for longer
-            for number in self._cores:
-                for core in self._machine.logical_cores(self._lnc)[number].cores:
-                    core.meter.add(start_ps, end_ps, times * step.device_ps * (slowdown - 1))
-
-    def _followed_tally(self, step: StepCost) -> Tally:
-        machine = self._machine
-        steps, fabric = machine.recorder.tally(), Fabric.of(machine)
+    def steps_made(self, step: StepCost) -> Tally:
+        """A count of such steps, which the meters of engines, links and unshared stacks follow."""
+        if step in self._tallies:
+            return self._tallies[step]
+        machine, fabric = self.machine, Fabric.of(self.machine)
+        steps = self._tallies[step] = machine.recorder.tally()
         for part in step.compute[:1]:
             machine.recorder.network(machine.name, "rank", {"roof": roof(part.executable)}.copy)
-        for number in self._cores:
-            rank = machine.logical_cores(self._lnc)[number]
-            rank.stack.meter.follow(steps, step.hbm_bytes)
+        for rank in self.cores:
+            if rank.stack not in self.shared_stacks:
+                rank.stack.meter.follow(steps, step.hbm_bytes)
             for core, busy_ps in zip(rank.cores, step.busy_ps, strict=True):
-                core.meter.follow(steps, step.device_ps)
                 core.dma.meter.follow(steps, busy_ps["dma"])
                 for engine in core.engines:
                     engine.meter.follow(steps, busy_ps[engine.kind])
         for each in step.communication:
-            traffic = fabric.traffic(each.collective, each.size_bytes, self._cores, self._lnc)
+            traffic = fabric.traffic(each.collective, each.size_bytes, self._numbers, self._lnc)
             for wire, size_bytes in traffic.items():
                 fabric.link(wire).meter.follow(steps, size_bytes * each.times)
         return steps
+
+
+class StepExecution(Execution):
+    """A step made so many `times` in a row: the host's part, and then the ranks'.
+
+    While every shared stack has room for the peaks of all its users, it coasts, with one event for
+    all its steps. Otherwise each step is a transfer on those stacks, no faster than it was alone.
+    A caller that has done the host's part itself gives the time at which the ranks are `ready_ps`.
+    """
+
+    _transfers: Sequence[Transfer] = ()
+    _made = _step_start_ps = 0
+    """Once it contends: the steps that have ended, and when the next began."""
+
+    def __init__(
+        self,
+        ranks: Ranks,
+        name: str,
+        step: StepCost,
+        times: int,
+        done: Action,
+        ready_ps: int | None = None,
+    ) -> None:
+        self._clock = ranks.machine.clock
+        slowdown = max([each.slowdown for each in ranks.healths])  # ranks meet in every layer
+        super().__init__(ranks.usage, max(self._clock.now, ready_ps or 0), slowdown, done)
+        self.times = times
+        """How many steps it will have made when it ends."""
+        self.on_progress: Callable[[int, int, float], object] | None = None
+        """Hears of an interval, and the steps made in it."""
+        self._ranks, self._name, self._step = ranks, name, step
+        self._host_ps = step.host_ps if ready_ps is None else 0
+        self._device_ps = round(step.device_ps * slowdown)
+        self._each_ps = self._host_ps + self._device_ps
+        self._bytes_per_s = step.hbm_bytes * SECOND / self._device_ps
+        self._is_coasting = True
+        self._timer = self._clock.at(self.start_ps + times * self._each_ps, self._finish)
+        for core in ranks.cores:
+            core.running = self
+        if ranks.shared_stacks:
+            self._join_stacks()
+
+    def cut_short(self, least: int = 0) -> None:
+        """End with the step that is under way, or after the `least` steps."""
+        if self.is_over:
+            return
+        clock = self._clock
+        if self._is_coasting:
+            self.times = max(ceil_div(clock.now - self.start_ps, self._each_ps), least)
+            self._wait_until(self.start_ps + self.times * self._each_ps, self._finish)
+        else:
+            self.times = max(self._made + (clock.now > self._step_start_ps), least)
+            if self.times == self._made:
+                self._begin_step(clock.now)
+
+    def abort(self) -> None:
+        if not self.is_over:
+            super().abort()
+            self._leave()
+            for stack, transfer in zip(self._ranks.shared_stacks, self._transfers, strict=False):
+                stack.abort(transfer)
+
+    def _finish(self) -> None:
+        self.settle()
+        self.is_over, self._timer = True, None
+        self._leave()
+        self._done()
+
+    def _leave(self) -> None:
+        for stack, ranks in self._ranks.shared_stacks.items():
+            stack.demand -= ranks * self._bytes_per_s
+            stack.coasting.pop(self._contend, None)
+        if self._usage.recorder.tracing and (now := self._clock.now) > self.start_ps:
+            self._usage.recorder.span(self._usage.cores[0].name, self._name, self.start_ps, now)
+
+    def _wait_until(self, time_ps: int, action: Action) -> None:
+        if self._timer is not None:
+            self._clock.cancel(self._timer)
+        self._timer = self._clock.at(time_ps, action)
+
+    def _account(self, start_ps: int, end_ps: int) -> None:
+        held_ps = end_ps - start_ps if self._transfers else 0
+        if self._is_coasting:
+            held_ps = self._held_by(end_ps) - self._held_by(start_ps)
+            self._count(start_ps, end_ps, steps := held_ps / self._device_ps)
+            for stack, ranks in self._ranks.shared_stacks.items():
+                stack.meter.add(start_ps, end_ps, steps * ranks * self._step.hbm_bytes)
+        self._usage.held.add(start_ps, end_ps, held_ps)
+        self._ranks.machine.cpu.cores.meter.add(start_ps, end_ps, end_ps - start_ps - held_ps)
+
+    def _held_by(self, time_ps: int) -> int:
+        """For how long it has held its cores by then, if it coasts."""
+        made, into_ps = divmod(time_ps - self.start_ps, self._each_ps)
+        return made * self._device_ps + max(into_ps - self._host_ps, 0)
+
+    def _count(self, start_ps: int, end_ps: int, steps: float) -> None:
+        self._ranks.steps_made(self._step).add(start_ps, end_ps, steps)
+        if self.on_progress:
+            self.on_progress(start_ps, end_ps, steps)
+
+    def _join_stacks(self) -> None:
+        # At `tile` detail the neighbours' instructions say nothing of their peaks.
+        has_room = self._ranks.machine.detail == "request"
+        for stack, ranks in self._ranks.shared_stacks.items():
+            has_room &= stack.has_room_for(ranks * self._bytes_per_s)
+            stack.demand += ranks * self._bytes_per_s
+            stack.coasting[self._contend] = None
+        if not has_room:
+            self._contend()
+
+    def _contend(self) -> None:
+        """Go on step by step, from where it has coasted to."""
+        self.settle()
+        self._is_coasting = False
+        for stack in self._ranks.shared_stacks:
+            del stack.coasting[self._contend]
+        self._made = max(self._clock.now - self.start_ps, 0) // self._each_ps
+        self._begin_step(self.start_ps + self._made * self._each_ps)
+
+    def _begin_step(self, start_ps: int) -> None:
+        self._step_start_ps, now = start_ps, self._clock.now
+        if self._made == self.times:
+            self._wait_until(now, self._finish)
+        else:
+            self._wait_until(max(start_ps + self._host_ps, now), self._begin_transfers)
+
+    def _begin_transfers(self) -> None:
+        self.settle()
+        self._timer, now = None, self._clock.now
+        left = (self._step_start_ps + self._each_ps - now) / self._device_ps
+        parts = [
+            (stack, left * ranks * self._step.hbm_bytes, ranks * self._bytes_per_s)
+            for stack, ranks in self._ranks.shared_stacks.items()
+        ]
+        self._transfers = transfer_together(parts, partial(self._end_step, now, left))
+
+    def _end_step(self, start_ps: int, steps: float) -> None:
+        if self.is_over:
+            return
+        self.settle()
+        self._transfers, now = (), self._clock.now
+        self._made += 1
+        self._count(start_ps, now, steps)
+        # As for a network, the DMA engines are busy while HBM holds them up.
+        if (stalled_ps := now - start_ps - steps * self._device_ps) > 0:
+            for core in self._usage.cores:
+                core.dma.meter.add(start_ps, now, stalled_ps)
+        self._begin_step(now)

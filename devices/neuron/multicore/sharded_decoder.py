@@ -52,7 +52,7 @@ class ShardedDecoder:
         *,
         has_neighbours: bool = False,
     ) -> None:
-        """With `has_neighbours`, other copies run on the cores that share a rank's HBM stack."""
+        """With `has_neighbours`, other copies share the room in a rank's HBM stack."""
         check_neuron(spec)
         self.decoder, self.spec, self.tp = decoder, spec, tp
         self.lnc = logical_size(spec, lnc)
@@ -68,7 +68,7 @@ class ShardedDecoder:
     @property
     def options(self) -> tuple[object, ...]:
         """All that its steps depend on, beside the model and the machine."""
-        return self.tp, self.lnc, *self._dtypes, self._ranks_on_a_stack
+        return self.tp, self.lnc, *self._dtypes
 
     def on(self, spec: Spec, tp: int | None = None) -> "ShardedDecoder":
         """The same model on another machine, or on another number of cores."""
@@ -102,7 +102,8 @@ class ShardedDecoder:
     def memory_limit_bytes(self) -> int:
         """A rank's share of its HBM stack."""
         spec = self.spec
-        return spec.whole("hbm.capacity") // spec.whole("hbm.stacks") // self._ranks_on_a_stack
+        sharers = self._stack_cores if self._has_neighbours else min(self.tp, self._stack_cores)
+        return spec.whole("hbm.capacity") // spec.whole("hbm.stacks") // sharers
 
     def memory(self, max_batch: int, max_seq_len: int) -> dict[str, int]:
         """The bytes of one rank, with a full cache and the activations of one longest prompt."""
@@ -240,15 +241,15 @@ class ShardedDecoder:
             yield Communication(collective, size_bytes, exposed_ps, traffic, times)
 
     @cached_property
-    def _ranks_on_a_stack(self) -> int:
-        cores = self.spec.whole("chip.cores") // self.spec.whole("hbm.stacks")
-        return cores // self.lnc if self._has_neighbours else min(self.tp, cores // self.lnc)
+    def _stack_cores(self) -> int:
+        """The logical cores that one HBM stack serves."""
+        return self.spec.whole("chip.cores") // self.spec.whole("hbm.stacks") // self.lnc
 
     @cached_property
     def _rank_spec(self) -> Spec:
-        """The machine as a rank sees it. Neighbours work in step, so each has an even share."""
+        """The machine as a rank sees it. Ranks work in step, and so share a stack evenly."""
         spec, key = self.spec, "hbm.bandwidth"
-        share = replace(spec.figures[key], value=spec[key] / self._ranks_on_a_stack)
+        share = replace(spec.figures[key], value=spec[key] / min(self.tp, self._stack_cores))
         figures = {**spec.figures, key: share}
         seen = Spec(spec.name, spec.family, spec.description, figures, spec.sources)
         seen.used = spec.used

@@ -11,7 +11,7 @@ from cyclebed.workloads.backends.compiled import remembered
 _SHORTEST_BUCKET = 128
 
 
-class Steps:
+class Buckets:
     """Batches and lengths are padded to the next bucket."""
 
     def __init__(
@@ -35,14 +35,14 @@ class Steps:
         options = sharded.options, max_batch, self._lengths[0], max_seq_len
         self._sharded = remembered(sharded.decoder, options, sharded.spec, costed)
 
-    def bucket(self, length: int) -> int:
+    def padded(self, length: int) -> int:
         return _padded(length, self._lengths)
 
     def prefill(self, batch: int, length: int) -> StepCost:
-        return self._sharded.prefill(_padded(batch, self._batches), self.bucket(length))
+        return self._sharded.prefill(_padded(batch, self._batches), self.padded(length))
 
     def decode(self, batch: int, context: int) -> StepCost:
-        return self._sharded.decode(_padded(batch, self._batches), self.bucket(context))
+        return self._sharded.decode(_padded(batch, self._batches), self.padded(context))
 
 
 def _doubling(first: int, last: int) -> list[int]:

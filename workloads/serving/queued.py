@@ -1,14 +1,17 @@
 """The keys of every workload whose requests arrive and queue."""
 
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
 from cyclebed.workloads.arrivals.tables import ArrivalsTable
-from cyclebed.workloads.settings import PositiveTime, Whole, WorkloadTable
+from cyclebed.workloads.settings import PositiveTime, Whole
+from cyclebed.workloads.workload import Workload
 
 
-class QueuedTable(WorkloadTable):
+class QueuedWorkload(Workload):
     arrivals: ArrivalsTable
     queue_limit: Whole | None = None
     timeout: PositiveTime | None = None
@@ -19,11 +22,17 @@ class QueuedTable(WorkloadTable):
     def ends_by_itself(self) -> bool:
         return self.arrivals.ends
 
+    def files(self) -> Iterator[Path]:
+        if file := getattr(self.arrivals, "file", None):
+            yield Path(file)
+
     def scaled(self, factor: float) -> dict[str, Any]:
         return {f"arrivals.{key}": value for key, value in self.arrivals.scaled(factor).items()}
 
 
-class RoutedTable(QueuedTable):
+class RoutedWorkload(QueuedWorkload):
+    """A workload whose requests a `Dispatcher` routes to replicas."""
+
     routing: Literal["shared-queue", "round-robin", "least-loaded", "power-of-two", "random"] = (
         "shared-queue"
     )

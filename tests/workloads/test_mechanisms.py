@@ -1,0 +1,117 @@
+"""One idea gives one answer, by whichever way it is reached."""
+
+from pathlib import Path
+
+import pytest
+
+import cyclebed
+from cyclebed.devices import catalog
+from cyclebed.devices.neuron.multicore.sharded_decoder import ShardedDecoder
+from cyclebed.models import decoders
+from cyclebed.runtimes import nrt
+from tests.runtimes.session import Loaded, compiled, init, out
+
+CASES = Path(__file__).with_name("cases")
+ONE = {"kind": "fixed", "rate": "1/s", "count": 1}
+BUSY = {"kind": "closed", "clients": 1}
+
+
+def main(bed):
+    """A script that prefills GPT-2 on two ranks, at one second."""
+    init()
+    neff = compiled("gpt2", on="inf2.xlarge", tp=2)
+    ranks = [
+        Loaded(out(nrt.nrt_load_collectives, neff, len(neff), i, -1, i, 2), i) for i in range(2)
+    ]
+    bed.sleep(1 - bed.now)
+    request = bed.request()
+    statuses = [bed.join(thread) for thread in [bed.spawn(rank.execute) for rank in ranks]]
+    (request.done if statuses == [nrt.NRT_SUCCESS] * 2 else request.fail)()
+
+
+def prefill(workload, **fault):
+    faults = [{"target": "m/0/chip0/core1"} | fault] if fault else []
+    scenario = {"machines": {"m": {"type": "inf2.xlarge"}}, "workloads": {"w": workload}}
+    return cyclebed.run(scenario | {"faults": faults})
+
+
+THROUGH_NRT = {"kind": "script", "file": __file__}
+AS_AN_LLM = {"kind": "llm", "model": "gpt2", "tp": 2, "input_tokens": 127, "output_tokens": 1}
+
+
+@pytest.mark.parametrize("workload", [THROUGH_NRT, AS_AN_LLM | {"arrivals": ONE}])
+def test_one_slow_core_slows_the_step_of_every_rank(workload):
+    step = ShardedDecoder(decoders.load("gpt2"), catalog.load("inf2.xlarge"), 2).prefill(1, 128)
+    usual, slow = prefill(workload), prefill(workload, at="0 s", kind="slow", factor=4)
+    more_ms = slow.requests.latency_ms[0] - usual.requests.latency_ms[0]
+    assert more_ms == pytest.approx(3 * step.device_ps / 1e9, rel=0.02)
+
+
+def test_a_core_that_goes_down_cuts_a_step_through_nrt_short():
+    result = prefill(THROUGH_NRT, at="1.0003 s", kind="down")
+    assert (result.requests.status[0], result.requests.end_s[0]) == ("failed", 1.0003)
+    assert result.summary["api_calls"]["nrt_execute"]["failed"] == 2
+
+
+def test_a_slow_step_through_nrt_times_out():
+    result = prefill(THROUGH_NRT, at="0 s", kind="slow", factor=1e6)
+    assert result.summary["failed_calls"][0]["status"] == "NRT_TIMEOUT"
+
+
+def on_one_stack(detail="request", bandwidth="400 GB/s", **workloads):
+    """Cores 0 and 1 of a Trainium2 share one of its four stacks."""
+    machine = {"type": "trn2.48xlarge", "set": {"hbm.bandwidth": bandwidth}}
+    top = {"duration": "0.5 s", "warmup": "0.1 s", "detail": detail}
+    return cyclebed.run({"machines": {"m": machine}, "workloads": workloads, **top}).summary
+
+
+def gpt2(cores, clients=1):
+    table = {"kind": "llm", "model": "gpt2", "lnc": 1, "input_tokens": 10, "output_tokens": 20}
+    return table | {"cores": cores, "arrivals": BUSY | {"clients": clients}}
+
+
+def tpot_ms(summary):
+    return summary["workloads"]["a"]["tpot_ms"]["mean"]
+
+
+@pytest.mark.parametrize("detail", ["request", "tile"])
+def test_two_copies_share_a_stack_alike_as_one_workload_and_as_two(detail):
+    step = ShardedDecoder(decoders.load("gpt2"), catalog.load("trn2.48xlarge"), lnc=1).decode(1, 32)
+    alone = tpot_ms(on_one_stack(detail, a=gpt2("0")))
+    as_one = tpot_ms(on_one_stack(detail, a=gpt2("0-1", clients=2)))
+    as_two = tpot_ms(on_one_stack(detail, a=gpt2("0"), b=gpt2("1")))
+    assert as_one == pytest.approx(as_two, rel=1e-6)
+    assert as_two > 1.3 * alone
+    # In step with each other, both read their weights at half of the stack's 100 GB/s.
+    assert as_two == pytest.approx(step.host_ps / 1e9 + step.hbm_bytes / 50e6, rel=0.03)
+
+
+def test_a_copy_that_has_no_request_takes_no_bandwidth():
+    alone, beside_an_idle_copy = (on_one_stack(a=gpt2(cores)) for cores in ("0", "0-1"))
+    assert tpot_ms(beside_an_idle_copy) == pytest.approx(tpot_ms(alone), rel=1e-6)
+
+
+def test_a_network_and_a_decoder_slow_each_other_and_do_not_overfill_their_stack():
+    bert = {
+        "kind": "inference",
+        "model": "bert-base-uncased",
+        "lnc": 1,
+        "cores": "1",
+        "arrivals": BUSY,
+    }
+    both = on_one_stack(a=gpt2("0"), b=bert)
+    assert 0.9 < both["resources"]["m/0/chip0/hbm0"]["utilization"] <= 1
+    assert tpot_ms(both) > 1.2 * tpot_ms(on_one_stack(a=gpt2("0")))
+    alone = on_one_stack(b=bert)["workloads"]["b"]
+    assert both["workloads"]["b"]["throughput_per_s"] < 0.8 * alone["throughput_per_s"]
+
+
+@pytest.mark.parametrize("case", ["xrmd-over-100.toml", "utilization-7e8.json"])
+def test_a_machine_that_is_switched_off_does_no_work(case):
+    resources = cyclebed.run(CASES / case).summary["resources"]
+    assert 0 < max(each["utilization"] for each in resources.values()) <= 1
+
+
+def test_a_machine_without_parts_can_go_down():
+    rows = cyclebed.run(CASES / "fault-on-cpu.toml").requests
+    assert set(rows[(rows.end_s > 1) & (rows.status == "completed")].machine) == {"web/1"}
