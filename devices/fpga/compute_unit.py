@@ -30,6 +30,7 @@ class Job(NamedTuple):
     name: str
     compute_ps: int
     traffic: Sequence[Traffic] = ()
+    is_frame: bool = False
 
 
 Done = Callable[[int], object]
@@ -61,7 +62,7 @@ class ComputeUnit:
         self._health = health
         self._timer: int | None = None
         self._line: deque[tuple[int, Job, Done]] = deque()
-        self._started_ps = self._settled_ps = 0
+        self._started_ps = self._settled_ps = self._streams_in_bulk = 0
         recorder.before_reading(self._settle)
 
     @cached_property
@@ -89,6 +90,14 @@ class ComputeUnit:
         assert self.meter.reserved
         self.meter.reserved.change(share - self.reserved)
         self.reserved = share
+
+    def meter_in_bulk(self, streams: int) -> None:
+        """Hear that this many more video streams, or fewer, add their frames to its meter in bulk.
+
+        The frames that it still has as jobs are then not counted again.
+        """
+        self._settle()
+        self._streams_in_bulk += streams
 
     def job(self, name: str, cycles: float, traffic: Sequence[Traffic]) -> Job:
         """A run of an ordinary kernel, which also holds the CU while it is started and ended."""
@@ -144,5 +153,6 @@ class ComputeUnit:
     def _settle(self) -> None:
         now = self._clock.now
         if self._line and now > self._settled_ps:
-            self.meter.add(self._settled_ps, now, now - self._settled_ps)
+            if not (self._streams_in_bulk and self._line[0][1].is_frame):
+                self.meter.add(self._settled_ps, now, now - self._settled_ps)
             self._settled_ps = now

@@ -115,3 +115,18 @@ def test_a_machine_that_is_switched_off_does_no_work(case):
 def test_a_machine_without_parts_can_go_down():
     rows = cyclebed.run(CASES / "fault-on-cpu.toml").requests
     assert set(rows[(rows.end_s > 1) & (rows.status == "completed")].machine) == {"web/1"}
+
+
+def test_frames_that_catch_up_after_a_fault_are_metered_once():
+    """A stream of 2160p60 takes all of an encoder's time. After a fault its frames go one by one,
+    and a second later in bulk again, while some are still under way."""
+    streams = {"kind": "transcode", "input": "2160p60", "session": {"mean": "0.3 s"}, "wait": True}
+    slow = {"at": "0.1 s", "target": "m", "kind": "slow", "factor": 3, "duration": "0.1 s"}
+    scenario = {
+        "machines": {"m": {"type": "alveo-u30"}},
+        "workloads": {"w": streams | {"arrivals": {"kind": "poisson", "rate": "50/s"}}},
+    }
+    for seed in range(10):
+        top = {"seed": seed, "duration": "1.2 s", "warmup": "1 s", "faults": [slow]}
+        resources = cyclebed.run(scenario | top).summary["resources"]
+        assert 0.9 < max(each["utilization"] for each in resources.values()) <= 1

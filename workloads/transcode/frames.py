@@ -9,6 +9,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import partial
+from itertools import chain
 from operator import itemgetter
 
 from cyclebed.devices.fpga.compute_unit import ComputeUnit, Job
@@ -51,6 +52,10 @@ class Stream:
         self._start_ps = start_ps
         period_ps = SECOND / self.ladder.source.fps
         self._numerator, self._denominator = period_ps.numerator, period_ps.denominator
+
+    def meter_in_bulk(self, by: int) -> None:
+        for unit in filter(None, chain.from_iterable(self.units)):
+            unit.meter_in_bulk(by)
 
     def arrival_ps(self, frame: int) -> int:
         return self._start_ps + frame * self._numerator // self._denominator
@@ -114,7 +119,9 @@ class OneByOne:
             if stage < len(STAGES):
                 unit = stream.units[part][stage]
                 assert unit
-                *earlier, last = (Job(stream.ladder.name, ps) for ps in jobs[part][stage])
+                *earlier, last = (
+                    Job(stream.ladder.name, ps, is_frame=True) for ps in jobs[part][stage]
+                )
                 for job in earlier:
                     unit.run(job, lambda _: None)
                 unit.run(last, partial(advance, part, stage + 1))
@@ -139,10 +146,12 @@ class InBulk:
             self._settle(device)
         for device in stream.booking.devices:
             self._streams[device].append(stream)
+        stream.meter_in_bulk(+1)
         stream.slowdowns = [device.hardware.health.slowdown for device in stream.booking.devices]
 
     def stop(self, stream: Stream) -> None:
         self._settle(stream.booking.devices[0])
+        stream.meter_in_bulk(-1)
         for device in stream.booking.devices:
             self._streams[device].remove(stream)
 
