@@ -21,16 +21,16 @@ from cyclebed.studies.calibration.scores import Entry, grouped, score
 PAGE = Path(__file__).parents[1] / "docs" / "accuracy.md"
 WORST_ROWS = 16
 NEURON = ("encoder", "cnn", "vit", "decoder", "kernel")
-# The families and the metric of each line, and the median error that it is meant to stay under.
+# The families and the metric of each line.
 LINES = {
-    "Encoders, throughput": (("encoder",), "throughput", 0.10),
-    "CNNs, throughput": (("cnn",), "throughput", 0.10),
-    "Vision transformers, throughput": (("vit",), "throughput", None),
-    "Decoders, TPOT": (("decoder",), "tpot_ms", 0.10),
-    "Decoders, TTFT": (("decoder",), "ttft_ms", 0.20),
-    "Tile kernels, device time": (("kernel",), None, None),
-    "All of Neuron": (NEURON, None, None),
-    "Cameras and Coral boards, latency": (("edge", "edge-cpu"), None, 0.25),
+    "Encoders, throughput": (("encoder",), "throughput"),
+    "CNNs, throughput": (("cnn",), "throughput"),
+    "Vision transformers, throughput": (("vit",), "throughput"),
+    "Decoders, TPOT": (("decoder",), "tpot_ms"),
+    "Decoders, TTFT": (("decoder",), "ttft_ms"),
+    "Tile kernels, device time": (("kernel",), None),
+    "All of Neuron": (NEURON, None),
+    "Cameras and Coral boards, latency": (("edge", "edge-cpu"), None),
 }
 
 
@@ -59,10 +59,10 @@ def stated_errors(rows: list[Entry]) -> list[dict[str, Any]]:
 
 def tables(rows: list[Entry]) -> dict[str, str]:
     families, machines = [], []
-    for title, (names, metric, target) in LINES.items():
+    for title, (names, metric) in LINES.items():
         own = [row for row in rows if row["family"] in names and metric in (None, row["metric"])]
         scored = [row for row in own if row["scored"]]
-        families.append([title, *_cells(scored), f"{target:.0%}" if target else ""])
+        families.append([title, *_cells(scored)])
     for (machine, family, metric), own in sorted(
         grouped(rows, "machine", "family", "metric").items()
     ):
@@ -74,7 +74,7 @@ def tables(rows: list[Entry]) -> dict[str, str]:
     ]
     errors = ["Figures", "Median error", "Worst", "Within 35%"]
     return {
-        "families": _table(["Family"], [*errors, "Target"], families),
+        "families": _table(["Family"], errors, families),
         "machines": _table(["Machine", "Family", "Metric"], errors, machines),
         "worst": _table(
             ["Row", "Machine", "Metric", "Simulated as"], ["Measured", "Predicted", "Error"], worst

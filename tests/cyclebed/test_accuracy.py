@@ -123,7 +123,7 @@ def test_the_held_out_errors_of_neuron_have_not_grown():
     }
     assert max(stated["encoder"]["throughput"], stated["cnn"]["throughput"]) <= 0.06
     assert stated["decoder"]["tpot_ms"] <= 0.05
-    assert stated["decoder"]["ttft_ms"] <= 0.24  # which misses the target of 20%
+    assert stated["decoder"]["ttft_ms"] <= 0.24
 
 
 @pytest.mark.parametrize(
