@@ -7,8 +7,9 @@ from typing import cast
 from numpy.typing import ArrayLike
 
 from cyclebed import examples
+from cyclebed.devices.neuron import building
 from cyclebed.devices.neuron.executable import Executable
-from cyclebed.devices.neuron.kernel import building, source, values
+from cyclebed.devices.neuron.kernel import source, values
 from cyclebed.devices.neuron.kernel.source import Function
 from cyclebed.devices.neuron.kernel.steps import Kernel
 from cyclebed.devices.spec import Spec

@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, field_validator
 
-from cyclebed.devices.neuron.kernel import building
+from cyclebed.devices.neuron import building
 from cyclebed.devices.neuron.kernel.source import load, split
 from cyclebed.devices.neuron.options import dtype_name
 from cyclebed.devices.spec import Spec

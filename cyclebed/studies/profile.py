@@ -10,9 +10,9 @@ from cyclebed import kernels
 from cyclebed import scenario as scenarios
 from cyclebed.devices import catalog, networks
 from cyclebed.devices.neuron.executable import Executable
-from cyclebed.devices.neuron.kernel.listing import Listing
 from cyclebed.devices.neuron.kernel.source import is_kernel
 from cyclebed.devices.neuron.kernel.steps import Kernel
+from cyclebed.devices.neuron.listing import Listing
 from cyclebed.models import decoders
 from cyclebed.outcome import about
 from cyclebed.reports.profile import Profile
