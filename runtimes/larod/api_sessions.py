@@ -3,7 +3,7 @@
 from cyclebed.devices.edge.machine import EdgeMachine
 from cyclebed.runtimes.api import Refusal
 from cyclebed.runtimes.larod import constants as c
-from cyclebed.runtimes.larod.connection import API, caller, connected, larodConnection
+from cyclebed.runtimes.larod.connection import API, caller, connected, connections, larodConnection
 from cyclebed.runtimes.larod.errors import Error, given
 from cyclebed.runtimes.larod.handles import larodDevice, live, of_kind
 from cyclebed.runtimes.larod.service import Service
@@ -65,7 +65,7 @@ def larodConnect(
         reason = f"The machine {machine.spec.name} has no larod. Take a camera, as axis-q1656."
         raise Refusal(c.LAROD_ERROR_CONNECTION, reason)
     machine.cpu.work(thread, machine.spec.whole("larod.connect"))
-    conn.value = larodConnection(machine.state(Service), thread)
+    conn.value = process.state(connections).keep(larodConnection(machine.state(Service), thread))
     return True
 
 
@@ -77,7 +77,7 @@ def larodDisconnect(
     if conn is not None and conn.value is not None:
         connection = connected(process, of_kind(conn.value, larodConnection))
         connection.ask()
-        connection.close()
+        process.state(connections).free(connection)
         conn.clear()
     return True
 

@@ -10,6 +10,7 @@ from cyclebed.runtimes.larod.buffers import Allocated, Tracked
 from cyclebed.runtimes.larod.connection import API, MOST_TRACKED, caller, connected, larodConnection
 from cyclebed.runtimes.larod.errors import Error, invalid
 from cyclebed.runtimes.larod.handles import (
+    CLIENT_HANDLES,
     larodMap,
     larodModel,
     larodTensor,
@@ -81,7 +82,7 @@ def _released(tensors: Ref[Tensors] | None, count: int) -> Tensors:
     if len(set(handles)) < len(handles):
         raise invalid("tensors holds one tensor twice, and it can be destroyed only once.")
     for tensor in handles:
-        tensor.released = True
+        CLIENT_HANDLES.free(tensor)
     tensors.clear()
     return handles
 
@@ -159,8 +160,8 @@ def larodTrackTensor(
         raise Refusal(c.LAROD_ERROR_FD, "The tensor's buffer was freed with its connection.")
     try:
         tensor.tracked = Tracked(tensor.fd)
-    except OSError as fault:
-        reason = f"The tensor has the descriptor {tensor.fd}: {fault.strerror}."
+    except OSError as cause:
+        reason = f"The tensor has the descriptor {tensor.fd}: {cause.strerror}."
         raise Refusal(c.LAROD_ERROR_FD, reason) from None
     conn.tracked.append(tensor.tracked)
     return True

@@ -5,10 +5,11 @@ from collections.abc import Callable
 from functools import partial
 
 from cyclebed.runtimes.api import Api, Refusal
+from cyclebed.runtimes.handles import Handle, HandleTable
 from cyclebed.runtimes.larod import constants as c
 from cyclebed.runtimes.larod.buffers import Tracked
 from cyclebed.runtimes.larod.errors import error_of, invalid, larodError, tell
-from cyclebed.runtimes.larod.handles import Handle, larodDevice, larodModel
+from cyclebed.runtimes.larod.handles import CLIENT_HANDLES, larodDevice, larodModel
 from cyclebed.runtimes.larod.lanes import Done
 from cyclebed.runtimes.larod.service import Model, Service
 from cyclebed.sim.clock import Action
@@ -25,6 +26,8 @@ def caller(process: HostProcess) -> HostProcess:
 
 
 class larodConnection(Handle):
+    what = "a connection"
+
     def __init__(self, service: Service, thread: HostThread) -> None:
         self.service = service
         self.process = thread.process
@@ -36,16 +39,14 @@ class larodConnection(Handle):
         self._scheduler = thread.scheduler
         self._callbacks: deque[Action] = deque()
         self._message_thread: HostThread | None = None
-        self.process.on_exit(self.close)
 
-    def close(self) -> None:
-        if not self.released:
-            self.service.disconnect(self.session)
-            for handle in (self, *self.devices.values()):
-                handle.released = True
-            while self.tracked:
-                self.tracked.pop().close()
-            self._callbacks.clear()
+    def release(self) -> None:
+        self.service.disconnect(self.session)
+        for device in self.devices.values():
+            CLIENT_HANDLES.free(device)
+        while self.tracked:
+            self.tracked.pop().close()
+        self._callbacks.clear()
 
     def handle_of(self, model: Model) -> larodModel:
         return larodModel(model, self.devices[model.backend.name])
@@ -53,7 +54,7 @@ class larodConnection(Handle):
     def ask(self) -> Service:
         """Make the round trip of a call that the service answers at once."""
         self.service.machine.cpu.work(self._blockable(), self.service.round_trip_ps)
-        if self.released:
+        if self.is_freed:
             raise Refusal(c.LAROD_ERROR_CONNECTION, "Another thread has closed the connection.")
         return self.service
 
@@ -72,7 +73,7 @@ class larodConnection(Handle):
         failure: Refusal | None,
     ) -> None:
         """Have the message thread report the end of an asynchronous call."""
-        if self.released:
+        if self.is_freed:
             return
         if failure:
             recorder = self.service.machine.recorder
@@ -104,8 +105,14 @@ class larodConnection(Handle):
         return thread
 
 
+def connections(process: HostProcess) -> HandleTable:
+    """Get it with `process.state(connections)`."""
+    table = HandleTable(
+        null=c.LAROD_ERROR_CONNECTION, stale=c.LAROD_ERROR_CONNECTION, freed="closed"
+    )
+    process.on_exit(table.free_all)
+    return table
+
+
 def connected(process: HostProcess, conn: larodConnection | None) -> larodConnection:
-    if conn is None or conn.released or conn.process is not process:
-        fault = "None" if conn is None else "closed" if conn.released else "another process's"
-        raise Refusal(c.LAROD_ERROR_CONNECTION, f"conn is {fault}.")
-    return conn
+    return process.state(connections).live(conn, "conn")

@@ -3,13 +3,13 @@
 import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TypeVar
 
 from cyclebed.devices.edge.backends import Backend
 from cyclebed.runtimes.arrays import WithArrays, array
+from cyclebed.runtimes.handles import H, Handle, HandleTable
 from cyclebed.runtimes.larod import constants as c
 from cyclebed.runtimes.larod.buffers import Tracked
-from cyclebed.runtimes.larod.errors import given, invalid
+from cyclebed.runtimes.larod.errors import Errno, given, invalid
 from cyclebed.runtimes.larod.lanes import DEFAULT_PRIORITY
 from cyclebed.runtimes.larod.service import Model
 from cyclebed.sim.ref import Ref
@@ -31,28 +31,22 @@ class larodTensorPitches(WithArrays):
     len: int = 0
 
 
-class Handle:
-    """Opaque to callers, and never reused."""
-
-    released = False
-
-    def __repr__(self) -> str:
-        return f"<{type(self).__name__}>"
+CLIENT_HANDLES = HandleTable(
+    null=Errno.EINVAL, stale=Errno.EINVAL, freed="destroyed, or its connection has been closed"
+)
+live = CLIENT_HANDLES.live
 
 
-H = TypeVar("H", bound=Handle)
+class ClientHandle(Handle):
+    """Plain memory of the client. It holds nothing of the service's, so any process may use it."""
 
-
-def live(handle: H | None, name: str) -> H:
-    if (handle := given(handle, name)).released:
-        raise invalid(f"{name} has been destroyed, or its connection has been closed.")
-    return handle
+    table = CLIENT_HANDLES
 
 
 def release(ref: Ref[H] | None, kind: type[H]) -> None:
     """Free the handle that `ref` holds, if any, and clear it."""
     if ref is not None and ref.value is not None:
-        live(of_kind(ref.value, kind), f"This {kind.__name__}").released = True
+        CLIENT_HANDLES.free(live(of_kind(ref.value, kind), "The handle"))
         ref.clear()
 
 
@@ -63,23 +57,27 @@ def of_kind(handle: object, kind: type[H]) -> H:
 
 
 @dataclass(eq=False, repr=False)
-class larodDevice(Handle):
+class larodDevice(ClientHandle):
+    what = "a device"
     backend: Backend
 
 
 @dataclass(eq=False, repr=False)
-class larodMap(Handle):
+class larodMap(ClientHandle):
+    what = "a map"
     values: Params = field(default_factory=dict)
 
 
 @dataclass(eq=False, repr=False)
-class larodModel(Handle):
+class larodModel(ClientHandle):
+    what = "a model"
     model: Model
     device: larodDevice
 
 
 @dataclass(eq=False, repr=False)
-class larodTensor(Handle):
+class larodTensor(ClientHandle):
+    what = "a tensor"
     name: str = ""
     dims: tuple[int, ...] = ()
     pitches: tuple[int, ...] = ()
@@ -93,9 +91,10 @@ class larodTensor(Handle):
 
 
 @dataclass(eq=False, repr=False)
-class larodJobRequest(Handle):
-    """It holds copies, so what becomes of the handles that it was given does not matter."""
+class larodJobRequest(ClientHandle):
+    """A model with its tensors. They are copies, so the originals may change or be destroyed."""
 
+    what = "a job request"
     model: Model
     inputs: list[larodTensor]
     outputs: list[larodTensor]

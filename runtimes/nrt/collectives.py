@@ -12,11 +12,12 @@ from cyclebed.devices.neuron.multicore.fabric import Fabric
 from cyclebed.devices.neuron.multicore.rank_executable import RankExecutable
 from cyclebed.devices.neuron.multicore.ranks import Ranks, StepExecution
 from cyclebed.runtimes.api import Refusal
+from cyclebed.runtimes.handles import Handle
 from cyclebed.runtimes.nrt import reduction
 from cyclebed.runtimes.nrt.communicator import Communicator, Meeting, Rank, cores_of, end_all
 from cyclebed.runtimes.nrt.constants import nrt_dtype_t, nrt_op_type_t
 from cyclebed.runtimes.nrt.executions import Execute, core_failure, timeout
-from cyclebed.runtimes.nrt.handles import Handle, Model, Region, TensorSet
+from cyclebed.runtimes.nrt.handles import Model, Region, TensorSet
 from cyclebed.runtimes.nrt.queues import Finish, Request
 from cyclebed.runtimes.nrt.runtime import Runtime
 
@@ -48,7 +49,7 @@ class Context(Handle):
     """A collective that has been prepared, and can be scheduled once."""
 
     def __init__(self, request: "OnTensors") -> None:
-        super().__init__(f"the context of {request.what}")
+        self.what = f"the context of {request.what}"
         self.request = request
 
 

@@ -5,22 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from cyclebed.devices.neuron.executable import Executable
+from cyclebed.runtimes.handles import Handle
 from cyclebed.runtimes.nrt.status import invalid
 from cyclebed.runtimes.nrt.vnc import Vnc
 from cyclebed.sim.clock import Action
 from cyclebed.sim.storage import Storage
 from cyclebed.sim.threads import Waiter
-
-
-class Handle:
-    def __init__(self, what: str) -> None:
-        self.what = what
-
-    def __repr__(self) -> str:
-        return f"<{self.what}>"
-
-    def release(self) -> None:
-        """Give back what it holds."""
 
 
 @dataclass(slots=True, eq=False)
@@ -37,7 +27,7 @@ class Allocation:
 
 class Tensor(Handle):
     def __init__(self, name: str | None) -> None:
-        super().__init__(f"tensor {name!r}" if name else "an unnamed tensor")
+        self.what = f"tensor {name!r}" if name else "an unnamed tensor"
         self.allocation: Allocation | None = None
         self.offset = self.size = 0
         self.completions = 0
@@ -90,13 +80,13 @@ class Region:
 
 class TensorSet(Handle):
     def __init__(self) -> None:
-        super().__init__("a tensor set")
+        self.what = "a tensor set"
         self.tensors: dict[str, Tensor] = {}
 
 
 class Model(Handle):
     def __init__(self, executable: Executable, vnc: Vnc, timeout_ps: int) -> None:
-        super().__init__(f"model {executable.graph.name!r}")
+        self.what = f"model {executable.graph.name!r}"
         self.executable = executable
         self.vnc = vnc
         self.timeout_ps = timeout_ps

@@ -2,18 +2,18 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable
-from typing import TypeVar
 
 from cyclebed.devices import networks
 from cyclebed.devices.neuron.executable import Executable
 from cyclebed.devices.neuron.logical_core import LogicalCore
 from cyclebed.devices.neuron.machine import NeuronMachine
 from cyclebed.runtimes.api import Api, Refusal
+from cyclebed.runtimes.handles import HandleTable
 from cyclebed.runtimes.nrt import environment
 from cyclebed.runtimes.nrt.communicator import Communicator, Communicators, Rank
-from cyclebed.runtimes.nrt.constants import NRT_STATUS
+from cyclebed.runtimes.nrt.constants import NRT_INVALID, NRT_INVALID_HANDLE, NRT_STATUS
 from cyclebed.runtimes.nrt.environment import Environment
-from cyclebed.runtimes.nrt.handles import Allocation, Handle, Model, Region, Tensor
+from cyclebed.runtimes.nrt.handles import Allocation, Model, Region, Tensor
 from cyclebed.runtimes.nrt.memory import CoreMemory, SharedWeights
 from cyclebed.runtimes.nrt.queues import ExecutionUnit
 from cyclebed.runtimes.nrt.status import invalid
@@ -22,15 +22,17 @@ from cyclebed.sim.clock import Action
 from cyclebed.sim.storage import Storage
 from cyclebed.sim.threads import HostProcess, Waiter, current_thread
 
-H = TypeVar("H", bound=Handle)
-
 _ADDRESS_ALIGNMENT = 4096
 
 
-class Runtime:
-    """Creating one reserves its cores. Built-in workloads use it as the API functions do."""
+class Runtime(HandleTable):
+    """A process's initialised runtime. Creating one reserves its cores.
+
+    Built-in workloads use it as the API functions do.
+    """
 
     def __init__(self, machine: NeuronMachine, owner: str, env: Environment) -> None:
+        super().__init__(null=NRT_INVALID, stale=NRT_INVALID_HANDLE, freed="freed")
         self.machine = machine
         self.env = env
         self.lnc, self.total_cores = env.lnc, env.total_cores
@@ -38,7 +40,6 @@ class Runtime:
         """A unit's id is its index plus 1, so that no sequence id is 0."""
         self.ranks: dict[Vnc, Rank] = {}
         """The cores that have joined a communicator."""
-        self._handles: dict[Handle, None] = {}
         self._blocked: list[list[Waiter]] = []
         """For each call in `wait_for`, the threads that wait for it in turn."""
         self._next_address = _ADDRESS_ALIGNMENT
@@ -86,31 +87,8 @@ class Runtime:
         tensor.attach(allocation, 0, size_bytes)
         return self.keep(tensor)
 
-    def keep(self, handle: H) -> H:
-        self._handles[handle] = None
-        return handle
-
-    def live(self, handle: H | None, name: str) -> H:
-        """The handle given for the parameter `name`, if it can be used."""
-        if handle is None:
-            raise invalid(f"{name} is None.")
-        if handle not in self._handles:
-            raise Refusal(
-                NRT_STATUS.NRT_INVALID_HANDLE,
-                f"{name} is {handle.what}, which has been freed or belongs to another process.",
-            )
-        return handle
-
     def region(self, tensor: Tensor | None, name: str, offset: int, size: int) -> Region:
         return self.live(tensor, name).region(offset, size)
-
-    def forget(self, handle: Handle) -> None:
-        """Refuse the handle from now on. Releasing it is left to the caller."""
-        del self._handles[handle]
-
-    def free(self, handle: Handle) -> None:
-        self.forget(handle)
-        handle.release()
 
     def wait_for(self, start: Callable[[Action], object], what: str) -> None:
         """Block the calling thread in work outside the queues, which closing also waits for."""
@@ -134,8 +112,7 @@ class Runtime:
         """Drop queued work, and release memory and cores."""
         for unit in self.units:
             unit.abandon()
-        for handle in list(self._handles):
-            self.free(handle)
+        self.free_all()
         while self.ranks:
             self.ranks.popitem()[1].leave()
         self._set_owner(None)

@@ -19,7 +19,7 @@ def xrmCreateContext(lib: Library, xrmApiVersion: int) -> Client | None:
 @API.function(library)
 def xrmDestroyContext(lib: Library, context: Client | None) -> Status:
     """Disconnect, giving back the context's pools and channels."""
-    lib.disconnect(lib.ask(context))
+    lib.free(lib.ask(context))
     return SUCCESS
 
 

@@ -7,22 +7,23 @@ from functools import cached_property
 
 from cyclebed.devices.fpga.machine import FpgaMachine
 from cyclebed.runtimes.api import Api, Refusal
-from cyclebed.runtimes.xrm.constants import Status
+from cyclebed.runtimes.handles import HandleTable
+from cyclebed.runtimes.xrm.constants import XRM_ERROR_INVALID, Status
 from cyclebed.runtimes.xrm.daemon import Daemon
 from cyclebed.runtimes.xrm.records import Channel, Client
-from cyclebed.runtimes.xrm.status import connect_fail, failed, invalid, no_kernel
+from cyclebed.runtimes.xrm.status import connect_fail, failed, no_kernel
 from cyclebed.runtimes.xrm.wants import Want, in_words
 from cyclebed.sim.threads import HostProcess, Waiter, current_thread
 
 _DAEMON = "the XRM daemon"
 
 
-class Library:
+class Library(HandleTable):
     def __init__(self, process: HostProcess) -> None:
+        super().__init__(null=XRM_ERROR_INVALID, stale=XRM_ERROR_INVALID, freed="destroyed")
         self.process = process
         self.machine: FpgaMachine = process.machine
-        self._clients: dict[Client, None] = {}
-        process.on_exit(self._recycle)
+        process.on_exit(self.free_all)
 
     @cached_property
     def daemon(self) -> Daemon:
@@ -35,21 +36,14 @@ class Library:
         if self.daemon.health.is_down:
             raise connect_fail("The XRM daemon is not running.")
         client = self.daemon.connect()
-        self._clients[client] = None
-        return client
-
-    def disconnect(self, client: Client) -> None:
-        del self._clients[client]
-        self.daemon.disconnect(client)
+        client.disconnect = self.daemon.disconnect
+        return self.keep(client)
 
     def ask(self, context: Client | None, what: str = _DAEMON) -> Client:
         """Wait until the daemon has served a request. What the caller does next is its decision."""
-        if context is None:
-            raise invalid("context is None.")
-        if context in self._clients:
+        if context and context.table is self:
             self.daemon.wait_turn(current_thread(), what)
-        if context not in self._clients:  # another thread may have destroyed it meanwhile
-            raise invalid("The context has been destroyed, or belongs to another process.")
+        context = self.live(context, "context")  # another thread may have destroyed it meanwhile
         if context.is_lost:
             raise connect_fail("The XRM daemon has stopped since this context was created.")
         return context
@@ -86,10 +80,6 @@ class Library:
                 # The real library sleeps after every attempt, the last included.
                 thread.sleep_until(clock.now + interval_ps, "its last interval to pass")
                 return channels
-
-    def _recycle(self) -> None:
-        for client in list(self._clients):
-            self.disconnect(client)
 
 
 def library(process: HostProcess) -> Library:

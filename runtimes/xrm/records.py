@@ -7,21 +7,25 @@ from heapq import heappop, heappush
 from cyclebed.devices.fpga.compute_unit import ComputeUnit
 from cyclebed.devices.fpga.device import FpgaDevice
 from cyclebed.devices.fpga.xclbin import Xclbin
+from cyclebed.runtimes.handles import Handle
 from cyclebed.runtimes.xrm.constants import XRM_MAX_KERNEL_CHANNELS, XRM_MAX_KERNEL_RESERVES
 from cyclebed.runtimes.xrm.wants import FULL_LOAD, Want
 
 
-class Client:
+class Client(Handle):
     """One connection to the daemon. To a caller of the API it is an opaque xrmContext."""
 
+    disconnect: Callable[["Client"], None]
+    """Set by the library that gives it out as a context."""
+
     def __init__(self, number: int) -> None:
-        self.number = number
+        self.what = f"XRM context {number}"
         self.channels: dict[Channel, None] = {}
         self.is_lost = False
         """Whether the daemon has stopped since it connected."""
 
-    def __repr__(self) -> str:
-        return f"<XRM context {self.number}>"
+    def release(self) -> None:
+        self.disconnect(self)
 
 
 @dataclass(slots=True)

@@ -29,7 +29,7 @@ def xrtBOAllocUserPtr(
 @API.function(library)
 def xrtBOFree(xrt: Library, bhdl: BufferObject | None) -> int:
     """Give a buffer's room back."""
-    xrt.close(bhdl, "bhdl")
+    xrt.free(xrt.live(bhdl, "bhdl"))
     return 0
 
 

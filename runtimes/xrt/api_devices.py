@@ -27,7 +27,7 @@ def xrtDeviceOpen(xrt: Library, index: int) -> Device | None:
 @API.function(library)
 def xrtDeviceClose(xrt: Library, dhdl: Device | None) -> int:
     """Close the handle. The image stays loaded, and its kernels and buffers stay usable."""
-    xrt.close(dhdl, "dhdl")
+    xrt.free(xrt.live(dhdl, "dhdl"))
     return 0
 
 

@@ -29,7 +29,7 @@ def xrtPLKernelOpenExclusive(
 @API.function(library)
 def xrtKernelClose(xrt: Library, kernelHandle: Kernel | None) -> int:
     """Close a kernel. Its runs can still be waited for, but not started."""
-    xrt.close(kernelHandle, "kernelHandle")
+    xrt.free(xrt.live(kernelHandle, "kernelHandle"))
     return 0
 
 
@@ -99,7 +99,7 @@ def xrtRunState(xrt: Library, rhdl: Run | None) -> ert_cmd_state:
 @API.function(library)
 def xrtRunClose(xrt: Library, rhdl: Run | None) -> int:
     """Close the handle. A run that has been started goes on to its end."""
-    xrt.close(rhdl, "rhdl")
+    xrt.free(xrt.live(rhdl, "rhdl"))
     return 0
 
 

@@ -6,8 +6,9 @@ from cyclebed.devices.fpga.device import FpgaDevice
 from cyclebed.devices.fpga.memory import MemoryBank
 from cyclebed.devices.fpga.xclbin import Xclbin
 from cyclebed.runtimes.api import Refusal
+from cyclebed.runtimes.handles import Handle
 from cyclebed.runtimes.xrt.constants import Errno
-from cyclebed.runtimes.xrt.library import Handle, Library, invalid
+from cyclebed.runtimes.xrt.library import Library, invalid
 from cyclebed.sim.storage import Storage
 from cyclebed.sim.threads import current_thread
 

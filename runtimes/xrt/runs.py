@@ -3,10 +3,11 @@
 from cyclebed.devices.fpga.compute_unit import ComputeUnit, Traffic
 from cyclebed.devices.fpga.xclbin import CuType
 from cyclebed.runtimes.api import Refusal
+from cyclebed.runtimes.handles import Handle
 from cyclebed.runtimes.xrt import kernels
 from cyclebed.runtimes.xrt.constants import Errno, ert_cmd_state
 from cyclebed.runtimes.xrt.handles import BufferObject, Kernel, check_usable
-from cyclebed.runtimes.xrt.library import Handle, Library, invalid
+from cyclebed.runtimes.xrt.library import Library, invalid
 from cyclebed.sim.threads import Waiter, current_thread
 
 _MAX_ARGUMENTS = 1024
