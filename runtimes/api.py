@@ -11,11 +11,13 @@ from enum import IntEnum
 from types import NoneType, UnionType
 from typing import Annotated, Any, Concatenate, ParamSpec, TypeVar, Union, get_args, get_origin
 
+from cyclebed.sim.storage import as_bytes
 from cyclebed.sim.threads import HostProcess, current_thread
 
 P = ParamSpec("P")
 R = TypeVar("R")
 S = TypeVar("S")
+T = TypeVar("T")
 
 Buffer = Annotated[object, "void *"]
 """Anything with the buffer protocol: bytes, a bytearray, a NumPy array."""
@@ -32,6 +34,41 @@ class Refusal(Exception):
         self.reason = reason
 
 
+class ArgumentChecks:
+    """The checks that all runtimes make of arguments. They refuse with one runtime's `status`."""
+
+    def __init__(self, status: IntEnum) -> None:
+        self._status = status
+
+    def invalid(self, reason: str) -> Refusal:
+        return Refusal(self._status, reason)
+
+    def given(self, pointer: T | None, name: str) -> T:
+        """The argument given for the parameter `name`, unless it is NULL."""
+        if pointer is None:
+            raise self.invalid(f"{name} is None.")
+        return pointer
+
+    def host_bytes(
+        self, buffer: object, name: str, size: int, *, writable: bool = False
+    ) -> memoryview:
+        """The first `size` bytes of a caller's buffer."""
+        view = as_bytes(self.given(buffer, name))
+        if writable and view.readonly and size:
+            raise TypeError(
+                f"{name} is written to, so it must be writable and contiguous, as a bytearray is. "
+                f"This {type(buffer).__name__} is not."
+            )
+        if not 0 <= size <= len(view):
+            raise self.invalid(f"size is {size}, but {name} has {len(view)} bytes.")
+        return view[:size]
+
+
+def runtime_call_ps(process: HostProcess) -> int:
+    """The host time of one call into the runtime of the process's machine."""
+    return int(process.machine.spec.whole("runtime.call"))
+
+
 class Api:
     """The functions of one runtime. `call_ps` gives what any call costs on a process's machine.
 
@@ -40,7 +77,7 @@ class Api:
 
     def __init__(
         self,
-        call_ps: Callable[[HostProcess], int],
+        call_ps: Callable[[HostProcess], int] = runtime_call_ps,
         tell: Callable[[Refusal, Any], None] | None = None,
     ) -> None:
         self.signatures: dict[str, inspect.Signature] = {}
@@ -74,15 +111,15 @@ class Api:
         self.signatures[name] = signatures[0]
 
         def call(*args: Any, **kwargs: Any) -> Any:
-            faults = []
+            problems = []
             for form, signature in zip(calls, signatures, strict=True):
                 try:
                     checked = _checked(name, signature, _types(signature), args, kwargs)
                 except TypeError as error:
-                    faults.append(f"\n  {error}")
+                    problems.append(f"\n  {error}")
                 else:
                     return form(*checked)
-            raise TypeError(f"The arguments fit no form of {name}:{''.join(faults)}")
+            raise TypeError(f"The arguments fit no form of {name}:{''.join(problems)}")
 
         call.__name__ = call.__qualname__ = name
         call.__doc__, call.__module__ = forms[0].__doc__, forms[0].__module__

@@ -17,7 +17,7 @@ from cyclebed.sim.threads import HostProcess, HostThread, Waiter, current_thread
 
 MOST_TRACKED = 32
 
-API = Api(lambda process: int(process.machine.spec.whole("runtime.call")), tell)
+API = Api(tell=tell)
 
 
 def caller(process: HostProcess) -> HostProcess:

@@ -3,12 +3,9 @@
 import errno
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import TypeVar
 
-from cyclebed.runtimes.api import Refusal
+from cyclebed.runtimes.api import ArgumentChecks, Refusal
 from cyclebed.sim.ref import Ref
-
-T = TypeVar("T")
 
 
 class Errno(IntEnum):
@@ -33,12 +30,5 @@ def tell(refusal: Refusal, error: Error) -> None:
         error.value = error_of(refusal)
 
 
-def invalid(reason: str) -> Refusal:
-    """For a misuse that no member of larodErrorCode names."""
-    return Refusal(Errno.EINVAL, reason)
-
-
-def given(argument: T | None, name: str) -> T:
-    if argument is None:
-        raise invalid(f"{name} is None.")
-    return argument
+_checks = ArgumentChecks(Errno.EINVAL)  # for a misuse that no member of larodErrorCode names
+invalid, given = _checks.invalid, _checks.given

@@ -60,11 +60,10 @@ class _Binding:
             # It is still a dma-buf, whose cache must be synchronised if it is mapped.
             self.port = replace(port, ways=[way for way in port.ways if way != "dmabuf"])
         if not self.port.way(self._props):
+            at_zero = "" if model.backend.dma_offsets else ", and a dma-buf only at offset 0"
             raise self._bad_fd(
                 f"has the fd properties {tensor.props:#x} at offset {tensor.offset}, but "
-                f"{model.backend.name} takes only {', '.join(port.ways)}"
-                + ", and a dma-buf only at offset 0"
-                * (not model.backend.dma_offsets)
+                f"{model.backend.name} takes only {', '.join(port.ways)}{at_zero}"
             )
         self._check_file()
 
@@ -139,8 +138,8 @@ class _Binding:
     def _too_short(self, held_bytes: int) -> str:
         return f"{self._what} holds {held_bytes} bytes, but the model needs {self.port.size_bytes}."
 
-    def _bad_fd(self, fault: str) -> Refusal:
-        return Refusal(c.LAROD_ERROR_FD, f"{self._what} {fault}.")
+    def _bad_fd(self, problem: str) -> Refusal:
+        return Refusal(c.LAROD_ERROR_FD, f"{self._what} {problem}.")
 
 
 def run(conn: larodConnection, request: larodJobRequest, priority: int, done: Done) -> None:

@@ -16,9 +16,8 @@ def nrt_tensor_write(
     runtime: Runtime, tensor: Tensor | None, buf: Buffer, offset: int, size: int
 ) -> NRT_STATUS:
     """Copy `size` bytes from a buffer into a tensor, at `offset` in the tensor."""
-    return copies.write(runtime, [(runtime.region(tensor, "tensor", offset, size), buf)]).run(
-        runtime
-    )
+    copy = copies.write(runtime, [(runtime.region(tensor, "tensor", offset, size), buf)])
+    return copy.run(runtime)
 
 
 @API.function(running)
@@ -26,9 +25,8 @@ def nrt_tensor_read(
     runtime: Runtime, tensor: Tensor | None, buf: Buffer, offset: int, size: int
 ) -> NRT_STATUS:
     """Copy `size` bytes from `offset` in a tensor into a writable buffer."""
-    return copies.read(runtime, [(runtime.region(tensor, "tensor", offset, size), buf)]).run(
-        runtime
-    )
+    copy = copies.read(runtime, [(runtime.region(tensor, "tensor", offset, size), buf)])
+    return copy.run(runtime)
 
 
 @API.function(running)
@@ -42,9 +40,8 @@ def nrt_tensor_copy(
 ) -> NRT_STATUS:
     """Copy between tensors. Two device tensors must be on the same core."""
     source = runtime.region(src, "src", src_offset, size)
-    return copies.between(runtime, source, runtime.region(dst, "dst", dst_offset, size)).run(
-        runtime
-    )
+    copy = copies.between(runtime, source, runtime.region(dst, "dst", dst_offset, size))
+    return copy.run(runtime)
 
 
 @API.function(running)

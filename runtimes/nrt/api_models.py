@@ -9,11 +9,10 @@ from cyclebed.models import graph
 from cyclebed.runtimes.api import Buffer, Refusal
 from cyclebed.runtimes.nrt.collectives import execution
 from cyclebed.runtimes.nrt.constants import NRT_STATUS, nrt_dtype_t, nrt_tensor_usage_t
-from cyclebed.runtimes.nrt.copies import host_bytes
 from cyclebed.runtimes.nrt.executions import Execute
 from cyclebed.runtimes.nrt.handles import Model, TensorSet
 from cyclebed.runtimes.nrt.runtime import API, Library, Runtime, library, running
-from cyclebed.runtimes.nrt.status import SUCCESS, given, invalid
+from cyclebed.runtimes.nrt.status import SUCCESS, given, host_bytes, invalid
 from cyclebed.runtimes.nrt.structs import nrt_tensor_info_array_t, nrt_tensor_info_t
 from cyclebed.sim.errors import InputError
 from cyclebed.sim.ref import Ref
@@ -35,7 +34,7 @@ def nrt_load(
     model: Ref[Model] | None,
 ) -> NRT_STATUS:
     """Load what `cyclebed.compile` gave. A `vnc` of -1 takes the core with the fewest models."""
-    model, data = given(model, "model"), bytes(host_bytes(neff_bytes, size))
+    model, data = given(model, "model"), bytes(host_bytes(neff_bytes, "neff_bytes", size))
     model.value = _load(runtime, data, vnc, vnc_count, None)
     return SUCCESS
 
@@ -52,7 +51,7 @@ def nrt_load_collectives(
     model: Ref[Model] | None,
 ) -> NRT_STATUS:
     """Load one rank of a model, and join the communicator. Each run of `tp` ids is one copy."""
-    model, data = given(model, "model"), bytes(host_bytes(neff_bytes, size))
+    model, data = given(model, "model"), bytes(host_bytes(neff_bytes, "neff_bytes", size))
     model.value = _load(runtime, data, vnc, vnc_count, (ctx_device_id, ctx_device_count))
     return SUCCESS
 

@@ -5,10 +5,9 @@ from typing import Any
 from cyclebed.devices.capacity import OutOfMemory
 from cyclebed.runtimes.api import Buffer, Refusal
 from cyclebed.runtimes.nrt.constants import NRT_STATUS, nrt_tensor_placement_t
-from cyclebed.runtimes.nrt.copies import host_bytes
 from cyclebed.runtimes.nrt.handles import Allocation, Tensor, TensorSet
 from cyclebed.runtimes.nrt.runtime import API, Runtime, running
-from cyclebed.runtimes.nrt.status import SUCCESS, given, invalid
+from cyclebed.runtimes.nrt.status import SUCCESS, given, host_bytes, invalid
 from cyclebed.runtimes.nrt.structs import nrt_tensor_device_allocation_info_t
 from cyclebed.sim.errors import suggest
 from cyclebed.sim.ref import Ref
@@ -68,10 +67,8 @@ def nrt_tensor_allocate_slice(
     tensor_slice: Ref[Tensor] | None,
 ) -> NRT_STATUS:
     """Make a view of part of a tensor. The memory lives as long as either does."""
-    source, tensor_slice = (
-        runtime.live(tensor_source, "tensor_source"),
-        given(tensor_slice, "tensor_slice"),
-    )
+    source = runtime.live(tensor_source, "tensor_source")
+    tensor_slice = given(tensor_slice, "tensor_slice")
     region, view = source.region(offset, size), Tensor(name)
     assert source.allocation
     view.attach(source.allocation, region.start, size)
@@ -85,7 +82,8 @@ def nrt_tensor_attach_buffer(
 ) -> NRT_STATUS:
     """Make a tensor use the caller's own buffer, in host memory, and free what it had."""
     tensor = runtime.live(tensor, "tensor")
-    tensor.attach(Allocation(Storage(size, host_bytes(buffer, size, writable=True))), 0, size)
+    view = host_bytes(buffer, "buffer", size, writable=True)
+    tensor.attach(Allocation(Storage(size, view)), 0, size)
     return SUCCESS
 
 
@@ -184,10 +182,8 @@ def nrt_get_tensor_from_tensor_set(
     tensor: Ref[Tensor] | None,
 ) -> NRT_STATUS:
     """Look up a tensor by its name in a set."""
-    tensors, name = (
-        runtime.live(tensor_set, "tensor_set").tensors,
-        given(tensor_name, "tensor_name"),
-    )
+    tensors = runtime.live(tensor_set, "tensor_set").tensors
+    name = given(tensor_name, "tensor_name")
     if name not in tensors:
         raise invalid(f"The set has no tensor {name!r}.{suggest(name, tensors)}")
     given(tensor, "tensor").value = tensors[name]

@@ -8,10 +8,9 @@ from cyclebed.runtimes.nrt.constants import NRT_STATUS
 from cyclebed.runtimes.nrt.handles import Region
 from cyclebed.runtimes.nrt.queues import Finish, Request
 from cyclebed.runtimes.nrt.runtime import Runtime
-from cyclebed.runtimes.nrt.status import SUCCESS, given, invalid
+from cyclebed.runtimes.nrt.status import SUCCESS, host_bytes, invalid
 from cyclebed.runtimes.nrt.vnc import Vnc
 from cyclebed.sim.clock import Action
-from cyclebed.sim.storage import as_bytes
 
 Carrier = Callable[[Action], object]
 """Takes the time that a copy takes, then calls its argument."""
@@ -54,7 +53,7 @@ class Copy(Request):
 
 def write(runtime: Runtime, parts: list[tuple[Region, object]]) -> Copy:
     """From buffers into regions of one tensor."""
-    views = [(region, host_bytes(buffer, region.size)) for region, buffer in parts]
+    views = [(region, host_bytes(buffer, "buf", region.size)) for region, buffer in parts]
 
     def apply() -> None:
         for region, view in views:
@@ -66,7 +65,9 @@ def write(runtime: Runtime, parts: list[tuple[Region, object]]) -> Copy:
 
 def read(runtime: Runtime, parts: list[tuple[Region, object]]) -> Copy:
     """From regions of one tensor into buffers."""
-    views = [(region, host_bytes(buffer, region.size, writable=True)) for region, buffer in parts]
+    views = [
+        (region, host_bytes(buffer, "buf", region.size, writable=True)) for region, buffer in parts
+    ]
 
     def apply() -> None:
         for region, view in views:
@@ -104,19 +105,6 @@ def carrier(runtime: Runtime, source: Vnc | None, target: Vnc | None, size_bytes
         return partial(source.core.read, size_bytes)
     cpu, clock = runtime.machine.cpu, runtime.machine.clock
     return lambda done: clock.at(cpu.cores.reserve(round(size_bytes * cpu.copy_ps_per_byte)), done)
-
-
-def host_bytes(buffer: object, size: int, *, writable: bool = False) -> memoryview:
-    """The first `size` bytes of a caller's buffer."""
-    view = as_bytes(given(buffer, "The buffer"))
-    if writable and view.readonly and size:
-        raise TypeError(
-            "The buffer is written to, so it must be writable and contiguous, as a bytearray is. "
-            f"This {type(buffer).__name__} is not."
-        )
-    if not 0 <= size <= len(view):
-        raise invalid(f"The size given is {size} bytes, but the buffer has {len(view)}.")
-    return view[:size]
 
 
 def _total(regions: list[Region]) -> int:

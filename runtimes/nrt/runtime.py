@@ -190,4 +190,4 @@ def _not_running(state: Library) -> Refusal:
     return Refusal(NRT_STATUS.NRT_UNINITIALIZED, "This process has not called nrt_init.")
 
 
-API = Api(lambda process: int(process.machine.spec.whole("runtime.call")))
+API = Api()

@@ -1,20 +1,9 @@
 """Short ways to the statuses that most calls end in."""
 
-from typing import TypeVar
-
-from cyclebed.runtimes.api import Refusal
+from cyclebed.runtimes.api import ArgumentChecks
 from cyclebed.runtimes.nrt.constants import NRT_STATUS
-
-T = TypeVar("T")
 
 SUCCESS = NRT_STATUS.NRT_SUCCESS
 
-
-def invalid(reason: str) -> Refusal:
-    return Refusal(NRT_STATUS.NRT_INVALID, reason)
-
-
-def given(pointer: T | None, name: str) -> T:
-    if pointer is None:
-        raise invalid(f"{name} is None.")
-    return pointer
+_checks = ArgumentChecks(NRT_STATUS.NRT_INVALID)
+invalid, given, host_bytes = _checks.invalid, _checks.given, _checks.host_bytes

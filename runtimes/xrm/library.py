@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from functools import cached_property
 
 from cyclebed.devices.fpga.machine import FpgaMachine
-from cyclebed.runtimes.api import Api, Refusal
+from cyclebed.runtimes.api import Api, Refusal, runtime_call_ps
 from cyclebed.runtimes.handles import HandleTable
 from cyclebed.runtimes.xrm.constants import XRM_ERROR_INVALID, Status
 from cyclebed.runtimes.xrm.daemon import Daemon
@@ -66,7 +66,7 @@ class Library(HandleTable):
         if not any(map(allocator.has_cus_for, options())):
             raise no_kernel(f"Waiting would not help: what is loaded could never give {what}.")
         while True:
-            thread.sleep_until(self.machine.cpu.cores.reserve(_call_ps(self.process)), what)
+            thread.sleep_until(self.machine.cpu.cores.reserve(runtime_call_ps(self.process)), what)
             self.ask(client, what)
             try:
                 channels = allocator.allocate_any(client, options())
@@ -86,8 +86,4 @@ def library(process: HostProcess) -> Library:
     return process.state(Library)
 
 
-def _call_ps(process: HostProcess) -> int:
-    return int(process.machine.spec.whole("runtime.call"))
-
-
-API = Api(_call_ps)
+API = Api()

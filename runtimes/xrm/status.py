@@ -2,7 +2,7 @@
 
 from typing import TypeVar
 
-from cyclebed.runtimes.api import Refusal
+from cyclebed.runtimes.api import ArgumentChecks, Refusal
 from cyclebed.runtimes.arrays import c_length
 from cyclebed.runtimes.xrm.constants import Status
 
@@ -10,13 +10,12 @@ T = TypeVar("T")
 
 SUCCESS = Status.XRM_SUCCESS
 
+_checks = ArgumentChecks(Status.XRM_ERROR_INVALID)
+invalid, given = _checks.invalid, _checks.given
+
 
 def failed(reason: str) -> Refusal:
     return Refusal(Status.XRM_ERROR, reason)
-
-
-def invalid(reason: str) -> Refusal:
-    return Refusal(Status.XRM_ERROR_INVALID, reason)
 
 
 def no_kernel(reason: str) -> Refusal:
@@ -25,12 +24,6 @@ def no_kernel(reason: str) -> Refusal:
 
 def connect_fail(reason: str) -> Refusal:
     return Refusal(Status.XRM_ERROR_CONNECT_FAIL, reason)
-
-
-def given(pointer: T | None, name: str) -> T:
-    if pointer is None:
-        raise invalid(f"{name} is None.")
-    return pointer
 
 
 def named(text: str | None, name: str) -> str:

@@ -3,8 +3,7 @@
 from cyclebed.runtimes.api import Buffer, Refusal
 from cyclebed.runtimes.xrt.constants import XRT_BO_FLAGS_CACHEABLE, Errno, xclBOSyncDirection
 from cyclebed.runtimes.xrt.handles import BufferObject, Device, check_usable
-from cyclebed.runtimes.xrt.library import API, Library, invalid, library
-from cyclebed.sim.storage import as_bytes
+from cyclebed.runtimes.xrt.library import API, Library, host_bytes, invalid, library
 from cyclebed.sim.threads import Waiter, current_thread
 
 _NO_ADDRESS = 2**64 - 1
@@ -23,7 +22,8 @@ def xrtBOAllocUserPtr(
     xrt: Library, dhdl: Device | None, userptr: Buffer, size: int, flags: int, grp: int
 ) -> BufferObject | None:
     """Make a buffer whose host side is the caller's own memory."""
-    return _allocate(xrt, dhdl, size, flags, grp, _view(userptr, "userptr", size, writable=True))
+    own = host_bytes(userptr, "userptr", size, writable=True)
+    return _allocate(xrt, dhdl, size, flags, grp, own)
 
 
 @API.function(library)
@@ -56,7 +56,7 @@ def xrtBOWrite(xrt: Library, bhdl: BufferObject | None, src: Buffer, size: int, 
     """Copy into the host side. The device sees nothing of it until xrtBOSync."""
     buffer = xrt.live(bhdl, "bhdl")
     buffer.check_range(seek, size)
-    source = _view(src, "src", size)
+    source = host_bytes(src, "src", size)
     _spend_copying(xrt, size)
     buffer.on_host.write(seek, source)
     return 0
@@ -67,7 +67,7 @@ def xrtBORead(xrt: Library, bhdl: BufferObject | None, dst: Buffer, size: int, s
     """Copy out of the host side."""
     buffer = xrt.live(bhdl, "bhdl")
     buffer.check_range(skip, size)
-    target = _view(dst, "dst", size, writable=True)
+    target = host_bytes(dst, "dst", size, writable=True)
     _spend_copying(xrt, size)
     if size:
         target[:] = buffer.on_host.read(skip, size)
@@ -113,21 +113,6 @@ def _allocate(
             "simulated. The memory bank goes in grp.",
         )
     return xrt.keep(BufferObject(device, grp, size, xrt.machine.cpu.memory, own))
-
-
-def _view(pointer: object, name: str, size: int, *, writable: bool = False) -> memoryview:
-    """The first `size` bytes of the caller's memory."""
-    if pointer is None:
-        raise invalid(f"{name} is None.")
-    view = as_bytes(pointer)
-    if not 0 <= size <= len(view):
-        raise invalid(f"size is {size}, but {name} has {len(view)} bytes.")
-    if writable and view.readonly and size:
-        raise TypeError(
-            f"{name} is written to, so it must be writable and contiguous, as a bytearray is. "
-            f"This {type(pointer).__name__} is not."
-        )
-    return view[:size]
 
 
 def _spend_copying(xrt: Library, size_bytes: int) -> None:

@@ -7,7 +7,7 @@ from cyclebed.devices.fpga.machine import FpgaMachine
 from cyclebed.runtimes.api import Refusal
 from cyclebed.runtimes.xrt.constants import Errno
 from cyclebed.runtimes.xrt.handles import Device
-from cyclebed.runtimes.xrt.library import API, Library, invalid, library
+from cyclebed.runtimes.xrt.library import API, Library, given, invalid, library
 from cyclebed.sim.errors import InputError
 from cyclebed.sim.ref import Ref
 
@@ -38,10 +38,8 @@ def xrtDeviceLoadXclbinFile(
     """Reconfigure the device, unless it has that uuid already."""
     device = xrt.live(dhdl, "dhdl")
     fpga = device.fpga
-    if xclbin_fnm is None:
-        raise invalid("xclbin_fnm is None.")
     try:
-        image = read_xclbin(xclbin_fnm)
+        image = read_xclbin(given(xclbin_fnm, "xclbin_fnm"))
     except InputError as error:
         is_missing = isinstance(error.__context__, FileNotFoundError)
         raise Refusal(Errno.ENOENT if is_missing else Errno.EINVAL, str(error)) from None
@@ -66,9 +64,7 @@ def xrtDeviceLoadXclbinFile(
 @API.function(library)
 def xrtDeviceGetXclbinUUID(xrt: Library, dhdl: Device | None, out: Ref[bytes] | None) -> int:
     """The uuid of the loaded xclbin, or 16 zeros if there is none."""
-    device = xrt.live(dhdl, "dhdl")
-    if out is None:
-        raise invalid("out is None.")
+    device, out = xrt.live(dhdl, "dhdl"), given(out, "out")
     device.wait_until_ready()
     out.value = device.fpga.image.uuid if device.fpga.image else bytes(16)
     return 0

@@ -4,7 +4,7 @@ from cyclebed.devices.fpga.compute_unit import ComputeUnit
 from cyclebed.runtimes.api import Refusal
 from cyclebed.runtimes.xrt.constants import ERT_CMD_STATE_ABORT, Errno, ert_cmd_state
 from cyclebed.runtimes.xrt.handles import Device, Kernel
-from cyclebed.runtimes.xrt.library import API, Library, invalid, library
+from cyclebed.runtimes.xrt.library import API, Library, given, invalid, library
 from cyclebed.runtimes.xrt.runs import Run
 from cyclebed.sim.errors import suggest
 from cyclebed.sim.units import MS
@@ -107,8 +107,7 @@ def _open(
     xrt: Library, handle: Device | None, uuid: bytes | None, name: str | None, *, exclusive: bool
 ) -> Kernel:
     device = xrt.live(handle, "deviceHandle")
-    if uuid is None or name is None:
-        raise invalid(f"{'xclbinId' if uuid is None else 'name'} is None.")
+    uuid, name = given(uuid, "xclbinId"), given(name, "name")
     if uuid != (loaded := device.loaded_image().uuid):
         raise invalid(f"xclbinId is {uuid.hex()}, but {device.what} has {loaded.hex()} loaded.")
     return xrt.keep(Kernel(xrt, device.fpga, _named(device.fpga.cus, name), exclusive=exclusive))

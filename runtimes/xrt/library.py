@@ -1,7 +1,7 @@
 """What one process has of XRT: the handles that it holds."""
 
 from cyclebed.devices.machine import Machine
-from cyclebed.runtimes.api import Api, Refusal
+from cyclebed.runtimes.api import Api, ArgumentChecks
 from cyclebed.runtimes.handles import HandleTable
 from cyclebed.runtimes.xrt.constants import Errno
 from cyclebed.sim.threads import HostProcess
@@ -19,8 +19,7 @@ def library(process: HostProcess) -> Library:
     return process.state(Library)
 
 
-def invalid(reason: str) -> Refusal:
-    return Refusal(Errno.EINVAL, reason)
+_checks = ArgumentChecks(Errno.EINVAL)
+invalid, given, host_bytes = _checks.invalid, _checks.given, _checks.host_bytes
 
-
-API = Api(lambda process: int(process.machine.spec.whole("runtime.call")))
+API = Api()
