@@ -13,6 +13,27 @@ from cyclebed.runtimes.larod.ports import DATA_TYPES
 from cyclebed.sim.ref import Ref
 from cyclebed.sim.threads import HostProcess
 
+__all__ = [
+    "larodGetTensorByteSize",
+    "larodGetTensorDataType",
+    "larodGetTensorDims",
+    "larodGetTensorFd",
+    "larodGetTensorFdOffset",
+    "larodGetTensorFdProps",
+    "larodGetTensorFdSize",
+    "larodGetTensorLayout",
+    "larodGetTensorName",
+    "larodGetTensorPitches",
+    "larodSetTensorDataType",
+    "larodSetTensorDims",
+    "larodSetTensorFd",
+    "larodSetTensorFdOffset",
+    "larodSetTensorFdProps",
+    "larodSetTensorFdSize",
+    "larodSetTensorLayout",
+    "larodSetTensorPitches",
+]
+
 _ELEMENT_BYTES = {data_type: DTYPE_BYTES[name] for name, data_type in DATA_TYPES.items()}
 _ALL_PROPS = c.LAROD_FD_TYPE_DISK | c.LAROD_FD_TYPE_DMA
 

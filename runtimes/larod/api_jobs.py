@@ -21,6 +21,29 @@ from cyclebed.runtimes.larod.lanes import DEFAULT_PRIORITY
 from cyclebed.sim.ref import Ref
 from cyclebed.sim.threads import HostProcess, current_thread
 
+__all__ = [
+    "larodCreateInferenceRequest",
+    "larodCreateJobRequest",
+    "larodDestroyInferenceRequest",
+    "larodDestroyJobRequest",
+    "larodInferenceRequest",
+    "larodRunInference",
+    "larodRunInferenceAsync",
+    "larodRunInferenceCallback",
+    "larodRunJob",
+    "larodRunJobAsync",
+    "larodRunJobCallback",
+    "larodSetInferenceRequestInputs",
+    "larodSetInferenceRequestModel",
+    "larodSetInferenceRequestOutputs",
+    "larodSetInferenceRequestPriority",
+    "larodSetJobRequestInputs",
+    "larodSetJobRequestModel",
+    "larodSetJobRequestOutputs",
+    "larodSetJobRequestParams",
+    "larodSetJobRequestPriority",
+]
+
 larodRunJobCallback = Callable[[Any, larodError | None], object]
 larodRunInferenceCallback = larodRunJobCallback
 larodInferenceRequest = larodJobRequest

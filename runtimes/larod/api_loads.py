@@ -12,6 +12,8 @@ from cyclebed.runtimes.larod.loading import read_model
 from cyclebed.runtimes.larod.service import Load, Model
 from cyclebed.sim.threads import HostProcess
 
+__all__ = ["larodLoadModel", "larodLoadModelAsync", "larodLoadModelCallback"]
+
 larodLoadModelCallback = Callable[[larodModel | None, Any, larodError | None], object]
 
 

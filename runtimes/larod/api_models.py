@@ -9,6 +9,24 @@ from cyclebed.runtimes.larod.handles import larodDevice, larodModel, live, relea
 from cyclebed.sim.ref import Ref
 from cyclebed.sim.threads import HostProcess
 
+__all__ = [
+    "larodDeleteModel",
+    "larodDestroyModel",
+    "larodDestroyModels",
+    "larodGetModel",
+    "larodGetModelAccess",
+    "larodGetModelChip",
+    "larodGetModelDevice",
+    "larodGetModelId",
+    "larodGetModelInputByteSizes",
+    "larodGetModelName",
+    "larodGetModelNumInputs",
+    "larodGetModelNumOutputs",
+    "larodGetModelOutputByteSizes",
+    "larodGetModelSize",
+    "larodGetModels",
+]
+
 
 @API.function(caller, on_failure=None)
 def larodGetModel(

@@ -24,6 +24,16 @@ from cyclebed.runtimes.larod.service import Model
 from cyclebed.sim.ref import Ref
 from cyclebed.sim.threads import HostProcess
 
+__all__ = [
+    "larodAllocModelInputs",
+    "larodAllocModelOutputs",
+    "larodCreateModelInputs",
+    "larodCreateModelOutputs",
+    "larodCreateTensors",
+    "larodDestroyTensors",
+    "larodTrackTensor",
+]
+
 Tensors = list[larodTensor]
 
 

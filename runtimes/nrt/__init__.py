@@ -4,157 +4,24 @@ Call these inside a `Testbed`. An out-pointer is a `Ref`, NULL is None, and a fa
 return code, with its reason logged in words. docs/nrt.md lists the differences from the real one.
 """
 
-from cyclebed.runtimes.nrt import constants
-from cyclebed.runtimes.nrt.api_async import (
-    nrta_event_register_seq_id_completion,
-    nrta_event_register_xu_completion,
-    nrta_execute_schedule,
-    nrta_get_sequence,
-    nrta_is_completed,
-    nrta_tensor_copy,
-    nrta_tensor_read,
-    nrta_tensor_write,
-)
-from cyclebed.runtimes.nrt.api_collectives import (
-    nrt_build_global_comm,
-    nrt_cc_global_comm_init,
-    nrta_cc_prepare,
-    nrta_cc_schedule,
-)
-from cyclebed.runtimes.nrt.api_copies import (
-    nrt_tensor_copy,
-    nrt_tensor_memset,
-    nrt_tensor_read,
-    nrt_tensor_read_batch,
-    nrt_tensor_write,
-    nrt_tensor_write_batch,
-)
-from cyclebed.runtimes.nrt.api_models import (
-    nrt_execute,
-    nrt_execute_repeat,
-    nrt_free_model_tensor_info,
-    nrt_get_model_nc_count,
-    nrt_get_model_tensor_info,
-    nrt_get_model_vnc_count,
-    nrt_load,
-    nrt_load_collectives,
-    nrt_unload,
-)
-from cyclebed.runtimes.nrt.api_process import (
-    nrt_close,
-    nrt_get_instance_info,
-    nrt_get_status_as_str,
-    nrt_get_total_nc_count,
-    nrt_get_total_vnc_count,
-    nrt_get_version,
-    nrt_get_visible_nc_count,
-    nrt_get_visible_vnc_count,
-    nrt_get_vnc_memory_stats,
-    nrt_host_device_id_get,
-    nrt_host_device_id_rid_map_get,
-    nrt_init,
-)
-from cyclebed.runtimes.nrt.api_tensors import (
-    nrt_add_tensor_to_tensor_set,
-    nrt_allocate_tensor_set,
-    nrt_destroy_tensor_set,
-    nrt_get_tensor_from_tensor_set,
-    nrt_tensor_allocate,
-    nrt_tensor_allocate_empty,
-    nrt_tensor_allocate_slice,
-    nrt_tensor_attach_buffer,
-    nrt_tensor_check_output_completion,
-    nrt_tensor_free,
-    nrt_tensor_get_device_allocation_info,
-    nrt_tensor_get_size,
-    nrt_tensor_get_va,
-    nrt_tensor_reset_output_completion,
-)
-from cyclebed.runtimes.nrt.collectives import Context as nrt_cc_context_t
-from cyclebed.runtimes.nrt.constants import *  # noqa: F403
-from cyclebed.runtimes.nrt.handles import Model as nrt_model_t
-from cyclebed.runtimes.nrt.handles import Tensor as nrt_tensor_t
-from cyclebed.runtimes.nrt.handles import TensorSet as nrt_tensor_set_t
-from cyclebed.runtimes.nrt.structs import (
-    nrt_cc_comm_t,
-    nrt_instance_info_t,
-    nrt_tensor_batch_op_t,
-    nrt_tensor_batch_t,
-    nrt_tensor_device_allocation_info_t,
-    nrt_tensor_info_array_t,
-    nrt_tensor_info_t,
-    nrt_tensor_list_t,
-    nrt_version_t,
-    nrt_vnc_memory_stats_t,
-)
+# ruff: noqa: F403
 
-__all__ = [
-    "nrt_add_tensor_to_tensor_set",
-    "nrt_allocate_tensor_set",
-    "nrt_build_global_comm",
-    "nrt_cc_comm_t",
-    "nrt_cc_context_t",
-    "nrt_cc_global_comm_init",
-    "nrt_close",
-    "nrt_destroy_tensor_set",
-    "nrt_execute",
-    "nrt_execute_repeat",
-    "nrt_free_model_tensor_info",
-    "nrt_get_instance_info",
-    "nrt_get_model_nc_count",
-    "nrt_get_model_tensor_info",
-    "nrt_get_model_vnc_count",
-    "nrt_get_status_as_str",
-    "nrt_get_tensor_from_tensor_set",
-    "nrt_get_total_nc_count",
-    "nrt_get_total_vnc_count",
-    "nrt_get_version",
-    "nrt_get_visible_nc_count",
-    "nrt_get_visible_vnc_count",
-    "nrt_get_vnc_memory_stats",
-    "nrt_host_device_id_get",
-    "nrt_host_device_id_rid_map_get",
-    "nrt_init",
-    "nrt_instance_info_t",
-    "nrt_load",
-    "nrt_load_collectives",
-    "nrt_model_t",
-    "nrt_tensor_allocate",
-    "nrt_tensor_allocate_empty",
-    "nrt_tensor_allocate_slice",
-    "nrt_tensor_attach_buffer",
-    "nrt_tensor_batch_op_t",
-    "nrt_tensor_batch_t",
-    "nrt_tensor_check_output_completion",
-    "nrt_tensor_copy",
-    "nrt_tensor_device_allocation_info_t",
-    "nrt_tensor_free",
-    "nrt_tensor_get_device_allocation_info",
-    "nrt_tensor_get_size",
-    "nrt_tensor_get_va",
-    "nrt_tensor_info_array_t",
-    "nrt_tensor_info_t",
-    "nrt_tensor_list_t",
-    "nrt_tensor_memset",
-    "nrt_tensor_read",
-    "nrt_tensor_read_batch",
-    "nrt_tensor_reset_output_completion",
-    "nrt_tensor_set_t",
-    "nrt_tensor_t",
-    "nrt_tensor_write",
-    "nrt_tensor_write_batch",
-    "nrt_unload",
-    "nrt_version_t",
-    "nrt_vnc_memory_stats_t",
-    "nrta_cc_prepare",
-    "nrta_cc_schedule",
-    "nrta_event_register_seq_id_completion",
-    "nrta_event_register_xu_completion",
-    "nrta_execute_schedule",
-    "nrta_get_sequence",
-    "nrta_is_completed",
-    "nrta_tensor_copy",
-    "nrta_tensor_read",
-    "nrta_tensor_write",
-]
-__all__ += [name for name in vars(constants) if name.lower().startswith("nrt")]
+from typing import TYPE_CHECKING
+
+from cyclebed.runtimes.nrt import collectives, handles
+from cyclebed.runtimes.nrt.api_async import *
+from cyclebed.runtimes.nrt.api_collectives import *
+from cyclebed.runtimes.nrt.api_copies import *
+from cyclebed.runtimes.nrt.api_models import *
+from cyclebed.runtimes.nrt.api_process import *
+from cyclebed.runtimes.nrt.api_tensors import *
+from cyclebed.runtimes.nrt.constants import *
+from cyclebed.runtimes.nrt.structs import *
+
+nrt_cc_context_t = collectives.Context
+nrt_model_t = handles.Model
+nrt_tensor_t = handles.Tensor
+nrt_tensor_set_t = handles.TensorSet
+
+if not TYPE_CHECKING:  # a type checker cannot compute this, and goes by the imports
+    __all__ = [name for name in dir() if name.lower().startswith("nrt")]

@@ -4,103 +4,19 @@ Call these inside a `Testbed`. A failure is -1, or None in place of a pointer, a
 gives its reason. docs/tvm.md lists the differences from the real one.
 """
 
-from cyclebed.runtimes.tvm.api_functions import (
-    TVMBackendGetFuncFromEnv,
-    TVMFuncCall,
-    TVMFuncGetGlobal,
-    TVMFuncRegisterGlobal,
-    TVMModGetFunction,
-    TVMModImport,
-)
-from cyclebed.runtimes.tvm.api_parallel import TVMBackendParallelBarrier, TVMBackendParallelLaunch
-from cyclebed.runtimes.tvm.api_process import (
-    TVMAPISetLastError,
-    TVMBackendRegisterEnvCAPI,
-    TVMBackendRegisterSystemLibSymbol,
-    TVMBackendRunOnce,
-    TVMGetLastError,
-)
-from cyclebed.runtimes.tvm.api_workspace import TVMBackendAllocWorkspace, TVMBackendFreeWorkspace
-from cyclebed.runtimes.tvm.compiled import CompiledKernel
-from cyclebed.runtimes.tvm.modules import Module, system_lib
-from cyclebed.runtimes.tvm.structs import (
-    DLDataType,
-    DLDevice,
-    FTVMParallelLambda,
-    TVMArgTypeCode,
-    TVMBackendPackedCFunc,
-    TVMFunctionHandle,
-    TVMParallelGroupEnv,
-    TVMValue,
-    kDLCPU,
-    kDLDevice,
-    kDLFloat,
-    kDLInt,
-    kDLUInt,
-    kTempAllocaAlignment,
-    kTVMArgBool,
-    kTVMArgFloat,
-    kTVMArgInt,
-    kTVMBytes,
-    kTVMDataType,
-    kTVMDLTensorHandle,
-    kTVMExtBegin,
-    kTVMModuleHandle,
-    kTVMNDArrayHandle,
-    kTVMNullptr,
-    kTVMObjectHandle,
-    kTVMObjectRValueRefArg,
-    kTVMOpaqueHandle,
-    kTVMPackedFuncHandle,
-    kTVMStr,
-)
+# ruff: noqa: F403
 
-__all__ = [
-    "CompiledKernel",
-    "DLDataType",
-    "DLDevice",
-    "FTVMParallelLambda",
-    "Module",
-    "TVMAPISetLastError",
-    "TVMArgTypeCode",
-    "TVMBackendAllocWorkspace",
-    "TVMBackendFreeWorkspace",
-    "TVMBackendGetFuncFromEnv",
-    "TVMBackendPackedCFunc",
-    "TVMBackendParallelBarrier",
-    "TVMBackendParallelLaunch",
-    "TVMBackendRegisterEnvCAPI",
-    "TVMBackendRegisterSystemLibSymbol",
-    "TVMBackendRunOnce",
-    "TVMFuncCall",
-    "TVMFuncGetGlobal",
-    "TVMFuncRegisterGlobal",
-    "TVMFunctionHandle",
-    "TVMGetLastError",
-    "TVMModGetFunction",
-    "TVMModImport",
-    "TVMParallelGroupEnv",
-    "TVMValue",
-    "kDLCPU",
-    "kDLDevice",
-    "kDLFloat",
-    "kDLInt",
-    "kDLUInt",
-    "kTVMArgBool",
-    "kTVMArgFloat",
-    "kTVMArgInt",
-    "kTVMBytes",
-    "kTVMDLTensorHandle",
-    "kTVMDataType",
-    "kTVMExtBegin",
-    "kTVMModuleHandle",
-    "kTVMNDArrayHandle",
-    "kTVMNullptr",
-    "kTVMObjectHandle",
-    "kTVMObjectRValueRefArg",
-    "kTVMOpaqueHandle",
-    "kTVMPackedFuncHandle",
-    "kTVMStr",
-    "kTempAllocaAlignment",
-    "system_lib",
-]
+from typing import TYPE_CHECKING
+
+from cyclebed.runtimes.tvm.api_functions import *
+from cyclebed.runtimes.tvm.api_parallel import *
+from cyclebed.runtimes.tvm.api_process import *
+from cyclebed.runtimes.tvm.api_workspace import *
+from cyclebed.runtimes.tvm.compiled import CompiledKernel as CompiledKernel
+from cyclebed.runtimes.tvm.modules import Module as Module
+from cyclebed.runtimes.tvm.modules import system_lib as system_lib
+from cyclebed.runtimes.tvm.structs import *
+
+if not TYPE_CHECKING:  # a type checker cannot compute this, and goes by the imports
+    __all__ = [name for name in dir() if name.startswith(("TVM", "FTVM", "DL", "k"))]
+    __all__ += ["CompiledKernel", "Module", "system_lib"]

@@ -4,199 +4,26 @@ Call these inside a `Testbed`. An out-struct is passed in and filled, NULL is No
 the C return code, with its reason logged in words. docs/xrm.md lists the differences from xrmd.
 """
 
-from cyclebed.runtimes.xrm import constants
-from cyclebed.runtimes.xrm.api_channels import (
-    xrmCuAlloc,
-    xrmCuAllocFromDev,
-    xrmCuAllocLeastUsedFromDev,
-    xrmCuAllocLeastUsedWithLoad,
-    xrmCuAllocV2,
-    xrmCuAllocWithLoad,
-    xrmCuBlockingAlloc,
-    xrmCuGroupRelease,
-    xrmCuGroupReleaseV2,
-    xrmCuListAlloc,
-    xrmCuListAllocV2,
-    xrmCuListBlockingAlloc,
-    xrmCuListRelease,
-    xrmCuListReleaseV2,
-    xrmCuRelease,
-    xrmCuReleaseV2,
-    xrmLoadAndAllCuAlloc,
-)
-from cyclebed.runtimes.xrm.api_daemon import (
-    xrmCreateContext,
-    xrmDestroyContext,
-    xrmDisableOneDevice,
-    xrmEnableOneDevice,
-    xrmExecPluginFunc,
-    xrmIsDaemonRunning,
-    xrmLoadOneDevice,
-    xrmUnloadOneDevice,
-)
-from cyclebed.runtimes.xrm.api_groups import (
-    xrmCheckCuGroupAvailableNum,
-    xrmCheckCuGroupAvailableNumV2,
-    xrmCuGroupAlloc,
-    xrmCuGroupAllocV2,
-    xrmCuGroupBlockingAlloc,
-    xrmUdfCuGroupDeclare,
-    xrmUdfCuGroupDeclareV2,
-    xrmUdfCuGroupUndeclare,
-    xrmUdfCuGroupUndeclareV2,
-)
-from cyclebed.runtimes.xrm.api_pools import (
-    xrmCheckCuPoolAvailableNum,
-    xrmCheckCuPoolAvailableNumV2,
-    xrmCuPoolRelinquish,
-    xrmCuPoolRelinquishV2,
-    xrmCuPoolReserve,
-    xrmCuPoolReserveV2,
-    xrmReservationQuery,
-    xrmReservationQueryV2,
-)
-from cyclebed.runtimes.xrm.api_queries import (
-    xrmAllocationQuery,
-    xrmAllocationQueryV2,
-    xrmCheckCuAvailableNum,
-    xrmCheckCuAvailableNumV2,
-    xrmCheckCuListAvailableNum,
-    xrmCheckCuListAvailableNumV2,
-    xrmCuCheckStatus,
-    xrmCuGetMaxCapacity,
-)
-from cyclebed.runtimes.xrm.constants import *  # noqa: F403
-from cyclebed.runtimes.xrm.plugins import (
-    xrmApiVersionType,
-    xrmPluginData,
-    xrmPluginFuncParam,
-    xrmPluginFuncType,
-    xrmPluginVersionType,
-)
-from cyclebed.runtimes.xrm.records import Client as xrmContext
-from cyclebed.runtimes.xrm.structs_in import (
-    xrmAllocationQueryInfo,
-    xrmAllocationQueryInfoV2,
-    xrmCuGroupProperty,
-    xrmCuGroupPropertyV2,
-    xrmCuListProperty,
-    xrmCuListPropertyV2,
-    xrmCuPoolProperty,
-    xrmCuPoolPropertyV2,
-    xrmCuProperty,
-    xrmCuPropertyV2,
-    xrmDeviceIdListPropertyV2,
-    xrmReservationQueryInfoV2,
-    xrmUdfCuGroupProperty,
-    xrmUdfCuGroupPropertyV2,
-    xrmUdfCuListProperty,
-    xrmUdfCuListPropertyV2,
-    xrmUdfCuProperty,
-    xrmUdfCuPropertyV2,
-)
-from cyclebed.runtimes.xrm.structs_out import (
-    xrmCuGroupResource,
-    xrmCuGroupResourceV2,
-    xrmCuListResInforV2,
-    xrmCuListResource,
-    xrmCuListResourceV2,
-    xrmCuPoolResInforV2,
-    xrmCuPoolResource,
-    xrmCuPoolResourceV2,
-    xrmCuResInforV2,
-    xrmCuResource,
-    xrmCuResourceV2,
-    xrmCuStat,
-    xrmDeviceListResInforV2,
-)
+# ruff: noqa: F403
 
-__all__ = [
-    "xrmAllocationQuery",
-    "xrmAllocationQueryInfo",
-    "xrmAllocationQueryInfoV2",
-    "xrmAllocationQueryV2",
-    "xrmApiVersionType",
-    "xrmCheckCuAvailableNum",
-    "xrmCheckCuAvailableNumV2",
-    "xrmCheckCuGroupAvailableNum",
-    "xrmCheckCuGroupAvailableNumV2",
-    "xrmCheckCuListAvailableNum",
-    "xrmCheckCuListAvailableNumV2",
-    "xrmCheckCuPoolAvailableNum",
-    "xrmCheckCuPoolAvailableNumV2",
-    "xrmContext",
-    "xrmCreateContext",
-    "xrmCuAlloc",
-    "xrmCuAllocFromDev",
-    "xrmCuAllocLeastUsedFromDev",
-    "xrmCuAllocLeastUsedWithLoad",
-    "xrmCuAllocV2",
-    "xrmCuAllocWithLoad",
-    "xrmCuBlockingAlloc",
-    "xrmCuCheckStatus",
-    "xrmCuGetMaxCapacity",
-    "xrmCuGroupAlloc",
-    "xrmCuGroupAllocV2",
-    "xrmCuGroupBlockingAlloc",
-    "xrmCuGroupProperty",
-    "xrmCuGroupPropertyV2",
-    "xrmCuGroupRelease",
-    "xrmCuGroupReleaseV2",
-    "xrmCuGroupResource",
-    "xrmCuGroupResourceV2",
-    "xrmCuListAlloc",
-    "xrmCuListAllocV2",
-    "xrmCuListBlockingAlloc",
-    "xrmCuListProperty",
-    "xrmCuListPropertyV2",
-    "xrmCuListRelease",
-    "xrmCuListReleaseV2",
-    "xrmCuListResInforV2",
-    "xrmCuListResource",
-    "xrmCuListResourceV2",
-    "xrmCuPoolProperty",
-    "xrmCuPoolPropertyV2",
-    "xrmCuPoolRelinquish",
-    "xrmCuPoolRelinquishV2",
-    "xrmCuPoolResInforV2",
-    "xrmCuPoolReserve",
-    "xrmCuPoolReserveV2",
-    "xrmCuPoolResource",
-    "xrmCuPoolResourceV2",
-    "xrmCuProperty",
-    "xrmCuPropertyV2",
-    "xrmCuRelease",
-    "xrmCuReleaseV2",
-    "xrmCuResInforV2",
-    "xrmCuResource",
-    "xrmCuResourceV2",
-    "xrmCuStat",
-    "xrmDestroyContext",
-    "xrmDeviceIdListPropertyV2",
-    "xrmDeviceListResInforV2",
-    "xrmDisableOneDevice",
-    "xrmEnableOneDevice",
-    "xrmExecPluginFunc",
-    "xrmIsDaemonRunning",
-    "xrmLoadAndAllCuAlloc",
-    "xrmLoadOneDevice",
-    "xrmPluginData",
-    "xrmPluginFuncParam",
-    "xrmPluginFuncType",
-    "xrmPluginVersionType",
-    "xrmReservationQuery",
-    "xrmReservationQueryInfoV2",
-    "xrmReservationQueryV2",
-    "xrmUdfCuGroupDeclare",
-    "xrmUdfCuGroupDeclareV2",
-    "xrmUdfCuGroupProperty",
-    "xrmUdfCuGroupPropertyV2",
-    "xrmUdfCuGroupUndeclare",
-    "xrmUdfCuGroupUndeclareV2",
-    "xrmUdfCuListProperty",
-    "xrmUdfCuListPropertyV2",
-    "xrmUdfCuProperty",
-    "xrmUdfCuPropertyV2",
-    "xrmUnloadOneDevice",
-]
-__all__ += [name for name in vars(constants) if name.lower().startswith("xrm")]
+from typing import TYPE_CHECKING
+
+from cyclebed.runtimes.xrm import records
+from cyclebed.runtimes.xrm.api_channels import *
+from cyclebed.runtimes.xrm.api_daemon import *
+from cyclebed.runtimes.xrm.api_groups import *
+from cyclebed.runtimes.xrm.api_pools import *
+from cyclebed.runtimes.xrm.api_queries import *
+from cyclebed.runtimes.xrm.constants import *
+from cyclebed.runtimes.xrm.plugins import xrmApiVersionType as xrmApiVersionType
+from cyclebed.runtimes.xrm.plugins import xrmPluginData as xrmPluginData
+from cyclebed.runtimes.xrm.plugins import xrmPluginFuncParam as xrmPluginFuncParam
+from cyclebed.runtimes.xrm.plugins import xrmPluginFuncType as xrmPluginFuncType
+from cyclebed.runtimes.xrm.plugins import xrmPluginVersionType as xrmPluginVersionType
+from cyclebed.runtimes.xrm.structs_in import *
+from cyclebed.runtimes.xrm.structs_out import *
+
+xrmContext = records.Client
+
+if not TYPE_CHECKING:  # a type checker cannot compute this, and goes by the imports
+    __all__ = [name for name in dir() if name.lower().startswith("xrm")]

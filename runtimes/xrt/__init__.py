@@ -4,98 +4,14 @@ Call these inside a `Testbed`. A failure is None in place of a handle, or else a
 with its reason logged in words. docs/xrt.md lists the differences from the real one.
 """
 
-from cyclebed.runtimes.xrt.api_buffers import (
-    xrtBOAddress,
-    xrtBOAlloc,
-    xrtBOAllocUserPtr,
-    xrtBOFree,
-    xrtBOMap,
-    xrtBORead,
-    xrtBOSize,
-    xrtBOSync,
-    xrtBOWrite,
-)
-from cyclebed.runtimes.xrt.api_devices import (
-    xrtDeviceClose,
-    xrtDeviceGetXclbinUUID,
-    xrtDeviceLoadXclbinFile,
-    xrtDeviceOpen,
-)
-from cyclebed.runtimes.xrt.api_kernels import (
-    xrtKernelArgGroupId,
-    xrtKernelClose,
-    xrtKernelRun,
-    xrtPLKernelOpen,
-    xrtPLKernelOpenExclusive,
-    xrtRunClose,
-    xrtRunOpen,
-    xrtRunSetArg,
-    xrtRunStart,
-    xrtRunState,
-    xrtRunWait,
-    xrtRunWaitFor,
-)
-from cyclebed.runtimes.xrt.constants import (
-    ERT_CMD_STATE_ABORT,
-    ERT_CMD_STATE_COMPLETED,
-    ERT_CMD_STATE_ERROR,
-    ERT_CMD_STATE_NEW,
-    ERT_CMD_STATE_NORESPONSE,
-    ERT_CMD_STATE_QUEUED,
-    ERT_CMD_STATE_RUNNING,
-    ERT_CMD_STATE_SKCRASHED,
-    ERT_CMD_STATE_SKERROR,
-    ERT_CMD_STATE_SUBMITTED,
-    ERT_CMD_STATE_TIMEOUT,
-    XCL_BO_SYNC_BO_FROM_DEVICE,
-    XCL_BO_SYNC_BO_TO_DEVICE,
-    XRT_BO_FLAGS_CACHEABLE,
-    XRT_BO_FLAGS_NONE,
-    ert_cmd_state,
-    xclBOSyncDirection,
-)
+# ruff: noqa: F403
 
-__all__ = [
-    "ERT_CMD_STATE_ABORT",
-    "ERT_CMD_STATE_COMPLETED",
-    "ERT_CMD_STATE_ERROR",
-    "ERT_CMD_STATE_NEW",
-    "ERT_CMD_STATE_NORESPONSE",
-    "ERT_CMD_STATE_QUEUED",
-    "ERT_CMD_STATE_RUNNING",
-    "ERT_CMD_STATE_SKCRASHED",
-    "ERT_CMD_STATE_SKERROR",
-    "ERT_CMD_STATE_SUBMITTED",
-    "ERT_CMD_STATE_TIMEOUT",
-    "XCL_BO_SYNC_BO_FROM_DEVICE",
-    "XCL_BO_SYNC_BO_TO_DEVICE",
-    "XRT_BO_FLAGS_CACHEABLE",
-    "XRT_BO_FLAGS_NONE",
-    "ert_cmd_state",
-    "xclBOSyncDirection",
-    "xrtBOAddress",
-    "xrtBOAlloc",
-    "xrtBOAllocUserPtr",
-    "xrtBOFree",
-    "xrtBOMap",
-    "xrtBORead",
-    "xrtBOSize",
-    "xrtBOSync",
-    "xrtBOWrite",
-    "xrtDeviceClose",
-    "xrtDeviceGetXclbinUUID",
-    "xrtDeviceLoadXclbinFile",
-    "xrtDeviceOpen",
-    "xrtKernelArgGroupId",
-    "xrtKernelClose",
-    "xrtKernelRun",
-    "xrtPLKernelOpen",
-    "xrtPLKernelOpenExclusive",
-    "xrtRunClose",
-    "xrtRunOpen",
-    "xrtRunSetArg",
-    "xrtRunStart",
-    "xrtRunState",
-    "xrtRunWait",
-    "xrtRunWaitFor",
-]
+from typing import TYPE_CHECKING
+
+from cyclebed.runtimes.xrt.api_buffers import *
+from cyclebed.runtimes.xrt.api_devices import *
+from cyclebed.runtimes.xrt.api_kernels import *
+from cyclebed.runtimes.xrt.constants import *
+
+if not TYPE_CHECKING:  # a type checker cannot compute this, and goes by the imports
+    __all__ = [name for name in dir() if name.lower().startswith(("xrt", "ert_", "xcl"))]
