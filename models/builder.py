@@ -1,12 +1,11 @@
-"""Writing a graph by hand: the builder works out the shapes and keeps the names unique."""
+"""Writing a graph by hand: the builder infers the shapes and keeps the names unique."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import zip_longest
-from math import prod
 from typing import Any
 
+from cyclebed.models import shape_rules as rules
 from cyclebed.models.graph import Graph, Kind, Operator, Tensor
 from cyclebed.models.shapes import Shape, ceil_div
 
@@ -80,9 +79,9 @@ class GraphBuilder:
         With `round_up`, a last window that overhangs the edge counts too.
         """
         name, window = self._unused(name), _per_axis(window, x)
-        space = _sweep(x, window, stride, padding, round_up)
-        shape = (channels, _per_group(x.shape[1], groups), *window)
-        _per_group(channels, groups)
+        space = _positions(x, window, stride, padding, round_up)
+        shape = (channels, rules.per_group(x.shape[1], groups), *window)
+        rules.per_group(channels, groups)
         inputs = (x, *self._weights(name, shape, channels, bias))
         output = (x.shape[0], channels, *space)
         return self._add(
@@ -105,8 +104,8 @@ class GraphBuilder:
         name, window = self._unused(name), _per_axis(window, x)
         axes = zip(x.shape[2:], window, _per_axis(stride, x), _per_axis(padding, x), strict=True)
         space = [(side - 1) * step + span - 2 * pad for side, span, step, pad in axes]
-        shape = (x.shape[1], _per_group(channels, groups), *window)
-        _per_group(x.shape[1], groups)
+        shape = (x.shape[1], rules.per_group(channels, groups), *window)
+        rules.per_group(x.shape[1], groups)
         inputs = (x, *self._weights(name, shape, channels, bias))
         output = (x.shape[0], channels, *space)
         return self._add(
@@ -123,16 +122,16 @@ class GraphBuilder:
         self, a: Tensor, b: Tensor, bias: Tensor | None = None, *, name: str = "matmul"
     ) -> Tensor:
         """(..., m, k) times (..., k, n). The leading axes broadcast."""
-        if min(len(a.shape), len(b.shape)) < 2 or a.shape[-1] != b.shape[-2]:
-            raise ValueError(f"Cannot multiply {a.shape} by {b.shape}.")
-        shape = (*_broadcast(a.shape[:-2], b.shape[:-2]), a.shape[-2], b.shape[-1])
+        shape = rules.multiplied(a.shape, b.shape)
+        if bias and rules.broadcast(shape, bias.shape) != shape:
+            raise ValueError(f"The bias {bias.shape} does not broadcast to the product {shape}.")
         return self._add(name, Kind.MATMUL, (a, b, bias) if bias else (a, b), shape)
 
     def pointwise(
         self, function: str, *inputs: Tensor, dtype: str | None = None, name: str | None = None
     ) -> Tensor:
         """`function` of inputs that broadcast. The type is the first one's unless given."""
-        shape = _broadcast(*(x.shape for x in inputs))
+        shape = rules.broadcast(*(x.shape for x in inputs))
         return self._add(name or function, Kind.POINTWISE, inputs, shape, dtype, function=function)
 
     def pool(
@@ -147,7 +146,7 @@ class GraphBuilder:
     ) -> Tensor:
         """The `max` or `mean` of each window. Without a `stride`, windows lie side by side."""
         window = _per_axis(window, x)
-        shape = (*x.shape[:2], *_sweep(x, window, stride or window, padding))
+        shape = (*x.shape[:2], *_positions(x, window, stride or window, padding))
         return self._add(name, Kind.POOL, (x,), shape, function=function, window=window)
 
     def adaptive_pool(
@@ -186,12 +185,7 @@ class GraphBuilder:
     ) -> Tensor:
         """The `sum`, `mean`, `max`... over `axes`, which `keep` leaves as 1. Or their `scan`."""
         axes = _axes(x, axes)
-        if function == "scan":
-            shape = x.shape
-        elif keep:
-            shape = tuple(1 if axis in axes else size for axis, size in enumerate(x.shape))
-        else:
-            shape = tuple(size for axis, size in enumerate(x.shape) if axis not in axes)
+        shape = x.shape if function == "scan" else rules.reduced(x.shape, axes, keep=keep)
         return self._add(name or function, Kind.REDUCE, (x,), shape, function=function, axes=axes)
 
     def gather(
@@ -199,40 +193,29 @@ class GraphBuilder:
     ) -> Tensor:
         """Look up slices of `table`: the shape of `indices` takes the place of `axis`."""
         (axis,) = _axes(table, axis)
-        shape = (*table.shape[:axis], *indices.shape, *table.shape[axis + 1 :])
+        shape = rules.resized(table.shape, axis, *indices.shape)
         return self._add(name, Kind.GATHER, (table, indices), shape, axes=(axis,))
 
     def reshape(self, x: Tensor, shape: Sequence[int], *, name: str = "reshape") -> Tensor:
         """The same elements in a new shape, in which one -1 stands for what is left."""
-        rest = x.elements // max(1, prod(size for size in shape if size != -1))
-        resolved = tuple(rest if size == -1 else size for size in shape)
-        if prod(resolved) != x.elements:
-            raise ValueError(f"Cannot reshape {x.shape} to {tuple(shape)}.")
-        return self._add(name, Kind.RESHAPE, (x,), resolved)
+        return self._add(name, Kind.RESHAPE, (x,), rules.reshaped(x.shape, shape))
 
     def transpose(
         self, x: Tensor, axes: Sequence[int], *, function: str = "", name: str = "transpose"
     ) -> Tensor:
         """Output axis i is input axis `axes[i]`."""
-        axes = _axes(x, axes)
-        if sorted(axes) != list(range(len(x.shape))):
-            raise ValueError(f"{axes} is not an order of the axes of {x.shape}.")
-        shape = tuple(x.shape[axis] for axis in axes)
+        axes = tuple(rules.axis_of(axis, len(x.shape)) for axis in axes)
+        shape = rules.permuted(x.shape, axes)
         return self._add(name, Kind.TRANSPOSE, (x,), shape, function=function, axes=axes)
 
     def slice(self, x: Tensor, axis: int, size: int, *, name: str = "slice") -> Tensor:
         """`size` entries along `axis`. Which ones makes no difference to the work."""
-        (axis,) = _axes(x, axis)
-        if size > x.shape[axis]:
-            raise ValueError(f"Cannot take {size} entries from axis {axis} of {x.shape}.")
-        return self._add(name, Kind.SLICE, (x,), _resized(x.shape, axis, size))
+        part = rules.resized(x.shape, rules.axis_of(axis, len(x.shape)), size)
+        return self._add(name, Kind.SLICE, (x,), rules.sliced(x.shape, part))
 
     def concat(self, parts: Sequence[Tensor], axis: int, *, name: str = "concat") -> Tensor:
         """Join tensors that differ only along `axis`."""
-        (axis,) = _axes(parts[0], axis)
-        if len({_resized(part.shape, axis, 0) for part in parts}) > 1:
-            raise ValueError(f"Cannot join {[part.shape for part in parts]} along axis {axis}.")
-        shape = _resized(parts[0].shape, axis, sum(part.shape[axis] for part in parts))
+        shape = rules.joined([part.shape for part in parts], axis)
         return self.copy("concat", parts, shape, name=name)
 
     def copy(
@@ -302,36 +285,14 @@ def _per_axis(value: PerAxis, x: Tensor) -> Shape:
     return (value,) * (len(x.shape) - 2) if isinstance(value, int) else tuple(value)
 
 
-def _per_group(channels: int, groups: int) -> int:
-    if channels % groups:
-        raise ValueError(f"{channels} channels do not split into {groups} groups.")
-    return channels // groups
-
-
-def _sweep(
+def _positions(
     x: Tensor, window: Shape, stride: PerAxis, padding: PerAxis, round_up: bool = False
 ) -> Shape:
-    """The number of places that a window takes along each spatial axis."""
-    axes = zip(x.shape[2:], window, _per_axis(stride, x), _per_axis(padding, x), strict=True)
-    travels = [(side + 2 * pad - span, step) for side, span, step, pad in axes]
-    return tuple(
-        1 + (ceil_div(travel, step) if round_up else travel // step) for travel, step in travels
+    both_ends = [2 * pad for pad in _per_axis(padding, x)]
+    return rules.window_positions(
+        x.shape[2:], window, _per_axis(stride, x), both_ends, _per_axis(1, x), round_up=round_up
     )
 
 
 def _axes(x: Tensor, axes: int | Sequence[int]) -> Shape:
-    axes, rank = (axes,) if isinstance(axes, int) else tuple(axes), len(x.shape)
-    if not all(-rank <= axis < rank for axis in axes):
-        raise ValueError(f"{x.shape} does not have the axes {axes}.")
-    return tuple(axis % rank for axis in axes)
-
-
-def _resized(shape: Shape, axis: int, size: int) -> Shape:
-    return (*shape[:axis], size, *shape[axis + 1 :])
-
-
-def _broadcast(*shapes: Shape) -> Shape:
-    columns = list(zip_longest(*map(reversed, shapes), fillvalue=1))
-    if any(len(set(sizes) - {1}) > 1 for sizes in columns):
-        raise ValueError(f"The shapes {shapes} do not broadcast.")
-    return tuple(max(sizes) for sizes in reversed(columns))
+    return rules.distinct_axes((axes,) if isinstance(axes, int) else axes, len(x.shape))

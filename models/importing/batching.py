@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from cyclebed.models.graph import Graph, Kind, Operator, Tensor
 from cyclebed.models.importing.builder import Builder
+from cyclebed.models.shape_rules import resized, with_rank
 from cyclebed.models.shapes import Shape
 from cyclebed.sim.errors import InputError
 
@@ -52,10 +53,8 @@ def _layout(operator: Operator, copies: int) -> tuple[list[Shape], Shape, Shape]
     if operator.kind is Kind.GATHER and not operator.inputs[1].constant:
         # Computed tables are laid end to end, and each run's indices point into its own.
         (table, indices), (axis,) = shapes, axes
-        before, after = table[:axis], table[axis + 1 :]
-        indices = _shared(indices, copies)
-        table = (*before, copies * table[axis], *after)
-        return [table, indices], (*before, *indices, *after), axes
+        table, indices = resized(table, axis, copies * table[axis]), _shared(indices, copies)
+        return [table, indices], resized(table, axis, *indices), axes
     if _first_axis_is_batch(operator):
         return [_shared(shape, copies) for shape in shapes], _shared(output, copies), axes
     if operator.kind is Kind.CONV:
@@ -64,7 +63,7 @@ def _layout(operator: Operator, copies: int) -> tuple[list[Shape], Shape, Shape]
             "weights. Export the model at the batch that you need."
         )
     if operator.kind in _BROADCASTING:
-        shapes = [(1,) * (len(output) - len(shape)) + shape for shape in shapes]
+        shapes = [with_rank(shape, len(output)) for shape in shapes]
     axes = tuple(axis + 1 for axis in axes)
     if operator.kind is Kind.TRANSPOSE:
         axes = (0, *axes)

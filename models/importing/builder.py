@@ -1,12 +1,12 @@
-"""Adding operators to a graph, with their shapes worked out and checked."""
+"""The graph builder of the file readers: it infers shapes, and folds work on constants."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from math import prod
 
+from cyclebed.models import shape_rules as rules
 from cyclebed.models.graph import Graph, Kind, Operator, Tensor
-from cyclebed.models.shapes import Shape, spell
+from cyclebed.models.shapes import Shape
 
 
 class Builder:
@@ -78,8 +78,11 @@ class Builder:
         )
 
     def pointwise(self, function: str, *inputs: Tensor, dtype: str | None = None) -> Tensor:
-        shape = broadcast(*(tensor.shape for tensor in inputs))
+        shape = rules.broadcast(*(tensor.shape for tensor in inputs))
         return self.emit(Kind.POINTWISE, inputs, shape, function, dtype=dtype)
+
+    def convert(self, x: Tensor, dtype: str) -> Tensor:
+        return replace(x, dtype=dtype) if x.constant else self.pointwise("cast", x, dtype=dtype)
 
     def scale(self, x: Tensor, factor: float) -> Tensor:
         return x if factor == 1 else self.pointwise("mul", x, self.scalar(factor, x.dtype))
@@ -88,41 +91,45 @@ class Builder:
         self, a: Tensor, b: Tensor, bias: Tensor | None = None, *, dtype: str | None = None
     ) -> Tensor:
         """As numpy.matmul. A bias that is not a constant vector is added in a step of its own."""
-        if not a.shape or not b.shape or a.shape[-1] != b.shape[max(len(b.shape) - 2, 0)]:
-            raise ValueError(f"{spell(a.shape)} cannot be multiplied by {spell(b.shape)}")
-        left = a if len(a.shape) > 1 else self.reshape(a, (1, *a.shape))
-        right = b if len(b.shape) > 1 else self.reshape(b, (*b.shape, 1))
-        stack = broadcast(left.shape[:-2], right.shape[:-2])
-        shape = (*stack, left.shape[-2], right.shape[-1])
+        left = self.reshape(a, (1, *a.shape)) if len(a.shape) == 1 else a
+        right = self.reshape(b, (*b.shape, 1)) if len(b.shape) == 1 else b
+        shape = rules.multiplied(left.shape, right.shape)
         inputs = [left, right]
         if bias and bias.constant and bias.shape[-1:] == shape[-1:] == (bias.elements,):
             inputs.append(self.reshape(bias, shape[-1:]))
             bias = None
         product = self.emit(Kind.MATMUL, inputs, shape, dtype=dtype)
         columns = b.shape[-1:] if len(b.shape) > 1 else ()
-        product = self.reshape(product, (*stack, *a.shape[-2:-1], *columns))
+        product = self.reshape(product, (*shape[:-2], *a.shape[-2:-1], *columns))
         return self.pointwise("add", product, bias) if bias else product
 
+    def conv(
+        self, function: str, inputs: Sequence[Tensor], shape: Shape, dtype: str, groups: int
+    ) -> Tensor:
+        window = inputs[1].shape[2:]
+        return self.emit(
+            Kind.CONV, inputs, shape, function, dtype=dtype, window=window, groups=groups
+        )
+
     def norm(self, function: str, x: Tensor, axes: Shape, *parameters: Tensor) -> Tensor:
-        if broadcast(x.shape, *(tensor.shape for tensor in parameters)) != x.shape:
+        if rules.broadcast(x.shape, *(tensor.shape for tensor in parameters)) != x.shape:
             raise ValueError("the scale or the shift is larger than what is normalised")
         return self.emit(Kind.NORM, (x, *parameters), x.shape, function, axes=axes)
 
     def reduce(
         self, function: str, x: Tensor, axes: Shape, *, keep: bool = True, dtype: str | None = None
     ) -> Tensor:
-        shape = tuple(1 if i in axes else n for i, n in enumerate(x.shape) if keep or i not in axes)
         if not axes:
             return x
+        shape = rules.reduced(x.shape, axes, keep=keep)
         return self.emit(Kind.REDUCE, [x], shape, function, axes=axes, dtype=dtype)
 
-    def gather(self, table: Tensor, indices: Tensor, axis: int = 0) -> Tensor:
-        shape = (*table.shape[:axis], *indices.shape, *table.shape[axis + 1 :])
-        return self.emit(Kind.GATHER, (table, indices), shape, axes=(axis,), dtype=table.dtype)
+    def gather(self, table: Tensor, indices: Tensor, axis: int = 0, dtype: str = "") -> Tensor:
+        shape, dtype = rules.resized(table.shape, axis, *indices.shape), dtype or table.dtype
+        return self.emit(Kind.GATHER, (table, indices), shape, axes=(axis,), dtype=dtype)
 
     def reshape(self, x: Tensor, shape: Shape) -> Tensor:
-        if prod(shape) != x.elements:
-            raise ValueError(f"{spell(x.shape)} cannot be reshaped to {spell(shape)}")
+        shape = rules.reshaped(x.shape, shape)
         if x.constant:
             return replace(x, shape=shape)
         if x.shape == shape:
@@ -135,9 +142,7 @@ class Builder:
         return output
 
     def transpose(self, x: Tensor, axes: Shape, function: str = "") -> Tensor:
-        if sorted(axes) != list(range(len(x.shape))):
-            raise ValueError(f"{list(axes)} is not an order of the axes of {spell(x.shape)}")
-        shape = tuple(x.shape[axis] for axis in axes)
+        shape = rules.permuted(x.shape, axes)
         if x.constant or list(axes) == sorted(axes):
             return self.reshape(x, shape)
         return self.emit(Kind.TRANSPOSE, [x], shape, function, axes=axes)
@@ -147,14 +152,19 @@ class Builder:
         return self.transpose(x, (*range(rank - 2), rank - 1, rank - 2)) if rank > 1 else x
 
     def slice(self, x: Tensor, shape: Shape) -> Tensor:
-        if any(part > whole for part, whole in zip(shape, x.shape, strict=True)):
-            raise ValueError(f"{spell(shape)} is not a part of {spell(x.shape)}")
+        shape = rules.sliced(x.shape, shape)
         # A slice of the same shape may reverse an axis, which its reader does for nothing.
         return x if shape == x.shape else self.emit(Kind.SLICE, [x], shape)
 
     def copy(self, function: str, inputs: Sequence[Tensor], shape: Shape) -> Tensor:
         filled = [tensor for tensor in inputs if tensor.elements]
         return self.emit(Kind.COPY, filled, shape, function, dtype=inputs[0].dtype)
+
+    def grow(self, function: str, x: Tensor, shape: Shape) -> Tensor:
+        """A copy that has nothing to do when it adds no elements."""
+        if rules.with_rank(x.shape, len(shape)) == shape:
+            return self.reshape(x, shape)
+        return self.copy(function, [x], shape)
 
     def graph(self, name: str, results: Sequence[Tensor], dtypes: Sequence[str]) -> Graph:
         """The operators that lead to `results`, which take the outputs' names and `dtypes`."""
@@ -190,17 +200,6 @@ def prune(graph: Graph) -> Graph:
             needed.update(operator.inputs)
             kept.append(operator)
     return replace(graph, operators=tuple(reversed(kept)))
-
-
-def broadcast(*shapes: Shape) -> Shape:
-    """As numpy.broadcast_shapes, which refuses shapes too large to allocate."""
-    result = []
-    for axis in range(-max(map(len, shapes)), 0):
-        sizes = {shape[axis] for shape in shapes if len(shape) >= -axis} - {1}
-        if len(sizes) > 1:
-            raise ValueError(f"{' and '.join(map(spell, shapes))} do not broadcast together")
-        result.append(sizes.pop() if sizes else 1)
-    return tuple(result)
 
 
 class _Names:

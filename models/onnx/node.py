@@ -9,6 +9,7 @@ from onnx import NodeProto, TensorProto, helper
 
 from cyclebed.models.graph import Tensor
 from cyclebed.models.importing.builder import Builder
+from cyclebed.models.shape_rules import axis_of
 from cyclebed.models.shapes import Shape
 
 SMALL_ELEMENTS = 16_384
@@ -114,10 +115,7 @@ class Node:
 
     def axis(self, axis: int) -> int:
         """An axis of the first input, counted from the front."""
-        rank = len(self[0].shape)
-        if not -rank <= axis < rank:
-            raise ValueError(f"there is no axis {axis}")
-        return axis % rank
+        return axis_of(axis, len(self[0].shape))
 
     def axes_from(self, axis: int) -> Shape:
         return tuple(range(self.axis(axis), len(self[0].shape)))

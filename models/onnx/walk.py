@@ -218,7 +218,7 @@ def _assumed_at(inputs: Mapping[str, Value]) -> str:
 
 @contextmanager
 def _blaming(part: str, inputs: Mapping[str, Value]) -> Iterator[None]:
-    """Report any failure as the fault of one part of the file.
+    """Report any failure as an error in one part of the file.
 
     Damage surfaces under every class of exception, from onnx's C++, from NumPy and from the rules.
     """

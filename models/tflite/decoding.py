@@ -34,7 +34,7 @@ _READS_PER_BYTE = 8  # parts of a file may be shared, but only damage shares the
 
 
 class _Damage(Exception):
-    """A fault that can be put into words."""
+    """Damage to the file that can be put into words."""
 
 
 def decode(data: bytes, name: str) -> StoredModel:

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from cyclebed.models.graph import LAYOUT, Graph, Kind, Operator, Tensor
 from cyclebed.models.importing.builder import Builder
+from cyclebed.models.shape_rules import permuted, with_rank
 from cyclebed.models.shapes import Shape
 
 _WINDOWED = (Kind.CONV, Kind.POOL)
@@ -66,7 +67,7 @@ class _Relayout:
         if len(output.shape) < rank:  # a reduction, whose remaining axes are in the file's order
             self._last[output] = self._emit(turned, inputs, output.shape)
         else:
-            self._first[output] = self._emit(turned, inputs, _permuted(output.shape, _order(rank)))
+            self._first[output] = self._emit(turned, inputs, permuted(output.shape, _order(rank)))
             self._made_first.add(output)
 
     def _as_first(self, tensor: Tensor, rank: int) -> Tensor:
@@ -79,7 +80,7 @@ class _Relayout:
             return self._as_last(tensor)
         narrow = self._as_last(tensor)
         self._builder.label = f"{tensor.name}/channels_first"
-        wide = self._builder.reshape(narrow, (1,) * (rank - len(tensor.shape)) + tensor.shape)
+        wide = self._builder.reshape(narrow, with_rank(tensor.shape, rank))
         return reorder(self._builder, wide, _order(rank))
 
     def _as_last(self, tensor: Tensor) -> Tensor:
@@ -100,14 +101,10 @@ def reorder(b: Builder, x: Tensor, axes: Shape) -> Tensor:
     """A transpose for the sake of the layout alone, or a reshape if it would move no element."""
     moved = [axis for axis in axes if x.shape[axis] > 1]
     if moved == sorted(moved):
-        return b.reshape(x, _permuted(x.shape, axes))
+        return b.reshape(x, permuted(x.shape, axes))
     return b.transpose(x, axes, LAYOUT)
 
 
 def _order(rank: int) -> Shape:
     """The file's axes as they stand when the channels come first."""
     return (0, rank - 1, *range(1, rank - 1))
-
-
-def _permuted(shape: Shape, axes: Shape) -> Shape:
-    return tuple(shape[axis] for axis in axes)

@@ -72,15 +72,3 @@ class Node:
 
 Rule = Callable[[Builder, Node], Tensor | Sequence[Tensor]]
 """Lowers one type of node, and returns its output or its outputs in order."""
-
-
-def axis_of(axis: int, rank: int) -> int:
-    """An axis that may count from the end, counted from the start."""
-    if not -rank <= axis < rank:
-        raise ValueError(f"there is no axis {axis} among {rank}")
-    return axis % rank
-
-
-def resized(shape: Shape, axis: int, *sizes: int) -> Shape:
-    """`shape` with any number of `sizes` in place of `axis`."""
-    return (*shape[:axis], *sizes, *shape[axis + 1 :])

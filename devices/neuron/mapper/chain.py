@@ -10,6 +10,7 @@ from cyclebed.devices.neuron.mapper.step import Step
 from cyclebed.devices.neuron.mapper.tiler import Tiler
 from cyclebed.devices.neuron.program import Buffer, Space
 from cyclebed.models.graph import DIVISION, LINEAR, LOGIC, Kind, Operator, Tensor
+from cyclebed.models.shape_rules import with_rank
 
 _COMPARISONS = LOGIC | {"relu", "relu6", "clip", "abs"}  # within reach of Vector's ALU
 
@@ -153,7 +154,7 @@ class Chain:
             # The compiler stores a constant in whatever layout suits.
             as_is = tensor.constant or tensor.shape != result.shape
             return step.fetch(tensor, span, block, None if as_is else axis)
-        shape = _aligned(tensor, result)
+        shape = with_rank(tensor.shape, len(result.shape))
         share = tensor.elements / result.elements
         if axis != FLAT and shape[axis] < result.shape[axis]:
             block, share = Block(1, block.columns), share * result.shape[axis]
@@ -188,13 +189,9 @@ class BoundChain(NamedTuple):
             source = (result,)
 
 
-def _aligned(operand: Tensor, result: Tensor) -> tuple[int, ...]:
-    return (1,) * (len(result.shape) - len(operand.shape)) + operand.shape
-
-
 def _one_value_a_partition(operand: Tensor, result: Tensor, axis: int) -> bool:
     """Whether the operand is the same along a tile's free axis."""
     free = [index for index, size in enumerate(result.shape) if size > 1 and index != axis]
     if free:
-        return _aligned(operand, result)[free[-1]] == 1
+        return with_rank(operand.shape, len(result.shape))[free[-1]] == 1
     return operand.constant or operand.elements < result.elements

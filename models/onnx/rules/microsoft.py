@@ -110,7 +110,7 @@ def integer_matmul(b: Builder, node: Node) -> Tensor:
 
 def quantized_gemm(b: Builder, node: Node) -> Tensor:
     product = products.gemm(b, node, right=3, bias=6)
-    return product if node.optional(7) else pointwise.convert(b, product, node[1].dtype)
+    return product if node.optional(7) else b.convert(product, node[1].dtype)
 
 
 def quantized_pair(function: str, b: Builder, node: Node) -> Tensor:

@@ -6,6 +6,7 @@ from math import prod
 from cyclebed.models.graph import Kind, Tensor
 from cyclebed.models.importing.builder import Builder
 from cyclebed.models.onnx.node import Node, Opaque, Rule
+from cyclebed.models.shape_rules import resized
 
 _INTERPOLATIONS = {"linear": ("bilinear", 2), "bilinear": ("bilinear", 2), "cubic": ("bicubic", 4)}
 """The function of each mode of resizing, and the neighbours that it reads along an axis."""
@@ -40,11 +41,7 @@ def concat(b: Builder, node: Node) -> Tensor:
 
 
 def grow(function: str, b: Builder, node: Node) -> Tensor:
-    """A copy that has nothing to do when it adds no elements."""
-    x, shape = node[0], node.output_shape()
-    if (1,) * (len(shape) - len(x.shape)) + x.shape == shape:
-        return b.reshape(x, shape)
-    return b.copy(function, [x], shape)
+    return b.grow(function, node[0], node.output_shape())
 
 
 def shuffle(function: str, b: Builder, node: Node) -> Tensor:
@@ -82,7 +79,7 @@ def gather(b: Builder, node: Node) -> Tensor:
     if indices.elements and not -length <= min(known) <= max(known) < length:
         raise ValueError(f"it looks up entry {max(known, key=abs)} in a table of {length}")
     if indices.constant and indices.elements == 1:
-        part = b.slice(table, (*table.shape[:axis], 1, *table.shape[axis + 1 :]))
+        part = b.slice(table, resized(table.shape, axis, 1))
         return b.reshape(part, node.output_shape())
     return b.gather(table, indices, axis)
 

@@ -1,11 +1,11 @@
 """Rules for nodes that work on each element alone, casts and quantisation among them."""
 
-from dataclasses import replace
 from functools import partial, reduce
 
 from cyclebed.models.graph import Tensor
 from cyclebed.models.importing.builder import Builder
 from cyclebed.models.onnx.node import Node, Rule
+from cyclebed.models.shape_rules import with_rank
 
 _FLOATS = ("fp64", "fp32", "fp16", "bf16")
 
@@ -60,7 +60,7 @@ def power(b: Builder, node: Node) -> Tensor:
     x, exponent = node[0], node[1]
     if exponent.elements > 1 or not exponent.constant:
         return b.pointwise("exp", b.pointwise("mul", b.pointwise("log", x), exponent))
-    x = b.reshape(x, (1,) * (len(exponent.shape) - len(x.shape)) + x.shape)
+    x = b.reshape(x, with_rank(x.shape, len(exponent.shape)))
     match node.numbers(1):
         case [1]:
             return x
@@ -125,11 +125,7 @@ def cast(b: Builder, node: Node) -> Tensor:
     x, dtype = node[0], node.output_dtype
     if x.dtype == dtype or (x.dtype in _FLOATS and dtype in _FLOATS):
         return x
-    return convert(b, x, dtype)
-
-
-def convert(b: Builder, x: Tensor, dtype: str) -> Tensor:
-    return replace(x, dtype=dtype) if x.constant else b.pointwise("cast", x, dtype=dtype)
+    return b.convert(x, dtype)
 
 
 def quantize(b: Builder, node: Node) -> Tensor:
@@ -146,7 +142,7 @@ def dequantize(b: Builder, node: Node) -> Tensor:
 def _rescale(b: Builder, node: Node, dtype: str) -> Tensor:
     x, scale = node[0], node[1]
     if scale.constant:
-        return convert(b, x, dtype)
+        return b.convert(x, dtype)
     if node.attribute("block_size"):
         scale = b.copy("expand", [scale], x.shape)
     elif len(scale.shape) == 1 and scale.elements > 1:

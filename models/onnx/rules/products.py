@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from functools import partial
 from math import prod
 
-from cyclebed.models.graph import Kind, Tensor
+from cyclebed.models.graph import Tensor
 from cyclebed.models.importing.builder import Builder
 from cyclebed.models.onnx.node import Node, Opaque, Rule
+from cyclebed.models.shape_rules import conv_channels, window_positions
 from cyclebed.models.shapes import spell
 
 
@@ -79,28 +80,17 @@ def conv(
     b: Builder, node: Node, *, function: str = "conv", weights: int = 1, bias: int | None = 2
 ) -> Tensor:
     x, kernel, groups = node[0], node[weights], node.attribute("group", 1)
-    if len(x.shape) < 3 or len(kernel.shape) != len(x.shape) or groups < 1:
+    if len(x.shape) < 3 or len(kernel.shape) != len(x.shape):
         raise ValueError(f"weights of {spell(kernel.shape)} do not suit {spell(x.shape)}")
-    whole, per_group, *window = kernel.shape
-    taken, made = (per_group * groups, whole) if function == "conv" else (whole, per_group * groups)
-    if x.shape[1] != taken or whole % groups:
-        raise ValueError(f"its weights take {taken} channels, but its input has {x.shape[1]}")
-    if node.attribute("kernel_shape", window) != window:
+    made, window = conv_channels(function, x.shape[1], kernel.shape, groups), kernel.shape[2:]
+    if tuple(node.attribute("kernel_shape", window)) != window:
         raise ValueError("its kernel_shape differs from the shape of its weights")
     biases = node.given(bias) if bias else []
     if any(tensor.shape != (made,) for tensor in biases):
         raise ValueError(f"its bias does not have one element for each of {made} channels")
     if function == "conv":
         check_window(node, window)
-    return b.emit(
-        Kind.CONV,
-        [x, kernel, *biases],
-        node.output_shape(),
-        function,
-        dtype=node.output_dtype,
-        window=tuple(window),
-        groups=groups,
-    )
+    return b.conv(function, [x, kernel, *biases], node.output_shape(), node.output_dtype, groups)
 
 
 def check_window(node: Node, window: Sequence[int]) -> None:
@@ -108,13 +98,10 @@ def check_window(node: Node, window: Sequence[int]) -> None:
     if node.attribute("auto_pad", "").startswith("SAME") or node.attribute("ceil_mode"):
         return
     rank = len(window)
-    pads, dilations = (
-        node.attribute("pads", [0] * 2 * rank),
-        node.attribute("dilations", [1] * rank),
-    )
-    for axis, size in enumerate(node[0].shape[2:]):
-        if size + pads[axis] + pads[rank + axis] <= (window[axis] - 1) * dilations[axis]:
-            raise ValueError(f"its input is smaller than its window of {spell(window)}")
+    strides, dilations = (node.attribute(name, [1] * rank) for name in ("strides", "dilations"))
+    pads = node.attribute("pads", [0] * 2 * rank)
+    both_ends = [pads[axis] + pads[rank + axis] for axis in range(rank)]
+    window_positions(node[0].shape[2:], window, strides, both_ends, dilations)
 
 
 RULES: dict[str, Rule] = {

@@ -8,6 +8,7 @@ from cyclebed.models.importing.builder import Builder
 from cyclebed.models.onnx.node import Node, Opaque, Rule
 from cyclebed.models.onnx.rules.pointwise import per_channel
 from cyclebed.models.onnx.rules.products import check_window
+from cyclebed.models.shape_rules import distinct_axes
 from cyclebed.models.shapes import Shape
 
 
@@ -28,7 +29,7 @@ def _reduced_axes(node: Node) -> Shape:
         raise Opaque
     if not axes and not node.attribute("noop_with_empty_axes"):
         axes = range(len(node[0].shape))
-    return tuple(sorted({node.axis(axis) for axis in axes}))
+    return distinct_axes(axes, len(node[0].shape))
 
 
 def position_of(b: Builder, node: Node) -> Tensor:
@@ -56,6 +57,7 @@ def global_pool(function: str, b: Builder, node: Node) -> Tensor:
 def power_pool(b: Builder, node: Node) -> Tensor:
     x = b.pointwise("pow", node[0])
     window = tuple(node.attribute("kernel_shape", x.shape[2:]))
+    check_window(node, window)
     return b.pointwise("pow", b.emit(Kind.POOL, [x], node.output_shape(), "mean", window=window))
 
 

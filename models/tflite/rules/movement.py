@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from math import ceil, prod
 
 from cyclebed.models.graph import Kind, Tensor
-from cyclebed.models.importing.builder import Builder, broadcast
-from cyclebed.models.shapes import Shape, spell
-from cyclebed.models.tflite.node import Node, Opaque, Rule, axis_of, resized
+from cyclebed.models.importing.builder import Builder
+from cyclebed.models.shape_rules import axis_of, broadcast, joined
+from cyclebed.models.shapes import Shape
+from cyclebed.models.tflite.node import Node, Opaque, Rule
 from cyclebed.models.tflite.rules.pointwise import activate
 
 
@@ -19,8 +20,7 @@ def reshape(b: Builder, node: Node) -> Tensor:
         shape = node.declared_shape()
     if x.elements == 1 and shape == (0,):  # how old converters wrote a scalar
         shape = ()
-    rest = x.elements // max(1, prod(size for size in shape if size != -1))
-    return b.reshape(x, tuple(rest if size == -1 else size for size in shape))
+    return b.reshape(x, shape)
 
 
 def squeeze(b: Builder, node: Node) -> Tensor:
@@ -48,16 +48,16 @@ def pack(b: Builder, node: Node) -> Tensor:
 
 
 def pad(b: Builder, node: Node) -> Tensor:
-    return _grow("pad", b, node, _widened(node[0].shape, node.numbers(1)))
+    return b.grow("pad", node[0], _widened(node[0].shape, node.numbers(1)))
 
 
 def tile(b: Builder, node: Node) -> Tensor:
     pairs = zip(node[0].shape, node.numbers(1), strict=True)
-    return _grow("tile", b, node, tuple(size * repeats for size, repeats in pairs))
+    return b.grow("tile", node[0], tuple(size * repeats for size, repeats in pairs))
 
 
 def expand(b: Builder, node: Node) -> Tensor:
-    return _grow("expand", b, node, broadcast(node[0].shape, node.numbers(1)))
+    return b.grow("expand", node[0], broadcast(node[0].shape, node.numbers(1)))
 
 
 def fill(b: Builder, node: Node) -> Tensor:
@@ -131,21 +131,11 @@ def broadcast_args(b: Builder, node: Node) -> Tensor:
 
 
 def _join(b: Builder, node: Node, parts: Sequence[Tensor]) -> Tensor:
-    axis = axis_of(node.option("Axis"), len(parts[0].shape))
-    if len({resized(part.shape, axis, 0) for part in parts}) > 1:
-        shapes = " and ".join(dict.fromkeys(spell(part.shape) for part in parts))
-        raise ValueError(f"{shapes} cannot be joined along axis {axis}")
+    shape = joined([part.shape for part in parts], node.option("Axis"))
     if len(parts) == 1:
         return parts[0]
-    shape = resized(parts[0].shape, axis, sum(part.shape[axis] for part in parts))
     filled = [part for part in parts if part.elements]
     return b.emit(Kind.COPY, filled, shape, "concat", dtype=node.dtype)
-
-
-def _grow(function: str, b: Builder, node: Node, shape: Shape) -> Tensor:
-    """A copy that has nothing to do when it adds no elements."""
-    x = node[0]
-    return b.reshape(x, shape) if prod(shape) == x.elements else b.copy(function, [x], shape)
 
 
 def _resize_shape(node: Node) -> Shape:

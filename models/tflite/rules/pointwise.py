@@ -1,10 +1,10 @@
 """Rules for operators that work on each element alone, casts and quantisation among them."""
 
-from dataclasses import replace
 from functools import partial, reduce
 
 from cyclebed.models.graph import Tensor
 from cyclebed.models.importing.builder import Builder
+from cyclebed.models.shape_rules import with_rank
 from cyclebed.models.tflite.node import Node, Rule
 
 _FUSED = {0: "", 1: "relu", 2: "clip", 3: "relu6", 4: "tanh", 5: "sign"}
@@ -66,8 +66,7 @@ def squared_difference(b: Builder, node: Node) -> Tensor:
 def power(b: Builder, node: Node) -> Tensor:
     x, exponent = node[0], node[1]
     if exponent.constant and exponent.elements == 1:
-        rank = max(len(x.shape), len(exponent.shape))
-        return b.pointwise("pow", b.reshape(x, (1,) * (rank - len(x.shape)) + x.shape))
+        return b.pointwise("pow", b.reshape(x, with_rank(x.shape, len(exponent.shape))))
     return b.pointwise("exp", b.pointwise("mul", b.pointwise("log", x), exponent))
 
 
@@ -87,7 +86,7 @@ def select_rows(b: Builder, node: Node) -> Tensor:
 
 
 def cast(b: Builder, node: Node) -> Tensor:
-    return replace(node[0], dtype=node.dtype) if node[0].constant else unary("cast", b, node)
+    return b.convert(node[0], node.dtype)
 
 
 def rescale(b: Builder, node: Node) -> Tensor:

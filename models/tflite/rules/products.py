@@ -1,8 +1,9 @@
 """Rules for convolutions and matrix products."""
 
-from cyclebed.models.graph import Kind, Tensor
+from cyclebed.models.graph import Tensor
 from cyclebed.models.importing.builder import Builder
-from cyclebed.models.shapes import Shape, ceil_div, spell
+from cyclebed.models.shape_rules import conv_channels, window_positions
+from cyclebed.models.shapes import Shape, spell
 from cyclebed.models.tflite.layout import reorder
 from cyclebed.models.tflite.node import Node, Rule
 from cyclebed.models.tflite.rules.pointwise import activate
@@ -72,28 +73,23 @@ def spread(
 
 
 def swept(node: Node, window: Shape) -> Shape:
-    """The number of places that a window takes along each spatial axis of the first input."""
+    """The output sides of a convolution or a pool over the first input."""
     x = node[0]
     if len(x.shape) != len(window) + 2:
         raise ValueError(f"its input is {spell(x.shape)}, but needs {len(window) + 2} axes")
-    places = []
-    for letter, side, span in zip("DHW"[-len(window) :], x.shape[1:-1], window, strict=True):
-        stride, dilation = node.option(f"Stride{letter}"), node.option(f"Dilation{letter}Factor", 1)
-        if min(stride, dilation, span) < 1:
-            raise ValueError(f"it has stride {stride}, dilation {dilation} and window {span}")
-        overhang = 0 if node.option("Padding") == _SAME else (span - 1) * dilation
-        places.append(ceil_div(side - overhang, stride))
-    if min(places) < 1:
-        raise ValueError(f"a window of {spell(window)} does not fit in {spell(x.shape)}")
-    return tuple(places)
+    letters = "DHW"[-len(window) :]
+    strides = [node.option(f"Stride{letter}") for letter in letters]
+    dilations = [node.option(f"Dilation{letter}Factor", 1) for letter in letters]
+    padding = [0] * len(window)
+    if node.option("Padding") == _SAME:
+        padding = [(span - 1) * dilation for span, dilation in zip(window, dilations, strict=True)]
+    return window_positions(x.shape[1:-1], window, strides, padding, dilations)
 
 
 def _convolve(b: Builder, node: Node, weights: Tensor) -> Tensor:
-    x, (channels, per_group) = node[0], weights.shape[:2]
-    shape = (*x.shape[:1], *swept(node, weights.shape[2:]), channels)
-    groups, left_over = divmod(x.shape[-1], per_group)
-    if left_over or not groups or channels % groups:
-        raise ValueError(f"the filters {spell(node[1].shape)} do not fit {spell(x.shape)}")
+    x, space = node[0], swept(node, weights.shape[2:])
+    groups = max(1, x.shape[-1] // weights.shape[1])
+    shape = (x.shape[0], *space, conv_channels("conv", x.shape[-1], weights.shape, groups))
     return _emit(b, node, "conv", x, weights, node.optional(2), shape, groups)
 
 
@@ -108,16 +104,7 @@ def _emit(
     groups: int = 1,
 ) -> Tensor:
     inputs = [x, weights, b.reshape(bias, shape[-1:])] if bias and bias.elements else [x, weights]
-    output = b.emit(
-        Kind.CONV,
-        inputs,
-        shape,
-        function,
-        dtype=node.dtype,
-        window=weights.shape[2:],
-        groups=groups,
-    )
-    return activate(b, node, output)
+    return activate(b, node, b.conv(function, inputs, shape, node.dtype, groups))
 
 
 RULES: dict[str, Rule] = {

@@ -4,8 +4,9 @@ from functools import partial
 
 from cyclebed.models.graph import Kind, Tensor
 from cyclebed.models.importing.builder import Builder
+from cyclebed.models.shape_rules import axis_of, distinct_axes
 from cyclebed.models.shapes import Shape
-from cyclebed.models.tflite.node import Node, Rule, axis_of
+from cyclebed.models.tflite.node import Node, Rule
 from cyclebed.models.tflite.rules.pointwise import activate
 from cyclebed.models.tflite.rules.products import swept
 
@@ -58,7 +59,7 @@ def _pooled(function: str, b: Builder, node: Node, x: Tensor) -> Tensor:
 
 
 def _axes(node: Node) -> Shape:
-    return tuple(sorted({axis_of(axis, len(node[0].shape)) for axis in node.numbers(1)}))
+    return distinct_axes(node.numbers(1), len(node[0].shape))
 
 
 def _last_axis(x: Tensor) -> Shape:

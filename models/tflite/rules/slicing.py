@@ -5,10 +5,11 @@ from types import EllipsisType
 
 import numpy as np
 
-from cyclebed.models.graph import Kind, Tensor
+from cyclebed.models.graph import Tensor
 from cyclebed.models.importing.builder import Builder
+from cyclebed.models.shape_rules import axis_of, resized
 from cyclebed.models.shapes import Shape, spell
-from cyclebed.models.tflite.node import Node, Opaque, Rule, axis_of, resized
+from cyclebed.models.tflite.node import Node, Opaque, Rule
 
 Index = tuple[int | slice | EllipsisType | None, ...]
 
@@ -95,7 +96,7 @@ def gather(b: Builder, node: Node) -> Tensor:
         return b.reshape(b.slice(table, resized(table.shape, axis, 1)), shape)
     entries = prod(table.shape[:shared]) * table.shape[axis]
     rows = b.reshape(table, resized(table.shape, axis, entries)[shared:])
-    return b.reshape(_look_up(b, node, rows, indices, axis - shared), shape)
+    return b.reshape(b.gather(rows, indices, axis - shared, node.dtype), shape)
 
 
 def gather_nd(b: Builder, node: Node) -> Tensor:
@@ -106,16 +107,11 @@ def gather_nd(b: Builder, node: Node) -> Tensor:
     if indexed > len(table.shape):
         raise ValueError(f"it looks up {indexed} coordinates in {spell(table.shape)}")
     rows = b.reshape(table, (prod(table.shape[:indexed]), *table.shape[indexed:]))
-    return _look_up(b, node, rows, b.reduce("sum", coordinates, (last,), keep=False))
+    return b.gather(rows, b.reduce("sum", coordinates, (last,), keep=False), 0, node.dtype)
 
 
 def embedding(b: Builder, node: Node) -> Tensor:
-    return _look_up(b, node, node[1], node[0], axis_of(0, len(node[1].shape)))
-
-
-def _look_up(b: Builder, node: Node, table: Tensor, indices: Tensor, axis: int = 0) -> Tensor:
-    shape = resized(table.shape, axis, *indices.shape)
-    return b.emit(Kind.GATHER, (table, indices), shape, axes=(axis,), dtype=node.dtype)
+    return b.gather(node[1], node[0], axis_of(0, len(node[1].shape)), node.dtype)
 
 
 def _picked(x: Tensor, index: Index) -> Shape:
