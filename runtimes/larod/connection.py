@@ -106,7 +106,7 @@ class larodConnection(Handle):
 
 
 def connections(process: HostProcess) -> HandleTable:
-    """Get it with `process.state(connections)`."""
+    """The table of a process's connections. Get it with `process.state(connections)`."""
     table = HandleTable(
         null=c.LAROD_ERROR_CONNECTION, stale=c.LAROD_ERROR_CONNECTION, freed="closed"
     )
@@ -115,4 +115,6 @@ def connections(process: HostProcess) -> HandleTable:
 
 
 def connected(process: HostProcess, conn: larodConnection | None) -> larodConnection:
+    if conn and conn.table and conn.process is process:  # spare the usual call a look-up
+        return conn
     return process.state(connections).live(conn, "conn")
