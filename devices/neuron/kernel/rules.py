@@ -11,6 +11,7 @@ from cyclebed.devices.neuron.kernel.tiles import Role, Tile, array_of, box_of, d
 from cyclebed.devices.neuron.program import Space
 from cyclebed.devices.neuron.schema import PSUM_ITEM_BYTES
 from cyclebed.devices.spec import Spec
+from cyclebed.models.shapes import spell
 from cyclebed.sim.errors import InputError, suggest
 from cyclebed.sim.units import format_size
 
@@ -132,7 +133,7 @@ def _check_matmul(spec: Spec, out: Tile, stationary: Tile, moving: Tile) -> None
     if moving.shape[0] != k:
         raise InputError(
             f"matmul computes stationary.T @ moving, so both need the same number of rows, but "
-            f"they are {_by(stationary.shape)} and {_by(moving.shape)}."
+            f"they are {spell(stationary.shape)} and {spell(moving.shape)}."
         )
     if stationary.dtype != moving.dtype:
         raise InputError(f"matmul needs one dtype, not {stationary.dtype} and {moving.dtype}.")
@@ -206,7 +207,9 @@ def _check_reach(does: str, tiles: list[Tile], spaces: list[Space]) -> None:
 
 def _check_shape(tile: Tile, shape: tuple[int, int], why: str) -> None:
     if tile.shape != shape:
-        raise InputError(f"The shapes differ: {tile} is {_by(tile.shape)}, but {why} {_by(shape)}.")
+        raise InputError(
+            f"The shapes differ: {tile} is {spell(tile.shape)}, but {why} {spell(shape)}."
+        )
 
 
 def _check_partitions(tiles: list[Tile], spec: Spec, depth: int = 1) -> None:
@@ -232,7 +235,3 @@ def _bank_columns(spec: Spec) -> int:
 
 def _round_up(size: int, grain: int) -> int:
     return ceil(size / grain) * grain
-
-
-def _by(shape: tuple[int, int]) -> str:
-    return f"{shape[0]}x{shape[1]}"

@@ -7,14 +7,7 @@ from typing import NamedTuple
 from cyclebed.devices.neuron.instructions import Form, Matmul, Vector
 from cyclebed.devices.neuron.mapper import rows
 from cyclebed.devices.neuron.mapper.chain import Chain
-from cyclebed.devices.neuron.mapper.layout import (
-    Block,
-    Span,
-    Split,
-    cut,
-    cut_evenly,
-    spans,
-)
+from cyclebed.devices.neuron.mapper.layout import Block, Span, Split, cut, cut_evenly, spans
 from cyclebed.devices.neuron.mapper.stages import Stage
 from cyclebed.devices.neuron.mapper.step import Step
 from cyclebed.devices.neuron.mapper.tiler import Tiler

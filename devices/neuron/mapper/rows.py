@@ -5,14 +5,7 @@ from math import prod
 
 from cyclebed.devices.neuron.instructions import ITEM_BYTES, Form, GpSimd, Scalar, Vector
 from cyclebed.devices.neuron.mapper.chain import Chain
-from cyclebed.devices.neuron.mapper.layout import (
-    FLAT,
-    Block,
-    Span,
-    axis_after,
-    cut,
-    cut_evenly,
-)
+from cyclebed.devices.neuron.mapper.layout import FLAT, Block, Span, axis_after, cut, cut_evenly
 from cyclebed.devices.neuron.mapper.stages import Stage
 from cyclebed.devices.neuron.mapper.step import Step
 from cyclebed.devices.neuron.mapper.tiler import Tiler

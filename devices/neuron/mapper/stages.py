@@ -4,6 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 from heapq import heapify, heappop, heappush
+from math import prod
 
 from cyclebed.models.graph import Graph, Kind, Operator, Tensor
 
@@ -90,12 +91,12 @@ class _Fuser:
         if context is None or not self._multiplies_activations(context):
             return None
         inner = [self._operators[index] for index in before + after]
+        over_rows, second = self._operators[softmax], self._operators[context]
         if (
-            self._operators[softmax].axes != (len(self._operators[softmax].output.shape) - 1,)
-            or self._operators[context].inputs[0] != inner[-1].output
-            or self._operators[context].inputs[1] == inner[-1].output
-            or self._operators[context].output.elements // self._operators[context].output.shape[-1]
-            != scores.elements // scores.shape[-1]
+            over_rows.axes != (len(over_rows.output.shape) - 1,)
+            or second.inputs[0] != inner[-1].output
+            or second.inputs[1] == inner[-1].output
+            or prod(second.output.shape[:-1]) != prod(scores.shape[:-1])
             or any(operator.output.shape[-2:] != scores.shape[-2:] for operator in inner)
             or any(operator.kind is Kind.TRANSPOSE for operator in inner)
         ):

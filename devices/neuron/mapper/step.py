@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from math import ceil
-from types import TracebackType
 
 from cyclebed.devices.neuron.instructions import Form, Transpose, Vector
 from cyclebed.devices.neuron.mapper.layout import FLAT, Block, Span, cut, needs_turn
@@ -32,9 +31,7 @@ class Step:
     def __enter__(self) -> "Step":
         return self
 
-    def __exit__(
-        self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
-    ) -> None:
+    def __exit__(self, *exception: object) -> None:
         for buffer in self._scratch:
             self._residency.pool.give_back(buffer)
         for piece in self._pinned:

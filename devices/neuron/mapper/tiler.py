@@ -13,15 +13,7 @@ from cyclebed.devices.neuron.instructions import (
     Transpose,
     Vector,
 )
-from cyclebed.devices.neuron.mapper.layout import (
-    FLAT,
-    Block,
-    Span,
-    Split,
-    cut,
-    cut_evenly,
-    spans,
-)
+from cyclebed.devices.neuron.mapper.layout import FLAT, Block, Span, Split, cut, cut_evenly, spans
 from cyclebed.devices.neuron.mapper.pool import Banks, Pool
 from cyclebed.devices.neuron.mapper.residency import WEIGHT_QUEUE, Residency, Value
 from cyclebed.devices.neuron.options import Options
