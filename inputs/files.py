@@ -20,10 +20,10 @@ _KEY_STEP = r"""\.[ \t]*+(?:[\w-]++|"[^"\n]*+"|'[^'\n]*+')[ \t]*+"""
 
 
 def absent(path: Path) -> str:
-    """Why there is nothing at this path, or else nothing."""
+    """An error message if nothing is at this path, or else an empty string."""
     try:
         path.stat()
-    except FileNotFoundError:
+    except (FileNotFoundError, ValueError):  # no file has a NUL in its name
         near = [entry.name for entry in islice(path.parent.glob("*"), 1000)]
         return f"{path}: no such file.{suggest(path.name, near, list_up_to=0)}"
     except OSError as error:
@@ -32,7 +32,7 @@ def absent(path: Path) -> str:
 
 
 def expanded(written: str | Path) -> Path:
-    """With a leading ~ as the home folder. One that names nobody's stays as it is."""
+    """The path with a leading ~ as the home folder. An unknown ~user stays as it is."""
     return Path(os.path.expanduser(written))  # noqa: PTH111
 
 
@@ -93,7 +93,7 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 
 def check_document(document: object, where: str) -> None:
-    """Refuse what later code could neither walk nor print."""
+    """Refuse a parsed document with too deep a nesting, a huge number or invalid text."""
     most, waiting = limits.NESTING.most, [(document, 1)]
     while waiting:
         value, depth = waiting.pop()
@@ -110,13 +110,18 @@ def check_document(document: object, where: str) -> None:
             waiting += ((each, depth + 1) for each in inner)
 
 
-def starts_like_json(path: Path) -> bool:
+def read_start(path: Path) -> bytes:
+    """Enough of a file to tell its format."""
     try:
         refuse_special(path)
         with path.open("rb") as file:
-            return file.read(256).lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(b"{")
+            return file.read(256)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}.") from None
+
+
+def starts_like_json(path: Path) -> bool:
+    return read_start(path).lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(b"{")
 
 
 def check_format(found: object, newest: int, where: str) -> None:

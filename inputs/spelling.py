@@ -11,7 +11,7 @@ def fold(name: object) -> str:
 
 
 def spelt(written: T, known: Iterable[str]) -> T | str:
-    """The one known name that it stands for, or else what was written."""
+    """The known name that matches `written`, if exactly one does. Otherwise `written` itself."""
     if not isinstance(written, str):
         return written
     folded = fold(written)
@@ -20,14 +20,14 @@ def spelt(written: T, known: Iterable[str]) -> T | str:
 
 
 def respelt(
-    entries: Iterable[tuple[Any, T]], spell: Callable[[Any], str], faults: list[str], at: str = ""
+    entries: Iterable[tuple[Any, T]], spell: Callable[[Any], str], problems: list[str], at: str = ""
 ) -> dict[str, T]:
-    """The entries under their keys as `spell` has them. A key given twice is added to `faults`."""
+    """A table with each key normalised by `spell`. A key given twice is added to `problems`."""
     table: dict[str, T] = {}
     written: dict[str, object] = {}
     for key, value in entries:
         if (name := spell(key)) in table:
-            faults.append(
+            problems.append(
                 f"{at}{name} is given twice, as {written[name]!r} and as {key!r}. Remove one."
             )
         else:

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from cyclebed.inputs.files import absent, expanded, starts_like_json
+from cyclebed.inputs.files import absent, expanded, read_start, starts_like_json
 from cyclebed.models import huggingface, scalesim, tflite, zoo
 from cyclebed.models.graph import Graph
 from cyclebed.models.shapes import Sizes
@@ -50,17 +50,16 @@ def load(model: str | Path, sizes: Sizes) -> Graph:
 
 def is_tflite(model: str | Path) -> bool:
     source = locate(model, Path())
-    return isinstance(source, Path) and source.is_file() and _starts_like_tflite(source)
+    return isinstance(source, Path) and source.is_file() and tflite.is_tflite(read_start(source))
 
 
 def _read(path: Path, sizes: Sizes) -> Graph:
     if path.is_dir():
         path /= "config.json"
     suffix = path.suffix.lower()
-    if not path.is_file():
-        neighbours = [entry.name for entry in path.parent.glob("*")]
-        raise InputError(f"{path}: no such file.{suggest(path.name, neighbours, list_up_to=0)}")
-    if suffix == ".tflite" or _starts_like_tflite(path):
+    if problem := absent(path):
+        raise InputError(problem)
+    if suffix == ".tflite" or tflite.is_tflite(read_start(path)):
         return tflite.read_tflite(path, sizes)
     if suffix in _UNREADABLE:
         raise InputError(f"{path}: {_UNREADABLE[suffix]} {_WAY_FORWARD}")
@@ -71,14 +70,6 @@ def _read(path: Path, sizes: Sizes) -> Graph:
     from cyclebed.models.onnx import read_onnx  # the onnx package is slow to import
 
     return read_onnx(path, sizes)
-
-
-def _starts_like_tflite(path: Path) -> bool:
-    try:
-        with path.open("rb") as file:
-            return tflite.is_tflite(file.read(256))
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}.") from None
 
 
 def download_config(name: str) -> Path:

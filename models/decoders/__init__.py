@@ -1,4 +1,4 @@
-"""From what a user calls a language model, to its `Decoder`."""
+"""Loading a decoder-only language model by its name or from its config.json."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -14,7 +14,7 @@ from cyclebed.sim.errors import InputError
 
 
 def load(model: str | Path) -> Decoder:
-    """A built-in name, a config.json or its folder, or a name on the Hugging Face Hub."""
+    """The decoder of a built-in name, a config.json or its folder, or a Hugging Face Hub name."""
     source = loader.locate(model, Path())
     values = _config(source)
     if values is None:
@@ -55,6 +55,4 @@ def _config(source: str | Path) -> Mapping[str, Any] | None:
 def _name(source: str | Path) -> str:
     if isinstance(source, str):
         return source
-    if source.is_dir():
-        return source.name
-    return source.parent.name if source.stem == "config" and source.parent.name else source.stem
+    return source.name if source.is_dir() else config.model_name(source)

@@ -1,4 +1,4 @@
-"""A language model that writes a token at a time: all that decides its work and its size."""
+"""A decoder-only language model: its hyperparameters, and its counts of parameters and MACs."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -7,45 +7,47 @@ from cyclebed.sim.errors import InputError
 
 
 class Quantisation(NamedTuple):
-    """How the layers' matrices are stored. Embeddings, routers and the head never are quantised."""
+    """A weight quantisation format. Embeddings, routers and the LM head are never quantised."""
 
     name: str
     bits: float
-    """For each weight, with its share of the scales."""
+    """Bits for each weight, with its share of the scales."""
     attention: bool = True
     """Whether attention's matrices are quantised, as well as the feed-forward ones."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Experts:
-    """Feed-forward networks, of which a router picks `active` for each token."""
+    """A mixture of experts: feed-forward networks, of which a router picks `active` a token."""
 
     count: int
     active: int
     inner_width: int
     shared_width: int
-    """Of one more that all tokens pass, or 0."""
+    """The inner width of a shared expert that all tokens pass through, or 0 for none."""
     layers: int
-    """How many layers have them. The others have a plain feed-forward network."""
+    """How many layers have experts. The others have a plain feed-forward network."""
 
     def touched(self, tokens: int) -> float:
-        """How many a batch is expected to use, if each token picks its own evenly at random."""
+        """The expected number of experts that a batch uses, if routing is uniformly random."""
         return self.count * (1 - (1 - self.active / self.count) ** tokens)
 
 
 class Weights(NamedTuple):
-    """Numbers of parameters, by what they are for."""
+    """Parameter counts, by the part of the model."""
 
     attention: int
     feed_forward: int
     outer: int
     """The other matrices: routers, the head, and projections of the embedding."""
     tables: int
-    """What is in no matrix product: embeddings and the scales of norms."""
+    """Parameters in no matrix product: embeddings and the scales of norms."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Decoder:
+    """The hyperparameters of a language model that generates one token at a time."""
+
     name: str
     width: int
     heads: int
@@ -55,10 +57,10 @@ class Decoder:
     vocabulary: int
     max_positions: int
     windows: tuple[int | None, ...]
-    """For each layer, how far back it attends. None is all the way."""
+    """Each layer's sliding window in tokens, or None for full attention."""
     embedding_width: int
     position_rows: int
-    """Of a learned table. With 0, queries and keys are rotated instead."""
+    """The rows of the learned position table, or 0 for rotary embeddings."""
     activation: str
     gated: bool
     norm: str
@@ -67,13 +69,13 @@ class Decoder:
     output_bias: bool
     feed_forward_bias: bool
     tied: bool
-    """Whether the head multiplies by the embedding table."""
+    """Whether the LM head shares its weights with the embedding table."""
     experts: Experts | None = None
     quantisation: Quantisation | None = None
     warnings: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        """A config has passed these checks in its own words. A stored decoder has not."""
+        """Validate a decoder read from an artifact. The config reader has checks of its own."""
         sizes = [
             self.width, self.heads, self.kv_heads, self.head_dim, self.inner_width,
             self.vocabulary, self.max_positions, self.embedding_width, self.layers,
@@ -99,7 +101,7 @@ class Decoder:
 
     @property
     def plain_layers(self) -> int:
-        """Those without experts."""
+        """The number of layers without experts."""
         return self.layers - (self.experts.layers if self.experts else 0)
 
     @property
@@ -125,16 +127,16 @@ class Decoder:
 
     @property
     def total_params(self) -> int:
-        """As a model card counts them."""
+        """All parameters, as a model card counts them."""
         return sum(self.weights)
 
     @property
     def params(self) -> int:
-        """Those of matrix products, as `Graph.params` counts them."""
+        """The parameters of matrix products, as `Graph.params` counts them."""
         return self.total_params - self.weights.tables
 
     def prefill_macs(self, length: int) -> int:
-        """For one prompt and its first token. Masked scores count, as they do in a `Graph`."""
+        """The MACs of one prompt and its first token. Masked scores count, as in a `Graph`."""
         head = self.vocabulary * self.embedding_width
         each = self.params - head
         if experts := self.experts:
@@ -144,7 +146,7 @@ class Decoder:
         return length * (each + 2 * self.heads * self.head_dim * keys) + head
 
     def cached_positions(self, length: int) -> int:
-        """The keys that a sequence keeps, summed over the layers."""
+        """The positions that a sequence holds in the KV cache, summed over the layers."""
         return sum(min(length, window or length) for window in self.windows)
 
     def _feed_forward(self, inner_width: int) -> int:

@@ -1,4 +1,4 @@
-"""The kinds of decoder that can be read, with the defaults of transformers."""
+"""The decoder model types that can be read, with the defaults of transformers."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -9,21 +9,21 @@ from cyclebed.models.huggingface.families import FAMILIES as ONE_PASS
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Family:
-    """What a `model_type` settles. A key that is not in `defaults` does nothing in its files."""
+    """A `model_type`: its structure and defaults. It ignores keys that are not in `defaults`."""
 
     prefix: str
-    """How the names of its classes begin."""
+    """The prefix of its class names, such as "Llama"."""
     defaults: Mapping[str, Any]
     spellings: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     classic: bool = False
-    """As GPT-2: learned positions, layer norms, and a feed-forward network with no gate."""
+    """Whether it has GPT-2's learned positions, layer norms and ungated feed-forward network."""
     spare_positions: int = 0
     qk_norm: bool = False
     biases: tuple[bool | str, bool | str, bool | str] = (False, False, False)
-    """Of queries, keys and values, of attention's output, and of the feed-forward network.
-    Each is settled, or else is the key that says."""
+    """Whether the QKV, output and feed-forward projections have biases.
+    A string is the config key that decides it."""
     alternates: bool = False
-    """Whether only every other layer has the window, where the file does not list them."""
+    """Whether only every other layer has a sliding window, if the file gives no `layer_types`."""
 
 
 def _sizes(width: int, layers: int, heads: int, kv_heads: int | None, inner: int) -> dict[str, Any]:
@@ -167,4 +167,4 @@ TEXT_TYPES = {
     "qwen3_vl_text": "qwen3",
     "qwen3_vl_moe_text": "qwen3_moe",
 }
-"""What a `text_config` may call a decoder whose layers are those of another type."""
+"""The model types of a `text_config`, each with the decoder type that has the same layers."""

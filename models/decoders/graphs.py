@@ -23,7 +23,7 @@ def embedding(model: Decoder, dtype: str, tokens: int) -> Graph:
 
 
 def projections(model: Decoder, dtype: str, tokens: int) -> Graph:
-    """Queries, and the keys and values that join the cache."""
+    """The QKV projection: queries, and the keys and values that join the KV cache."""
     net = GraphBuilder("attention")
     residual, x = _enter(net, model, dtype, tokens)
     rotated_width = (model.heads + model.kv_heads) * model.head_dim
@@ -41,7 +41,7 @@ def projections(model: Decoder, dtype: str, tokens: int) -> Graph:
 
 
 def attention(model: Decoder, dtype: str, heads: int, queries: int, keys: int) -> Graph:
-    """`heads` KV heads, of any sequences, each with the queries of its whole group."""
+    """Attention over `heads` KV heads, of any sequences, each with all its group's queries."""
     net, depth = GraphBuilder("attention"), model.head_dim
     query = net.input("query", (heads, queries, depth), dtype)
     scores = net.matmul(query, net.input("keys", (heads, depth, keys), dtype), name="scores")
@@ -62,7 +62,7 @@ def feed_forward(model: Decoder, dtype: str, tokens: int) -> Graph:
 
 
 def router(model: Decoder, dtype: str, tokens: int) -> Graph:
-    """The choice of experts, and the shared one if there is any."""
+    """The router of a mixture of experts, and the shared expert if there is one."""
     assert model.experts
     net = GraphBuilder("router")
     residual, x = _enter(net, model, dtype, tokens)
@@ -75,7 +75,7 @@ def router(model: Decoder, dtype: str, tokens: int) -> Graph:
 
 
 def experts(model: Decoder, dtype: str, count: int, tokens: int) -> Graph:
-    """`count` experts, each of which adds its results for `tokens` of its own to their sums."""
+    """`count` experts. Each runs on `tokens` tokens, and adds its results to their sums."""
     assert model.experts
     net, shape, results = GraphBuilder("experts"), (tokens, model.width), []
     for index in range(count):
@@ -87,7 +87,7 @@ def experts(model: Decoder, dtype: str, count: int, tokens: int) -> Graph:
 
 
 def head(model: Decoder, dtype: str, tokens: int) -> Graph:
-    """The scores of the vocabulary for each sequence's last token, and the best of them."""
+    """The LM head: the logits of each sequence's last token, and their argmax."""
     net = GraphBuilder("head")
     _, x = _enter(net, model, dtype, tokens)
     if model.embedding_width != model.width:
@@ -97,7 +97,7 @@ def head(model: Decoder, dtype: str, tokens: int) -> Graph:
 
 
 def _enter(net: GraphBuilder, model: Decoder, dtype: str, tokens: int) -> tuple[Tensor, Tensor]:
-    """The new residual, and its norm."""
+    """The start of a sublayer: the updated residual, and its normalised form."""
     old, update = (net.input(name, (tokens, model.width), dtype) for name in ("hidden", "update"))
     residual = net.pointwise("add", old, update, name="residual")
     return residual, net.norm(residual, model.norm)

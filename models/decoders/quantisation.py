@@ -1,4 +1,4 @@
-"""How a decoder's weights are stored: by name, or from a config's `quantization_config`."""
+"""Weight quantisation formats: by name, or from a config's `quantization_config`."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -8,21 +8,18 @@ from cyclebed.models.decoders import quantisation
 from cyclebed.models.decoders.decoder import Decoder, Experts
 from cyclebed.models.decoders.families import FAMILIES, TEXT_TYPES, Family
 from cyclebed.models.huggingface import ACTIVATIONS
-from cyclebed.models.huggingface.config import Config
+from cyclebed.models.huggingface.config import MAX_LAYERS, Config
 
-# Far beyond any real model, so that only a slip of the keyboard is refused.
-_MAX_LAYERS = 1024
-_MAX_SIZE = 2**24
+_MAX_SIZE = 2**24  # far beyond any real model, so that only a typing mistake is refused
 
 _CLASSES = ("ForCausalLM", "LMHeadModel", "Model")
 _LAYER_TYPES = ("full_attention", "sliding_attention")
 _INHERITED = ("quantization_config", "tie_word_embeddings")
-_MAIN_SIZES = ("hidden_size", "num_hidden_layers", "num_attention_heads", "intermediate_size")
 _EXPERT_KEYS = ("num_experts", "num_local_experts", "n_routed_experts")
 
 
 def text_model(values: Mapping[str, Any]) -> Mapping[str, Any]:
-    """The language model's own values, where a model that also takes images or sound wraps it."""
+    """The language model's config: `text_config` in a multimodal model, and otherwise all of it."""
     inner = values.get("text_config")
     if not isinstance(inner, Mapping):
         return values
@@ -37,21 +34,18 @@ def from_config(values: Mapping[str, Any], *, name: str, where: str = "") -> Dec
     family = _family(text, where)
     config = Config(text, where, family.defaults, family.spellings)
 
-    def optional(key: str, otherwise: int) -> int:
-        return _optional(config, family, key) or otherwise
-
     width = config.size("hidden_size", most=_MAX_SIZE)
     heads = config.size("num_attention_heads", most=_MAX_SIZE)
-    if width % heads and not optional("head_dim", 0):
+    if width % heads and not _optional(config, "head_dim"):
         raise config.error(
             "hidden_size", f"it must be a multiple of {config.quote('num_attention_heads')}."
         )
-    kv_heads = optional("num_key_value_heads", heads)
+    kv_heads = _optional(config, "num_key_value_heads", heads)
     if heads % kv_heads:
         raise config.error(
             "num_key_value_heads", f"it must divide {config.quote('num_attention_heads')}."
         )
-    layers = config.size("num_hidden_layers", most=_MAX_LAYERS)
+    layers = config.size("num_hidden_layers", most=MAX_LAYERS)
     inner_width = config.size("intermediate_size", most=_MAX_SIZE, unset=4 * width)
     positions = config.size("max_position_embeddings", most=_MAX_SIZE)
     qkv_bias, output_bias, feed_forward_bias = (
@@ -63,12 +57,12 @@ def from_config(values: Mapping[str, Any], *, name: str, where: str = "") -> Dec
         width=width,
         heads=heads,
         kv_heads=kv_heads,
-        head_dim=optional("head_dim", width // heads),
+        head_dim=_optional(config, "head_dim", width // heads),
         inner_width=inner_width,
         vocabulary=config.size("vocab_size", most=_MAX_SIZE),
         max_positions=positions,
         windows=_windows(config, family, layers),
-        embedding_width=optional("word_embed_proj_dim", width),
+        embedding_width=_optional(config, "word_embed_proj_dim", width),
         position_rows=positions + family.spare_positions if family.classic else 0,
         activation=ACTIVATIONS[config.choice("hidden_act", ACTIVATIONS)],
         gated=not family.classic,
@@ -78,9 +72,9 @@ def from_config(values: Mapping[str, Any], *, name: str, where: str = "") -> Dec
         output_bias=output_bias,
         feed_forward_bias=feed_forward_bias,
         tied=_flag(config, "tie_word_embeddings"),
-        experts=_experts(config, family, layers, inner_width),
+        experts=_experts(config, layers, inner_width),
         quantisation=quantisation.from_config(stored, where) if stored else None,
-        warnings=tuple(_assumptions(values, config, family)),
+        warnings=tuple(_assumptions(values, config)),
     )
 
 
@@ -103,11 +97,11 @@ def _family(values: Mapping[str, Any], where: str) -> Family:
     return family
 
 
-def _optional(config: Config, family: Family, key: str) -> int | None:
-    """A size that may be null or 0, or that this family does not have."""
-    if key not in family.defaults or config.get(key) is None:
-        return None
-    return config.size(key, least=0, most=_MAX_SIZE)
+def _optional(config: Config, key: str, otherwise: int = 0) -> int:
+    """A size, or `otherwise` if it is null or 0, or this model type does not have it."""
+    if not config.applies(key) or config.get(key) is None:
+        return otherwise
+    return config.size(key, least=0, most=_MAX_SIZE) or otherwise
 
 
 def _flag(config: Config, key: str) -> bool:
@@ -115,13 +109,12 @@ def _flag(config: Config, key: str) -> bool:
 
 
 def _windows(config: Config, family: Family, layers: int) -> tuple[int | None, ...]:
-    window = _optional(config, family, "sliding_window")
-    switched = "use_sliding_window" in family.defaults
-    if not window or (switched and not _flag(config, "use_sliding_window")):
+    window = _optional(config, "sliding_window") or None
+    if window and config.applies("use_sliding_window") and not _flag(config, "use_sliding_window"):
         window = None
-    types = config.get("layer_types") if "layer_types" in family.defaults else None
+    types = config.get("layer_types") if config.applies("layer_types") else None
     if types is None:
-        first = _optional(config, family, "max_window_layers") or 0
+        first = _optional(config, "max_window_layers")
         sliding = range(first, layers, 2 if family.alternates else 1)
         return tuple(window if index in sliding else None for index in range(layers))
     if not isinstance(types, list) or any(kind not in _LAYER_TYPES for kind in types):
@@ -131,26 +124,25 @@ def _windows(config: Config, family: Family, layers: int) -> tuple[int | None, .
     return tuple(window if kind == "sliding_attention" else None for kind in types)
 
 
-def _experts(config: Config, family: Family, layers: int, inner_width: int) -> Experts | None:
-    if "num_experts" not in family.defaults:
+def _experts(config: Config, layers: int, inner_width: int) -> Experts | None:
+    if not config.applies("num_experts"):
         return None
     count = config.size("num_experts", most=_MAX_SIZE)
-    step = _optional(config, family, "decoder_sparse_step") or 1
-    plain = (config.get("mlp_only_layers") if "mlp_only_layers" in family.defaults else None) or []
+    step = _optional(config, "decoder_sparse_step", 1)
+    plain = (config.get("mlp_only_layers") if config.applies("mlp_only_layers") else None) or []
     if not isinstance(plain, list):
         raise config.error("mlp_only_layers", "it must be a list of layer numbers.")
     return Experts(
         count=count,
         active=config.size("num_experts_per_tok", most=count),
-        inner_width=_optional(config, family, "moe_intermediate_size") or inner_width,
-        shared_width=_optional(config, family, "shared_expert_intermediate_size") or 0,
+        inner_width=_optional(config, "moe_intermediate_size", inner_width),
+        shared_width=_optional(config, "shared_expert_intermediate_size"),
         layers=sum(index not in plain for index in range(step - 1, layers, step)),
     )
 
 
-def _assumptions(values: Mapping[str, Any], config: Config, family: Family) -> Iterator[str]:
-    if absent := [key for key in _MAIN_SIZES if key not in config and family.defaults[key]]:
-        yield f"The config leaves sizes to their defaults: {', '.join(map(config.quote, absent))}."
+def _assumptions(values: Mapping[str, Any], config: Config) -> Iterator[str]:
+    yield from config.default_warnings()
     if values.get("text_config"):
         yield "Only the language model in text_config is timed, without what encodes other inputs."
     if values.get("auto_map"):

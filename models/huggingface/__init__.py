@@ -7,15 +7,14 @@ from typing import Any
 from cyclebed.inputs.spelling import spelt
 from cyclebed.models.builder import GraphBuilder
 from cyclebed.models.graph import Graph
-from cyclebed.models.huggingface.config import Config, read_values
+from cyclebed.models.huggingface.config import MAX_LAYERS, Config, model_name, read_values
 from cyclebed.models.huggingface.families import FAMILIES, Family
 from cyclebed.models.huggingface.transformers import Patches, Tokens, Transformer, body
 from cyclebed.models.input_shapes import image_shape, text_shape
 from cyclebed.models.shapes import Sizes
 from cyclebed.sim.errors import InputError
 
-# Far beyond any real model, so that only a slip of the keyboard is refused.
-_MAX_LAYERS = 1024
+# Far beyond any real model, so that only a typing mistake is refused.
 _MAX_WIDTH = 2**18
 _MAX_ROWS = 2**24
 
@@ -44,9 +43,7 @@ _IGNORED = {
 
 def read_config(path: Path, sizes: Sizes) -> Graph:
     """The graph of a config file, named after the file or, for `config.json`, its folder."""
-    folder = path.absolute().parent.name
-    name = folder if path.stem == "config" and folder else path.stem
-    return _build(read_values(path), sizes, name, where=str(path))
+    return _build(read_values(path), sizes, model_name(path), where=str(path))
 
 
 def from_config(config: Mapping[str, Any], sizes: Sizes, *, name: str) -> Graph:
@@ -61,7 +58,7 @@ def _build(values: Mapping[str, Any], sizes: Sizes, name: str, where: str) -> Gr
     task = _task(config, family, net)
     _refuse_options(config, family, task)
     model = _transformer(config, family, task, sizes)
-    for sentence in _assumptions(values, config, family, model):
+    for sentence in _assumptions(values, config, model):
         net.warn(sentence)
     return net.build(**family.heads[task](net, body(net, model), model))
 
@@ -110,13 +107,8 @@ def _refuse_options(config: Config, family: Family, task: str) -> None:
             raise config.error(name, f"only {value!r} is modelled. Export the model to ONNX.")
 
 
-def _assumptions(
-    values: Mapping[str, Any], config: Config, family: Family, model: Transformer
-) -> Iterator[str]:
-    # A saved config always has these, so a file without them was probably written by hand.
-    main = ("hidden_size", "num_hidden_layers", "num_attention_heads", "intermediate_size")
-    if absent := [name for name in main if name not in config and family.defaults[name]]:
-        yield f"The config leaves sizes to their defaults: {', '.join(map(config.quote, absent))}."
+def _assumptions(values: Mapping[str, Any], config: Config, model: Transformer) -> Iterator[str]:
+    yield from config.default_warnings()
     for name, instead in _IGNORED.items():
         if values.get(name):
             yield f"The config's {name} is not applied: {instead}."
@@ -130,7 +122,7 @@ def _assumptions(
 
 
 def _transformer(config: Config, family: Family, task: str, sizes: Sizes) -> Transformer:
-    has = family.has
+    has = config.applies
     width = config.size("hidden_size", most=_MAX_WIDTH)
     heads = config.size("num_attention_heads", most=_MAX_WIDTH)
     if width % heads:
@@ -161,7 +153,7 @@ def _transformer(config: Config, family: Family, task: str, sizes: Sizes) -> Tra
 
 
 def _tokens(config: Config, family: Family, width: int, sizes: Sizes) -> Tokens:
-    has = family.has
+    has = config.applies
     shape = text_shape(sizes, config.where)
     positions = config.size("max_position_embeddings", most=_MAX_ROWS)
     longest = positions
@@ -196,12 +188,12 @@ def _patches(config: Config, sizes: Sizes) -> Patches:
 
 def _layers(config: Config, *, shared: bool) -> tuple[str, ...]:
     """The name of each layer's weights."""
-    steps = config.size("num_hidden_layers", most=_MAX_LAYERS)
+    steps = config.size("num_hidden_layers", most=MAX_LAYERS)
     if not shared:
         return tuple(f"layer{index}" for index in range(steps))
     # At each of its steps ALBERT runs a whole group of layers, and neighbouring steps share one.
-    groups = config.size("num_hidden_groups", most=_MAX_LAYERS)
-    per_group = config.size("inner_group_num", most=_MAX_LAYERS // steps)
+    groups = config.size("num_hidden_groups", most=MAX_LAYERS)
+    per_group = config.size("inner_group_num", most=MAX_LAYERS // steps)
     return tuple(
         f"group{step * groups // steps}.layer{index}"
         for step in range(steps)

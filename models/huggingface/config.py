@@ -2,7 +2,7 @@
 
 import difflib
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -20,31 +20,43 @@ _SYNONYMS = (
     {"hidden_act", "activation", "activation_function"},
     {"max_position_embeddings", "n_positions"},
 )
+_MAIN_SIZES = ("hidden_size", "num_hidden_layers", "num_attention_heads", "intermediate_size")
 _TABLES = ("text_config", "quantization_config")  # in others, such as label2id, keys are names
 _NEAR_MISS = 0.85  # a slip of a letter or two, but not type_vocab_size for vocab_size
+
+MAX_LAYERS = 1024  # far beyond any real model, so that only a typing mistake is refused
+
+
+def model_name(path: Path) -> str:
+    """The file's name without its suffix or, for `config.json`, its folder's."""
+    folder = path.absolute().parent.name
+    return folder if path.stem == "config" and folder else path.stem
 
 
 def read_values(path: Path) -> dict[str, Any]:
     """A config.json, with its keys and its model_type as transformers spells them."""
-    faults: list[str] = []
-    values = _respelt(read_json(path), faults)
-    if faults:
-        raise InputError("\n".join(f"{path}: {fault}" for fault in faults))
+    problems: list[str] = []
+    values = _respelt(read_json(path), problems)
+    if problems:
+        raise InputError("\n".join(f"{path}: {each}" for each in problems))
     return values
 
 
-def _respelt(values: Mapping[str, Any], faults: list[str], at: str = "") -> dict[str, Any]:
-    table = respelt(values.items(), fold, faults, at)
+def _respelt(values: Mapping[str, Any], problems: list[str], at: str = "") -> dict[str, Any]:
+    table = respelt(values.items(), fold, problems, at)
     for key, value in table.items():
         if isinstance(value, dict) and key in _TABLES:
-            table[key] = _respelt(value, faults, f"{at}{key}.")
+            table[key] = _respelt(value, problems, f"{at}{key}.")
     if isinstance(table.get("model_type"), str):
         table["model_type"] = table["model_type"].strip().lower()
     return table
 
 
 class Config:
-    """Values by BERT's names for them. Errors name the file, and the key as the file has it."""
+    """A config.json with its model type's defaults. Values are asked for by BERT's key names.
+
+    Errors name the file, and the key as the file has it.
+    """
 
     def __init__(
         self,
@@ -61,6 +73,10 @@ class Config:
 
     def __contains__(self, name: str) -> bool:
         return self._values.get(self._key(name)) is not None
+
+    def applies(self, name: str) -> bool:
+        """Whether this model type reads the key. In a file of another type it does nothing."""
+        return name in self._defaults
 
     def get(self, name: str) -> Any:
         """The value, unchecked. If it is absent, and not merely misspelled, the default."""
@@ -99,6 +115,12 @@ class Config:
             hint = suggest(str(value), known, list_up_to=len(known))
             raise self.error(name, f"that is not supported.{hint}")
         return value
+
+    def default_warnings(self) -> Iterator[str]:
+        """A warning if a main size is missing, which suggests that the file is hand-written."""
+        if absent := [name for name in _MAIN_SIZES if name not in self and self._defaults[name]]:
+            listed = ", ".join(map(self.quote, absent))
+            yield f"The config leaves sizes to their defaults: {listed}."
 
     def quote(self, name: str) -> str:
         """`key = value`, for a message."""

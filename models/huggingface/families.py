@@ -1,4 +1,4 @@
-"""The kinds of Hugging Face model that can be read, with the defaults of transformers 5."""
+"""The Hugging Face model types that can be read, with the defaults of transformers 5."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -9,23 +9,19 @@ from cyclebed.models.huggingface import heads
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Family:
-    """What a `model_type` settles without the file saying so."""
+    """A `model_type`: its classes, its default values and the structure of its layers."""
 
     prefixes: tuple[str, ...]
-    """How the names of its classes begin, the usual way first."""
+    """The prefixes of its class names, such as "Bert", the usual one first."""
     heads: Mapping[str, heads.Head]
     defaults: Mapping[str, Any]
-    """By BERT's names for the keys."""
+    """The default of each key that it reads, under BERT's name for the key."""
     spellings: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     pre_norm: bool = False
     causal: bool = False
     positions_skip_padding: bool = False
     always_projected: bool = False
     pooler_activation: str = "tanh"
-
-    def has(self, key: str) -> bool:
-        """Whether its classes read this key. In a file of another family, the key does nothing."""
-        return key in self.defaults
 
 
 _BLOCKS = {

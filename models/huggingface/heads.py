@@ -1,4 +1,4 @@
-"""The task heads of the transformers library, and which of its classes has which.
+"""The task heads of the transformers library, and the head of each of its model classes.
 
 A head takes the hidden states of a body and returns the model's outputs, under the library's names.
 """

@@ -38,7 +38,7 @@ class Patches:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Transformer:
-    """All that decides the work of a transformer and of its head."""
+    """The hyperparameters of a transformer and of its task head."""
 
     source: Tokens | Patches
     width: int

@@ -1,4 +1,4 @@
-"""The rows of a SCALE-Sim topology file, in the many ways that people have saved them."""
+"""Parsing a SCALE-Sim topology CSV, with any common separator, headings or number format."""
 
 import csv
 import io
@@ -66,7 +66,7 @@ class _Columns:
 
 
 def read_rows(path: Path) -> tuple[list[Row], list[str]]:
-    """The layers, at least one and all of one layout, and warnings of what was left out."""
+    """A file's layers, at least one and all of one layout, and warnings of what was skipped."""
     lines = _split(path)
     headers = {n: found for n, cells in lines.items() if (found := _header(cells, path, n))}
     columns = next(iter(headers.values()), None) or _Columns.usual(_guess_layout(lines))
@@ -151,7 +151,7 @@ def _ungrouped(cell: str, separator: str) -> str:
 
 
 def _header(cells: Sequence[str], path: Path, line: int) -> _Columns | None:
-    """Where the sizes stand, if these cells are headings that we know."""
+    """The columns of the sizes, if these cells are a header with known headings."""
     if _numbers(cells):
         return None
     headings = [re.sub("[^a-z]", "", cell.casefold()) for cell in cells]
@@ -180,7 +180,7 @@ def _header(cells: Sequence[str], path: Path, line: int) -> _Columns | None:
 
 
 def _unknown_header(lines: Mapping[int, Sequence[str]]) -> int:
-    """The first line wide enough for a layer, if it has only words. Otherwise 0."""
+    """The line of an unrecognised header: the first as wide as a layer, if all words. Else 0."""
     for line, cells in lines.items():
         if any(cell.lstrip("+-")[:1].isdigit() for cell in cells[1:]):
             break
@@ -213,7 +213,7 @@ def _sizes(cells: Sequence[str], layout: Layout, where: str) -> tuple[int, ...]:
 
 
 def _remarks(name: str, cells: Sequence[str], columns: _Columns) -> list[str]:
-    """What the user should know about a layer's row."""
+    """The warnings that a layer's row calls for."""
     remarks = {_COMMENTED} if name.startswith("#") else set()
     for index, cell in enumerate(cells):
         if index == columns.name or index in columns.sizes or not cell:

@@ -1,4 +1,4 @@
-"""The networks that can be asked for by name."""
+"""The model zoo: built-in networks, which are asked for by name."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -135,7 +135,7 @@ def find(name: str) -> str | None:
 
 
 def decoder_config(name: str) -> Mapping[str, Any] | None:
-    """The config of a built-in model, if it can write text."""
+    """The config of a built-in model, if it is a decoder."""
     if name == "gpt2":
         return {"model_type": "gpt2", "n_layer": 12, "n_embd": 768, "n_head": 12}
     return DECODERS[name][1] if name in DECODERS else None

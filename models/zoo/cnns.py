@@ -20,13 +20,13 @@ Layers = Callable[[GraphBuilder, Tensor], Tensor]
 
 
 def classifier(layers: Layers, sizes: Sizes, *, name: str) -> Graph:
-    """The graph of `layers`, from `input` to `logits`."""
+    """An image classifier made of `layers`, from `input` to `logits`."""
     net = GraphBuilder(name)
     return net.build(logits=layers(net, image_input(net, sizes, IMAGE)))
 
 
 def image_input(net: GraphBuilder, sizes: Sizes, usual: Sequence[int]) -> Tensor:
-    """The `input` of a network whose images are `usual` (channels, height, width) unless sized."""
+    """The image `input`: `usual` (channels, height, width), unless `sizes` gives another shape."""
     shape = image_shape(sizes, net.name, "input", usual)
     if min(shape[2:]) < SMALLEST_SIDE:
         raise InputError(
@@ -37,7 +37,7 @@ def image_input(net: GraphBuilder, sizes: Sizes, usual: Sequence[int]) -> Tensor
 
 
 def resnet(net: GraphBuilder, x: Tensor, *, depths: Sequence[int], bottleneck: bool) -> Tensor:
-    """`depths` counts the residual blocks of each of the four stages."""
+    """ResNet. `depths` counts the residual blocks of each of the four stages."""
     x = padded_conv(net, x, 64, 7, stride=2, then="relu", name="conv1")
     x = net.pool("max", x, 3, stride=2, padding=1, name="maxpool")
     for stage, depth in enumerate(depths):
@@ -49,7 +49,7 @@ def resnet(net: GraphBuilder, x: Tensor, *, depths: Sequence[int], bottleneck: b
 
 
 def vgg(net: GraphBuilder, x: Tensor, *, depths: Sequence[int]) -> Tensor:
-    """`depths` counts the convolutions of each of the five stages."""
+    """VGG. `depths` counts the convolutions of each of the five stages."""
     for stage, (depth, channels) in enumerate(zip(depths, (64, 128, 256, 512, 512), strict=True)):
         with net.scope(f"stage{stage + 1}"):
             for index in range(depth):

@@ -1,4 +1,4 @@
-"""The step that turns an SSD's raw predictions into a short list of detections."""
+"""SSD post-processing: box decoding and non-maximum suppression."""
 
 from cyclebed.models.builder import GraphBuilder
 from cyclebed.models.graph import Tensor
@@ -29,7 +29,7 @@ def post_process(
 
 
 def _decode(net: GraphBuilder, offsets: Tensor) -> Tensor:
-    """Corners, from each box's centre and log size relative to its anchor."""
+    """Box corners, from each box's centre and log size relative to its anchor."""
     pairs = (offsets.shape[1], 2)
     anchor_centres = net.constant("anchor_centres", pairs)
     anchor_sizes = net.constant("anchor_sizes", pairs)

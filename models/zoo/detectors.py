@@ -26,7 +26,7 @@ _conv = partial(padded_conv, then="silu")
 
 
 def ssd_mobilenet_v2(sizes: Sizes, *, name: str) -> Graph:
-    """From `input` to the four outputs of TensorFlow Lite's detection post-process."""
+    """SSD, from `input` to the four outputs of TensorFlow Lite's detection post-process."""
     net = GraphBuilder(name)
     maps = list(mobilenet_v2_features(net, image_input(net, sizes, SSD_IMAGE)))
     for index, channels in enumerate((512, 256, 256, 128), start=1):
@@ -47,7 +47,7 @@ def ssd_mobilenet_v2(sizes: Sizes, *, name: str) -> Graph:
 
 
 def yolov5(sizes: Sizes, *, name: str, width: int, depth: int) -> Graph:
-    """From `input` to `predictions`: a decoded box and its scores for every anchor.
+    """YOLOv5, from `input` to `predictions`: a decoded box and its scores for every anchor.
 
     `width` is the stem's channels, and `depth` the bottlenecks in the shortest block.
     """
@@ -89,7 +89,7 @@ def _backbone(
 def _neck(
     net: GraphBuilder, fine: Tensor, middle: Tensor, coarse: Tensor, depth: int
 ) -> list[Tensor]:
-    """Mix the three resolutions, from coarse to fine and back again."""
+    """The path-aggregation neck: mix the three resolutions, from coarse to fine and back again."""
     x, laterals = coarse, []
     for index, finer in enumerate((middle, fine), start=1):
         with net.scope(f"up{index}"):
@@ -120,7 +120,7 @@ def _cross_stage(
 
 
 def _pyramid_pool(net: GraphBuilder, x: Tensor) -> Tensor:
-    """Three pools in a row see as far as windows of 5, 9 and 13 would."""
+    """SPPF: three pools in a row, which see as far as windows of 5, 9 and 13 would."""
     levels = [_conv(net, x, x.shape[1] // 2, 1, name="reduce")]
     for _ in range(3):
         levels.append(net.pool("max", levels[-1], 5, stride=1, padding=2))
@@ -128,7 +128,7 @@ def _pyramid_pool(net: GraphBuilder, x: Tensor) -> Tensor:
 
 
 def _decode(net: GraphBuilder, logits: Tensor) -> Tensor:
-    """A centre is an offset from its cell, and a size is its anchor's times a square."""
+    """Box decoding: a centre is an offset from its cell, and a size a multiple of its anchor's."""
     x, pairs = net.pointwise("sigmoid", logits), (logits.shape[1], 2)
     offsets, roots = (net.slice(x, 2, 2, name=name) for name in ("offsets", "roots"))
     stride, cells = net.constant("stride"), net.constant("cells", pairs)

@@ -13,7 +13,7 @@ CLASSES = 2
 
 
 def unet(sizes: Sizes, *, name: str) -> Graph:
-    """From `input` to `logits`: a score for each class at every pixel."""
+    """U-Net, from `input` to `logits`: a score for each class at every pixel."""
     net = GraphBuilder(name)
     x, skips = image_input(net, sizes, IMAGE), []
     for level, width in enumerate(WIDTHS):

@@ -1,4 +1,4 @@
-"""The handles that are the client's alone: maps, tensors, models and job requests."""
+"""larod's client-side handles: devices, maps, tensors, models and job requests."""
 
 import copy
 from collections.abc import Sequence

@@ -143,7 +143,7 @@ class Runtime(HandleTable):
 
 
 class Library:
-    """What a process has of the runtime, before and after it is initialised."""
+    """The library's state in one process, before and after the runtime is initialised."""
 
     def __init__(self, process: HostProcess) -> None:
         self.process = process

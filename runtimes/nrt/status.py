@@ -1,4 +1,4 @@
-"""Short ways to the statuses that most calls end in."""
+"""Shorthand for the statuses that most calls return."""
 
 from cyclebed.runtimes.api import ArgumentChecks
 from cyclebed.runtimes.nrt.constants import NRT_STATUS

@@ -1,4 +1,4 @@
-"""What a process has of XRM: its contexts, and its way to the daemon."""
+"""XRM's client library in one process: its contexts, and its requests to the daemon."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence

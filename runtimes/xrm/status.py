@@ -1,4 +1,4 @@
-"""Short ways to the statuses that most calls end in."""
+"""Shorthand for the statuses that most calls return, and checks of arguments."""
 
 from typing import TypeVar
 

@@ -1,4 +1,4 @@
-"""What one process has of XRT: the handles that it holds."""
+"""XRT's state in one process: the table of its handles."""
 
 from cyclebed.devices.machine import Machine
 from cyclebed.runtimes.api import Api, ArgumentChecks

@@ -1,4 +1,4 @@
-"""Finding and running the user's Python, so that a fault in it is told by its line."""
+"""Loading and tracing the user's Python. An error in it is reported with its line."""
 
 import inspect
 import re
@@ -53,9 +53,9 @@ def load(path: Path, name: str) -> Function:
         sys.path.remove(home)
     functions: dict[str, Function] = {k: v for k, v in vars(module).items() if callable(v)}
     if name not in functions:
-        fault = f"has no function {name!r}" if name else f"needs a function, as in {path.name}:fn"
+        why = f"has no function {name!r}" if name else f"needs a function, as in {path.name}:fn"
         public = [each for each in functions if not each.startswith("_")]
-        raise InputError(f"{path} {fault}.{suggest(name, public)}")
+        raise InputError(f"{path} {why}.{suggest(name, public)}")
     return functions[name]
 
 
