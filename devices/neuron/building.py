@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from cyclebed.devices.neuron.compiler import logical_size
 from cyclebed.devices.neuron.executable import Executable
 from cyclebed.devices.neuron.kernel import rules, source
 from cyclebed.devices.neuron.options import Options
+from cyclebed.devices.neuron.schema import logical_size
 from cyclebed.devices.spec import Spec
 from cyclebed.sim.errors import InputError
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 
-from cyclebed.devices.neuron.compiler import logical_size
+from cyclebed.devices.neuron.schema import logical_size
 from cyclebed.devices.spec import Spec
 from cyclebed.runtimes.nrt.status import invalid
 from cyclebed.sim import units

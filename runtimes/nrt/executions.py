@@ -188,7 +188,7 @@ class Execute(Request):
             self._guarded(self._deliver)
 
     def _guarded(self, go_on: Callable[[list[Any]], None]) -> None:
-        """Go on with what the user's function gives, if any, or else fail for its fault."""
+        """Go on with what the user's function gives, if any, or else fail for what it raises."""
         results: list[Any] = []
         if function := self._model.compute_outputs:
             try:

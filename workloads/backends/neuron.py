@@ -11,7 +11,6 @@ from simpy import Event
 from cyclebed.devices import networks
 from cyclebed.devices.machine import Machine
 from cyclebed.devices.neuron import artifact
-from cyclebed.devices.neuron.compiler import logical_size
 from cyclebed.devices.neuron.executable import Executable
 from cyclebed.devices.neuron.hbm import HbmStack
 from cyclebed.devices.neuron.kernel.steps import Kernel
@@ -20,6 +19,7 @@ from cyclebed.devices.neuron.multicore import rank_executable
 from cyclebed.devices.neuron.multicore.sharded_decoder import ShardedDecoder
 from cyclebed.devices.neuron.operators import critical_path, operator_table
 from cyclebed.devices.neuron.options import Options, dtype_name
+from cyclebed.devices.neuron.schema import logical_size
 from cyclebed.devices.spec import Spec
 from cyclebed.models import decoders
 from cyclebed.models.graph import Graph

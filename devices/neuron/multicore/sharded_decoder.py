@@ -6,7 +6,6 @@ from dataclasses import replace
 from functools import cached_property
 from math import ceil
 
-from cyclebed.devices.neuron.compiler import check_neuron, logical_size
 from cyclebed.devices.neuron.executable import Executable
 from cyclebed.devices.neuron.multicore import prefetch, sharding
 from cyclebed.devices.neuron.multicore.algorithms import Collective
@@ -14,6 +13,7 @@ from cyclebed.devices.neuron.multicore.fabric import IdleFabric
 from cyclebed.devices.neuron.multicore.formats import Formats
 from cyclebed.devices.neuron.multicore.step_cost import Communication, Compute, StepCost
 from cyclebed.devices.neuron.options import Options
+from cyclebed.devices.neuron.schema import check_neuron, logical_size
 from cyclebed.devices.spec import Spec
 from cyclebed.models.decoders import graphs as graphs
 from cyclebed.models.decoders.decoder import Decoder, Experts
