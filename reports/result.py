@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cyclebed.reports import folder, tables
+from cyclebed.reports.analysis import replications
 from cyclebed.reports.findings import findings
-from cyclebed.reports.metrics import replications
 from cyclebed.reports.metrics.cost import cost
 from cyclebed.reports.metrics.recording import Recording
 from cyclebed.reports.plots import charts

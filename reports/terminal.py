@@ -9,13 +9,14 @@ from rich.table import Table
 from rich.text import Text
 
 from cyclebed.reports import wording
-from cyclebed.reports.findings import parallel, stalls, verdict
+from cyclebed.reports.findings import parallel, verdict
 from cyclebed.reports.metrics.resources import by_kind
+from cyclebed.reports.wording import percent, time_ms
 from cyclebed.sim.text import printable
 from cyclebed.sim.units import format_count, format_size, significant
 
 _BAR_WIDTH = 24
-_TOP_OPERATORS = 8
+_TOP_OPERATORS, _TOP_LINES = 8, 12
 
 
 class _Console(Console):
@@ -45,7 +46,8 @@ def print_run(out: Console, summary: Mapping[str, Any]) -> None:
         colour = "green" if workload["slo_met"] else "red"
         out.print(Text.assemble((name, "bold"), "  ", (wording.verdict(workload), colour)))
         (_print_streams if "ladders" in workload else _print_requests)(out, workload)
-    parallel.print_parallel(out, summary)
+    if summary.get("parallel"):
+        _parallel(out, summary)
     _utilization(out, summary)
     _explained(out, summary)
     _closing(out, summary)
@@ -57,11 +59,9 @@ def print_profile(out: Console, summary: Mapping[str, Any]) -> None:
     rows = table("", "")
     if summary.get("ttft_ms"):
         for measure in ("ttft", "tpot"):
-            rows.add_row(
-                wording.stage(measure), Text(wording.time_ms(summary[f"{measure}_ms"]), "bold")
-            )
+            rows.add_row(wording.stage(measure), Text(time_ms(summary[f"{measure}_ms"]), "bold"))
     elif summary["latency_ms"]:
-        rows.add_row("latency", Text(wording.time_ms(summary["latency_ms"]), "bold"))
+        rows.add_row("latency", Text(time_ms(summary["latency_ms"]), "bold"))
         rows.add_row("spent in", _stages(summary["breakdown_ms"]))
     rows.add_row(
         "work",
@@ -86,11 +86,10 @@ def print_profile(out: Console, summary: Mapping[str, Any]) -> None:
         )
         for row in wording.slowest(summary["operators"], _TOP_OPERATORS):
             sizes = format_count(row["macs"]), format_size(row["traffic_bytes"])
-            rows.add_row(
-                row["name"], row["kind"], wording.time_ms(row["time_ms"]), *sizes, row["bound"]
-            )
+            rows.add_row(row["name"], row["kind"], time_ms(row["time_ms"]), *sizes, row["bound"])
         out.print(rows)
-    stalls.print_stalls(out, summary)
+    if "kernel" in summary:
+        _stalls(out, summary["kernel"])
     _closing(out, summary)
 
 
@@ -127,7 +126,7 @@ def _print_streams(out: Console, workload: Mapping[str, Any]) -> None:
     if workload["waits"]:
         rows.add_row("  wait", wording.statistics(workload["wait_ms"]))
     if workload["stranded_share"] is not None:
-        rows.add_row("  stranded", f"{wording.percent(workload['stranded_share'])} of capacity")
+        rows.add_row("  stranded", f"{percent(workload['stranded_share'])} of capacity")
     out.print(rows)
     out.print()
     rows = table("  ladder", "admitted", "rejected", "limit hit", right=("admitted", "rejected"))
@@ -138,6 +137,55 @@ def _print_streams(out: Console, workload: Mapping[str, Any]) -> None:
     out.print(rows)
 
 
+def _parallel(out: Console, summary: Mapping[str, Any]) -> None:
+    """TVM's parallel launches: a row for each kernel and number of tasks."""
+    figures = ("tasks", "mean", "overhead", "imbalance", "speed-up", "efficiency")
+    rows = table("kernel", *figures, right=figures)
+    for each in summary["parallel"]:
+        ratios = ["n/a"] * 3
+        if each["efficiency"] is not None:
+            speed_up = significant(each["speed_up"])
+            ratios = [percent(each["imbalance"]), speed_up, percent(each["efficiency"])]
+        rows.add_row(
+            parallel.title(each, summary),
+            str(each["num_task"]),
+            time_ms(each["mean_ms"]),
+            time_ms(each["overhead_ms"]),
+            *ratios,
+        )
+    out.print()
+    out.print(rows)
+
+
+def _stalls(out: Console, kernel: Mapping[str, Any]) -> None:
+    """A tile kernel's stalls: a row for each engine and DMA queue, and for each line."""
+    figures = ("busy", *kernel["streams"][0]["stalls_ms"])
+    rows = table("stalls by cause", *figures, right=figures)
+    for stream in kernel["streams"]:
+        times_ms = stream["busy_ms"], *stream["stalls_ms"].values()
+        rows.add_row(f"  {stream['name']}", *(time_ms(ms) if ms else "-" for ms in times_ms))
+    out.print()
+    out.print(rows)
+
+    figures = ("count", "busy", "stalled")
+    rows = table("stalls by line", "does", *figures, "mostly for", right=figures)
+    longest = sorted(kernel["lines"], key=lambda line: -line["busy_ms"] - line["stalled_ms"])
+    for line in kernel["lines"]:
+        if line in longest[:_TOP_LINES]:
+            rows.add_row(
+                f"  {line['where']}",
+                line["instruction"],
+                f"{line['count']:,}",
+                time_ms(line["busy_ms"]),
+                time_ms(line["stalled_ms"]) if line["waits"] else "-",
+                line["waits"][0]["for"] if line["waits"] else "",
+            )
+    out.print()
+    out.print(rows)
+    if left_out := longest[_TOP_LINES:]:
+        out.print(f"  The report and --json have {len(left_out)} more.", style="dim")
+
+
 def _heading(out: Console, summary: Mapping[str, Any]) -> None:
     out.print(summary["scenario"]["name"], style="bold")
     out.print(wording.setting(summary))
@@ -145,7 +193,7 @@ def _heading(out: Console, summary: Mapping[str, Any]) -> None:
 
 def _stages(breakdown_ms: Mapping[str, float]) -> str:
     return ", ".join(
-        f"{wording.stage(name)} {wording.time_ms(ms)}" for name, ms in breakdown_ms.items() if ms
+        f"{wording.stage(name)} {time_ms(ms)}" for name, ms in breakdown_ms.items() if ms
     )
 
 
@@ -160,7 +208,7 @@ def _utilization(out: Console, summary: Mapping[str, Any]) -> None:
         for use in kinds:
             filled = round(use.mean * _BAR_WIDTH)
             bar = Text.assemble((full * filled, "blue"), (empty * (_BAR_WIDTH - filled), "dim"))
-            reserved = [] if use.reserved is None else [wording.percent(use.reserved)]
+            reserved = [] if use.reserved is None else [percent(use.reserved)]
             rows.add_row(f"  {wording.part(use)}", bar, wording.busy(use), *reserved)
         out.print(rows)
 

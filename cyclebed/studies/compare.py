@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from cyclebed.reports import saved, wording
-from cyclebed.reports.metrics import estimates, significance
-from cyclebed.reports.metrics.estimates import Estimate
+from cyclebed.reports.analysis import estimates, significance
+from cyclebed.reports.analysis.estimates import Estimate
 from cyclebed.reports.result import Result
 from cyclebed.reports.study import Study
 from cyclebed.sim.errors import InputError

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from cyclebed.reports import folder
-from cyclebed.reports.metrics import frontier
+from cyclebed.reports.analysis import frontier
 from cyclebed.reports.study import Study
 from cyclebed.sim.errors import InputError
 from cyclebed.sim.recorder import logger

@@ -27,7 +27,7 @@ def findings(summary: Mapping[str, Any], recording: Recording) -> list[dict[str,
     kinds = by_kind(summary["resources"])
     found = [
         *_of_workloads(summary),
-        *_of_launches(summary),
+        *parallel.findings(summary),
         *hardware.starved_cores(recording),
         *networks.dma_bound(recording.networks),
         *hardware.saturated_memories(summary["resources"], kinds),
@@ -58,13 +58,6 @@ def _of_workloads(summary: Mapping[str, Any]) -> Iterator[Finding]:
                 f"{one_in:,}. Counts and percentiles cover all."
             )
             yield Finding("sampled", name, text, {"one_in": one_in})
-
-
-def _of_launches(summary: Mapping[str, Any]) -> Iterator[Finding]:
-    for launch in summary.get("parallel", ()):
-        figures = ("num_task", "mean_ms", "overhead_ms", "imbalance", "efficiency")
-        for found in parallel.findings({**summary, "parallel": [launch]}):
-            yield Finding(*found, {key: launch[key] for key in figures})
 
 
 def _overloaded(name: str, workload: Mapping[str, Any]) -> Finding:

@@ -8,8 +8,8 @@ from rich.console import Console
 from rich.text import Text
 
 from cyclebed.reports import terminal, wording
-from cyclebed.reports.metrics import tidy
-from cyclebed.reports.pages.metric_words import amount, name, short_keys, written
+from cyclebed.reports.analysis import tidy
+from cyclebed.reports.metric_words import amount, name, short_keys, written
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -11,8 +11,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from cyclebed.reports.metrics import tidy
-from cyclebed.reports.pages.metric_words import name, short_keys, written
+from cyclebed.reports.analysis import tidy
+from cyclebed.reports.metric_words import name, short_keys, written
 from cyclebed.reports.plots.style import BLUE, GREY, PALETTE, RED, WIDTH_IN
 from cyclebed.sim import units
 from cyclebed.sim.errors import InputError

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import cyclebed
+from cyclebed.reports.analysis.estimates import Estimate
+from cyclebed.reports.analysis.significance import judge
 from cyclebed.reports.metrics import confidence
-from cyclebed.reports.metrics.estimates import Estimate
-from cyclebed.reports.metrics.significance import judge
 
 
 def queue(seed=0, rate="600/s", duration="2 s", name="w"):

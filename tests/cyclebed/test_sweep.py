@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import cyclebed
-from cyclebed.reports.metrics import frontier, tidy
+from cyclebed.reports.analysis import frontier, tidy
 from cyclebed.scenario import load
 from cyclebed.studies import progress
 from cyclebed.studies.executors import cluster

@@ -9,6 +9,7 @@ from rich.console import Console
 
 import cyclebed
 from cyclebed import Testbed
+from cyclebed.reports import terminal
 from cyclebed.reports.findings import parallel
 from cyclebed.runtimes import tvm
 
@@ -36,7 +37,7 @@ def share(extent, task_id, penv):
 
 
 def kinds_found(bed):
-    return [kind for kind, _, _ in parallel.findings(bed.result().summary)]
+    return [each.kind for each in parallel.findings(bed.result().summary)]
 
 
 @pytest.mark.parametrize("cores", [1, 2, 4, 8, 16])
@@ -78,11 +79,11 @@ def test_ten_iterations_on_four_cores_show_as_imbalance(tmp_path):
     assert kernel["overhead_ms"] == pytest.approx(kernel["mean_ms"] - 30)
     assert kernel["pool_start_ms"] == pytest.approx(3 * 0.2 / 20)
 
-    ((kind, subject, text),) = parallel.findings(result.summary)
+    ((kind, subject, text, _),) = parallel.findings(result.summary)
     assert (kind, subject) == ("imbalance", "rows")
     assert "task 0 works for 30 ms and task 3 for 10 ms" in text
-    parallel.print_parallel(Console(file=(printed := io.StringIO()), width=100), result.summary)
-    assert printed.getvalue().split()[-3:] == ["20%", "3.33", "83%"]
+    terminal.print_run(Console(file=(printed := io.StringIO()), width=100), result.summary)
+    assert " 20% 3.33 83% " in " ".join(printed.getvalue().split())
     result.save(tmp_path, trace=True)
     assert "The 4 tasks of rows" in (tmp_path / "report.html").read_text(encoding="utf-8")
 

@@ -9,7 +9,7 @@ from queue import SimpleQueue
 from typing import Any
 
 from cyclebed import scenario as scenarios
-from cyclebed.reports.metrics import tidy
+from cyclebed.reports.analysis import tidy
 from cyclebed.sim.errors import Deadlock, InputError
 from cyclebed.sim.recorder import logger
 from cyclebed.studies.executors.jobs import Outcome

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from cyclebed.reports.metrics.tidy import OK
+from cyclebed.reports.analysis.tidy import OK
 
 _SAME_LOAD = 1.1
 

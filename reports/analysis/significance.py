@@ -7,8 +7,8 @@ Welch's test, on standard errors that are recovered from the intervals.
 import math
 from typing import NamedTuple
 
+from cyclebed.reports.analysis.estimates import Estimate
 from cyclebed.reports.metrics.confidence import student
-from cyclebed.reports.metrics.estimates import Estimate
 
 HIGHER, LOWER, SAME, NOISE, UNKNOWN = "higher", "lower", "same", "within noise", "cannot judge"
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from cyclebed.reports.metrics import estimates
+from cyclebed.reports.analysis import estimates
 from cyclebed.reports.metrics.resources import busiest, by_kind
 
 OK, OVERLOADED, LOSSY, EMPTY, ERROR = "ok", "overloaded", "lossy", "empty", "error"

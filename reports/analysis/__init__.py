@@ -1,0 +1,1 @@
+"""What several runs say together: pooled replications, the rows of a sweep, and differences."""
