@@ -1,10 +1,9 @@
 """report.html: one file that needs nothing else."""
 
 from collections import defaultdict
-from collections.abc import Mapping
-from typing import Any
+from pathlib import Path
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup
 from matplotlib import colormaps
 from matplotlib.colors import to_hex
@@ -15,6 +14,8 @@ from cyclebed.reports.findings import networks, verdict
 from cyclebed.reports.metrics.resources import by_kind, in_use
 from cyclebed.reports.plots import figures, style
 from cyclebed.reports.plots.charts import MOST_WORKLOADS
+from cyclebed.reports.summary import RunSummary, Table, is_profile
+from cyclebed.reports.views import view_of
 from cyclebed.sim import units
 from cyclebed.sim.text import printable, shortened
 
@@ -41,18 +42,26 @@ def environment() -> Environment:
     return made
 
 
-def render(summary: Mapping[str, Any], charts: Mapping[str, Any] | None) -> str:
+def render(summary: RunSummary, charts: Table | None) -> str:
     """Without its charts, a page has only what the summary holds."""
     drawn: defaultdict[tuple[str, str], list[Markup]] = defaultdict(list)
     with style.style():
         for plot in figures.of(summary, charts) if charts else ():
             drawn[plot.section, plot.subject].append(inline(plot.figure))
     resources = summary["resources"]
-    template = environment().get_template("report.html.jinja")
-    return template.render(
+    jinja = environment()
+
+    def load(template: str | Path) -> Template:
+        if isinstance(template, Path):
+            return jinja.from_string(template.read_text(encoding="utf-8"))
+        return jinja.get_template(template)
+
+    return load("report.html.jinja").render(
         summary=summary,
         charts=charts,
-        is_profile="operators" in summary,
+        is_profile=is_profile(summary),
+        view_of=view_of,
+        load=load,
         verdict=verdict,
         networks=networks,
         shortened=shortened,

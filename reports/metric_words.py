@@ -1,14 +1,15 @@
 """How the pages of sweeps and comparisons name and write a metric or a key."""
 
 import json
+from collections import ChainMap
 from collections.abc import Sequence
 
 from cyclebed.reports import wording
+from cyclebed.reports.views import VIEWS
 from cyclebed.sim.units import format_count, format_size, significant
 
 _NAMES = {
     "throughput_per_s": "throughput",
-    "achieved_fps": "frames a second",
     "memory_bytes": "memory",
     "macs": "MACs",
     "params": "parameters",
@@ -18,8 +19,8 @@ _NAMES = {
 def name(metric: str) -> str:
     if metric.endswith(" utilization"):  # it starts with a user's name
         return metric
-    plain = _NAMES.get(metric) or wording.stage(metric.removesuffix("_ms"))
-    return plain.replace("ttft", "TTFT").replace("tpot", "TPOT")
+    labels = ChainMap(_NAMES, *(dict(view.COLUMNS) for view in VIEWS.values()))
+    return labels.get(metric) or wording.stage(metric.removesuffix("_ms"))
 
 
 def amount(metric: str, value: float | None) -> str:

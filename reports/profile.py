@@ -1,14 +1,14 @@
 """`Profile`: the result of one call of one model."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from cyclebed.reports import tables
+from cyclebed.reports import tables, wording
 from cyclebed.reports.findings import networks, stalls
-from cyclebed.reports.findings.finding import Finding
 from cyclebed.reports.metrics.resources import LABELS, by_kind, hbm_holds_up_dma, in_use
 from cyclebed.reports.result import Result
+from cyclebed.reports.summary import Finding, ProfileSummary, Table
 from cyclebed.sim.recorder import Recorder
 
 if TYPE_CHECKING:
@@ -24,10 +24,12 @@ _OUTSIDE_THE_CORE = {
 class Profile(Result):
     """Its `summary` also has `latency_ms`, `macs`, `params`, `fits`, `bottleneck` and more."""
 
+    summary: ProfileSummary
+
     def __init__(
         self,
         recorder: Recorder,
-        about: Mapping[str, Any],
+        about: Table,
         instructions: Callable[[], tables.Columns] | None = None,
     ) -> None:
         super().__init__(recorder, about)
@@ -43,8 +45,8 @@ class Profile(Result):
         found = list(stalls.findings(summary["kernel"])) if "kernel" in summary else []
         found += networks.dma_bound(self._recording.networks)
         if summary["latency_ms"]:
-            kind, share = _bottleneck(summary)
-            subject = _OUTSIDE_THE_CORE.get(kind) or f"the {LABELS[kind]}"
+            kind, subject, waited_ms = _bottleneck(summary)
+            share = waited_ms / summary["latency_ms"]
             text = f"The bottleneck is {subject}: {share:.0%} of the call's critical path."
             summary["bottleneck"] = kind
             evidence = {"part": kind, "critical_path_share": share}
@@ -68,15 +70,17 @@ class Profile(Result):
         return super()._files() | {"operators.csv": lambda: tables.to_csv(operators)}
 
 
-def _bottleneck(summary: Mapping[str, Any]) -> tuple[str, float]:
-    """What the call waits on for longest, and for what share of it."""
+def _bottleneck(summary: ProfileSummary) -> tuple[str, str, float]:
+    """What the call waits on for longest: its key, its name, and for how many milliseconds."""
     stage_ms = summary["breakdown_ms"]
+    if not summary["critical_path_ms"]:
+        stage = max(stage_ms, key=stage_ms.__getitem__)
+        return stage, f"the {wording.stage(stage)} stage", stage_ms[stage]
     waits_ms = summary["critical_path_ms"] | {
-        "launch": stage_ms["launch"],
-        "host_copies": stage_ms["copy_in"] + stage_ms["copy_out"],
+        "launch": stage_ms.get("launch", 0),
+        "host_copies": stage_ms.get("copy_in", 0) + stage_ms.get("copy_out", 0),
     }
-    kind = max(waits_ms, key=waits_ms.__getitem__)
-    (uses,) = by_kind(summary["resources"]).values()
-    return "hbm" if kind == "dma" and hbm_holds_up_dma(uses) else kind, waits_ms[kind] / summary[
-        "latency_ms"
-    ]
+    kind, waited_ms = max(waits_ms.items(), key=lambda pair: pair[1])
+    if kind == "dma" and any(map(hbm_holds_up_dma, by_kind(summary["resources"]).values())):
+        kind = "hbm"
+    return kind, _OUTSIDE_THE_CORE.get(kind) or f"the {LABELS.get(kind, kind)}", waited_ms

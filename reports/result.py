@@ -1,12 +1,12 @@
 """`Result`: what a run gave."""
 
 import gc
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from cyclebed.reports import folder, tables
 from cyclebed.reports.analysis import replications
@@ -14,6 +14,7 @@ from cyclebed.reports.findings import findings
 from cyclebed.reports.metrics.cost import cost
 from cyclebed.reports.metrics.recording import Recording
 from cyclebed.reports.plots import charts
+from cyclebed.reports.summary import RunSummary, Table
 from cyclebed.reports.trace import trace_json
 from cyclebed.sim.recorder import Recorder
 from cyclebed.sim.units import MS, SECOND
@@ -28,9 +29,9 @@ FORMAT = 1
 class Result:
     """A snapshot of a run. `summary` is what result.json holds."""
 
-    def __init__(self, recorder: Recorder, about: Mapping[str, Any]) -> None:
+    def __init__(self, recorder: Recorder, about: Table) -> None:
         self._recording = recording = Recording.of(recorder)
-        self.summary: dict[str, Any] = {
+        summary = {
             "format": FORMAT,
             "generator": f"{folder.GENERATOR} {version('cyclebed')}",
             **about,
@@ -54,6 +55,7 @@ class Result:
                 for call in recorder.failures.values()
             ],
         }
+        self.summary = cast(RunSummary, summary)
         self._replications = [recording.requests]
         self._conclude()
 

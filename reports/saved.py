@@ -6,9 +6,11 @@ from typing import Any
 from cyclebed.inputs.files import check_format, read_json, starts_like_json
 from cyclebed.reports import folder
 from cyclebed.reports.result import FORMAT
+from cyclebed.reports.summary import Table
 from cyclebed.sim.errors import InputError, suggest
 
 _IN_EVERY_RUN = ("scenario", "workloads", "resources", "cost")
+_ONLY_IN = {"admitted": "transcode", "achieved_fps": "camera", "output_tokens": "llm"}
 
 
 def read_summary(path: str | Path) -> dict[str, Any]:
@@ -24,6 +26,23 @@ def read_summary(path: str | Path) -> dict[str, Any]:
     missing = [key for key in _IN_EVERY_RUN if not isinstance(summary.get(key), dict)]
     if missing and "study" not in summary:
         raise InputError(f"{file} is damaged: it has no {missing[0]!r}. Run its scenario again.")
+    return summary
+
+
+def with_kinds(summary: Table) -> Any:
+    """A copy in which each workload, or each row of a sweep, has the `kind` that older files lack.
+
+    Kinds that have no metric of their own are all shown alike, and so are not told apart.
+    """
+
+    def completed(entry: Table) -> Table:
+        kinds = (kind for key, kind in _ONLY_IN.items() if entry.get(key) is not None)
+        return {"kind": next(kinds, "unknown"), **entry}
+
+    if "study" not in summary:
+        return {**summary, "workloads": {k: completed(x) for k, x in summary["workloads"].items()}}
+    if summary["study"] == "sweep":
+        return {**summary, "rows": list(map(completed, summary["rows"]))}
     return summary
 
 

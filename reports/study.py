@@ -11,6 +11,7 @@ import numpy as np
 from cyclebed.reports import folder, tables
 from cyclebed.reports.pages import render_study
 from cyclebed.reports.result import FORMAT
+from cyclebed.reports.summary import Table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -22,9 +23,7 @@ class Study:
     `kind` names the module in `reports.pages` that draws it, from its summary alone.
     """
 
-    def __init__(
-        self, kind: str, summary: Mapping[str, Any], rows: Sequence[Mapping[str, object]]
-    ) -> None:
+    def __init__(self, kind: str, summary: Table, rows: Sequence[Mapping[str, object]]) -> None:
         self.summary: dict[str, Any] = {
             "format": FORMAT,
             "generator": f"{folder.GENERATOR} {version('cyclebed')}",

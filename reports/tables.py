@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cyclebed.reports.metrics.requests import Requests
+from cyclebed.reports.summary import Table
 from cyclebed.sim.requests import Status
 from cyclebed.sim.text import printable
 from cyclebed.sim.units import MS, SECOND
@@ -44,7 +45,7 @@ def requests(replications: Sequence[Sequence[Requests]]) -> Columns:
     }
 
 
-def utilization(resources: Mapping[str, Mapping[str, Any]]) -> Columns:
+def utilization(resources: Mapping[str, Table]) -> Columns:
     return {
         "resource": np.array(list(resources), dtype=object),
         "kind": np.array([entry["kind"] for entry in resources.values()], dtype=object),
@@ -53,7 +54,7 @@ def utilization(resources: Mapping[str, Mapping[str, Any]]) -> Columns:
     }
 
 
-def operators(rows: Sequence[Mapping[str, Any]]) -> Columns:
+def operators(rows: Sequence[Table]) -> Columns:
     columns = {
         name: np.array([row[name] for row in rows], dtype=object)
         for name in ("name", "kind", "bound")
@@ -82,11 +83,11 @@ def to_csv(columns: Columns) -> str:
     return text.getvalue()
 
 
-def to_json(summary: Mapping[str, Any]) -> str:
+def to_json(summary: Table) -> str:
     return json.dumps(summary, indent=1, allow_nan=False, default=str) + "\n"
 
 
-def to_compact_json(data: Mapping[str, Any]) -> str:
+def to_compact_json(data: Table) -> str:
     return json.dumps(data, separators=(",", ":"), allow_nan=False) + "\n"
 
 

@@ -1,16 +1,17 @@
 """The short summary that a command prints."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable
 
 from rich.console import Console, ConsoleOptions, RenderableType
 from rich.segment import Segment
-from rich.table import Table
+from rich.table import Table as Grid
 from rich.text import Text
 
 from cyclebed.reports import wording
 from cyclebed.reports.findings import parallel, verdict
 from cyclebed.reports.metrics.resources import by_kind
+from cyclebed.reports.summary import ProfileSummary, RunSummary, Table, is_profile
+from cyclebed.reports.views import View, view_of
 from cyclebed.reports.wording import percent, time_ms
 from cyclebed.sim.text import printable
 from cyclebed.sim.units import format_count, format_size, significant
@@ -32,20 +33,20 @@ def console(*, stderr: bool = False) -> Console:
     return _Console(stderr=stderr, markup=False, emoji=False, highlight=False)
 
 
-def table(*headers: str, right: tuple[str, ...] = ()) -> Table:
-    made = Table(box=None, pad_edge=False, header_style="dim", show_header=any(headers))
+def table(*headers: str, right: tuple[str, ...] = ()) -> Grid:
+    made = Grid(box=None, pad_edge=False, header_style="dim", show_header=any(headers))
     for header in headers:
         made.add_column(header, justify="right" if header in right else "left", overflow="fold")
     return made
 
 
-def print_run(out: Console, summary: Mapping[str, Any]) -> None:
+def print_run(out: Console, summary: RunSummary) -> None:
     _heading(out, summary)
     for name, workload in summary["workloads"].items():
         out.print()
         colour = "green" if workload["slo_met"] else "red"
         out.print(Text.assemble((name, "bold"), "  ", (wording.verdict(workload), colour)))
-        (_print_streams if "ladders" in workload else _print_requests)(out, workload)
+        _workload(out, view_of(workload))
     if summary.get("parallel"):
         _parallel(out, summary)
     _utilization(out, summary)
@@ -53,16 +54,16 @@ def print_run(out: Console, summary: Mapping[str, Any]) -> None:
     _closing(out, summary)
 
 
-def print_profile(out: Console, summary: Mapping[str, Any]) -> None:
+def print_profile(out: Console, summary: ProfileSummary) -> None:
     _heading(out, summary)
     out.print()
     rows = table("", "")
     if summary.get("ttft_ms"):
-        for measure in ("ttft", "tpot"):
-            rows.add_row(wording.stage(measure), Text(time_ms(summary[f"{measure}_ms"]), "bold"))
+        rows.add_row("TTFT", Text(time_ms(summary["ttft_ms"]), "bold"))
+        rows.add_row("TPOT", Text(time_ms(summary["tpot_ms"]), "bold"))
     elif summary["latency_ms"]:
         rows.add_row("latency", Text(time_ms(summary["latency_ms"]), "bold"))
-        rows.add_row("spent in", _stages(summary["breakdown_ms"]))
+        rows.add_row("spent in", wording.stages(summary["breakdown_ms"]))
     rows.add_row(
         "work",
         f"{format_count(summary['macs'])} MACs, {format_count(summary['params'])} parameters",
@@ -75,15 +76,8 @@ def print_profile(out: Console, summary: Mapping[str, Any]) -> None:
     _utilization(out, summary)
     if summary["operators"]:
         out.print()
-        rows = table(
-            "slowest operators",
-            "kind",
-            "time",
-            "MACs",
-            "traffic",
-            "busiest",
-            right=("time", "MACs", "traffic"),
-        )
+        figures = ("time", "MACs", "traffic")
+        rows = table("slowest operators", "kind", *figures, "busiest", right=figures)
         for row in wording.slowest(summary["operators"], _TOP_OPERATORS):
             sizes = format_count(row["macs"]), format_size(row["traffic_bytes"])
             rows.add_row(row["name"], row["kind"], time_ms(row["time_ms"]), *sizes, row["bound"])
@@ -93,51 +87,23 @@ def print_profile(out: Console, summary: Mapping[str, Any]) -> None:
     _closing(out, summary)
 
 
-def _print_requests(out: Console, workload: Mapping[str, Any]) -> None:
+def _workload(out: Console, view: View) -> None:
     rows = table("", "")
-    rows.add_row("  frames" if "fps" in workload else "  requests", wording.counts(workload))
-    rows.add_row("  throughput", wording.throughput(workload))
-    if "output_tokens" in workload:
-        rows.add_row("  tokens", wording.tokens(workload))
-    if workload["completed"]:
-        for name, metrics, measure in wording.timings(workload):
-            rows.add_row(f"  {name}", wording.statistics(metrics[f"{measure}_ms"]))
-            if intervals := wording.intervals(metrics[f"{measure}_ci_ms"]):
-                rows.add_row("  95% within", Text(intervals, "dim"))
-        rows.add_row("  spent in", _stages(workload["breakdown_ms"]))
-    if workload["worst_interval"]:
-        rows.add_row("  worst stretch", wording.worst(workload))
-    if reasons := wording.reasons(workload):
-        rows.add_row("  trouble", reasons)
+    for label, text in view.rows():
+        rows.add_row(f"  {label}", Text(text, "dim") if label == wording.WITHIN else text)
     out.print(rows)
+    if cells := view.table():
+        first, *others = cells[0]
+        numbers = tuple(name for name in others if isinstance(cells[0][name], int))
+        rows = table(f"  {first}", *others, right=numbers)
+        for row in cells:
+            texts = (f"{row[name]:,}" if name in numbers else str(row[name]) for name in others)
+            rows.add_row(f"  {row[first]}", *texts)
+        out.print()
+        out.print(rows)
 
 
-def _print_streams(out: Console, workload: Mapping[str, Any]) -> None:
-    running, rows = workload["streams_running"], table("", "")
-    rows.add_row("  streams", wording.streams(workload))
-    rows.add_row(
-        "  running", f"{significant(running['mean'])} on average, {running['peak']:,} at most"
-    )
-    if workload["frames"]:
-        rows.add_row(
-            "  frames", f"{workload['frames']:,}, of which {workload['late_frames']:,} late"
-        )
-        rows.add_row("  frame latency", wording.statistics(workload["frame_latency_ms"]))
-    if workload["waits"]:
-        rows.add_row("  wait", wording.statistics(workload["wait_ms"]))
-    if workload["stranded_share"] is not None:
-        rows.add_row("  stranded", f"{percent(workload['stranded_share'])} of capacity")
-    out.print(rows)
-    out.print()
-    rows = table("  ladder", "admitted", "rejected", "limit hit", right=("admitted", "rejected"))
-    for name, each in workload["ladders"].items():
-        rows.add_row(
-            f"  {name}", f"{each['admitted']:,}", f"{each['rejected']:,}", wording.shortages(each)
-        )
-    out.print(rows)
-
-
-def _parallel(out: Console, summary: Mapping[str, Any]) -> None:
+def _parallel(out: Console, summary: RunSummary) -> None:
     """TVM's parallel launches: a row for each kernel and number of tasks."""
     figures = ("tasks", "mean", "overhead", "imbalance", "speed-up", "efficiency")
     rows = table("kernel", *figures, right=figures)
@@ -157,7 +123,7 @@ def _parallel(out: Console, summary: Mapping[str, Any]) -> None:
     out.print(rows)
 
 
-def _stalls(out: Console, kernel: Mapping[str, Any]) -> None:
+def _stalls(out: Console, kernel: Table) -> None:
     """A tile kernel's stalls: a row for each engine and DMA queue, and for each line."""
     figures = ("busy", *kernel["streams"][0]["stalls_ms"])
     rows = table("stalls by cause", *figures, right=figures)
@@ -186,24 +152,18 @@ def _stalls(out: Console, kernel: Mapping[str, Any]) -> None:
         out.print(f"  The report and --json have {len(left_out)} more.", style="dim")
 
 
-def _heading(out: Console, summary: Mapping[str, Any]) -> None:
+def _heading(out: Console, summary: RunSummary) -> None:
     out.print(summary["scenario"]["name"], style="bold")
     out.print(wording.setting(summary))
 
 
-def _stages(breakdown_ms: Mapping[str, float]) -> str:
-    return ", ".join(
-        f"{wording.stage(name)} {time_ms(ms)}" for name, ms in breakdown_ms.items() if ms
-    )
-
-
-def _utilization(out: Console, summary: Mapping[str, Any]) -> None:
+def _utilization(out: Console, summary: RunSummary) -> None:
     full, empty = ("#", ".") if out.options.ascii_only else ("█", "░")
     for group, kinds in by_kind(summary["resources"]).items():
         out.print()
         reservable = any(use.reserved is not None for use in kinds)
         figures = ("busy", "reserved") if reservable else ("mean",)
-        title = "utilization" if "operators" in summary else f"utilization of {group}"
+        title = "utilization" if is_profile(summary) else f"utilization of {group}"
         rows = table(title, "", *figures, right=figures)
         for use in kinds:
             filled = round(use.mean * _BAR_WIDTH)
@@ -213,7 +173,7 @@ def _utilization(out: Console, summary: Mapping[str, Any]) -> None:
         out.print(rows)
 
 
-def _explained(out: Console, summary: Mapping[str, Any]) -> None:
+def _explained(out: Console, summary: RunSummary) -> None:
     if explained := summary.get("explain"):
         before = wording.explained_value(explained, explained["before"])
         out.print()
@@ -225,13 +185,13 @@ def _explained(out: Console, summary: Mapping[str, Any]) -> None:
         out.print(rows)
 
 
-def _closing(out: Console, summary: Mapping[str, Any]) -> None:
+def _closing(out: Console, summary: RunSummary) -> None:
     out.print()
     for fault in summary["scenario"].get("faults", ()):
         out.print(wording.fault(fault))
     for finding in summary["findings"]:
         out.print(finding["text"])
-    if "operators" not in summary and summary["cost"]["per_hour"] is not None:
+    if not is_profile(summary) and summary["cost"]["per_hour"] is not None:
         out.print(f"Cost: {verdict.cost(summary)}")
     if failed := sum(calls["failed"] for calls in summary["api_calls"].values()):
         out.print(
@@ -240,7 +200,4 @@ def _closing(out: Console, summary: Mapping[str, Any]) -> None:
     for text in verdict.accuracy(summary):
         out.print(text, style="dim")
     if assumed := len(summary["assumptions"]):
-        out.print(
-            f"Assumed figures used: {assumed}. The report and --json list them.",
-            style="dim",
-        )
+        out.print(f"Assumed figures used: {assumed}. The report and --json list them.", style="dim")

@@ -1,14 +1,25 @@
 """How the terminal and the HTML report both put a result."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from cyclebed.reports.metrics.requests import measures
 from cyclebed.reports.metrics.resources import KindUse
+from cyclebed.reports.summary import (
+    RunSummary,
+    ShareBound,
+    Statistics,
+    Table,
+    TimeBound,
+    WorkloadSummary,
+    is_profile,
+)
 from cyclebed.sim.units import MS, SECOND, format_time, significant, ticks
 
-MEASURES = {"ttft": "TTFT", "tpot": "TPOT", "latency": "latency"}
+WITHIN = "95% within"
 
+_ACRONYMS = {"ttft": "TTFT", "tpot": "TPOT"}
 _SUMMED = ("time_ms", "macs", "traffic_bytes")
 
 
@@ -32,28 +43,28 @@ def percent(share: float) -> str:
 
 
 def stage(name: str) -> str:
-    return " ".join(MEASURES.get(word, word) for word in name.split("_"))
+    return " ".join(_ACRONYMS.get(word, word) for word in name.split("_"))
 
 
-def cost(summary: Mapping[str, Any]) -> str:
-    per_hour = summary["cost"]["per_hour"]
-    return "cost unknown" if per_hour is None else f"{per_hour:,.2f} an hour"
+def stages(breakdown_ms: Mapping[str, float]) -> str:
+    return ", ".join(f"{stage(name)} {time_ms(ms)}" for name, ms in breakdown_ms.items() if ms)
 
 
-def setting(summary: Mapping[str, Any]) -> str:
+def setting(summary: RunSummary) -> str:
     """The machines and the length of a run, or the options of a profile."""
-    if "operators" in summary:
+    if is_profile(summary):
         shapes = (
             f"{name} {'x'.join(map(str, shape))}" for name, shape in summary["inputs"].items()
         )
         return f"One call on {summary['runs_on']}: {', '.join(shapes)}"
-    runs = summary["scenario"].get("replications", 1)
-    length = format_time(summary["simulated_s"] * SECOND) + f", {runs} times" * (runs > 1)
-    return f"{fleet(summary['machines'])} for {length}, {cost(summary)}"
+    runs, per_hour = summary["scenario"].get("replications", 1), summary["cost"]["per_hour"]
+    length = format_time(summary["simulated_s"] * SECOND) + (f", {runs} times" if runs > 1 else "")
+    cost = "cost unknown" if per_hour is None else f"{per_hour:,.2f} an hour"
+    return f"{fleet(summary['machines'])} for {length}, {cost}"
 
 
-def fleet(machines: Mapping[str, Mapping[str, Any]]) -> str:
-    def group(each: Mapping[str, Any]) -> str:
+def fleet(machines: Mapping[str, Table]) -> str:
+    def group(each: Table) -> str:
         if each.get("mean_count", each["count"]) == each["count"]:
             return f"{each['count']:,} x {each['type']}"
         return f"{significant(each['mean_count'])} x {each['type']} (at most {each['peak_count']})"
@@ -61,19 +72,26 @@ def fleet(machines: Mapping[str, Mapping[str, Any]]) -> str:
     return ", ".join(map(group, machines.values()))
 
 
-def worst(workload: Mapping[str, Any]) -> str:
-    each = workload["worst_interval"]
+def worst(each: Table) -> str:
+    """A workload's `worst_interval`."""
     when = (format_time(each[key] * SECOND) for key in ("start_s", "end_s"))
     return f"{stage(each['statistic'])} {time_ms(each['value_ms'])} from {' to '.join(when)}"
 
 
-def reasons(workload: Mapping[str, Any]) -> str:
+def reasons(workload: WorkloadSummary) -> str:
     retries = workload.get("retries", 0)
     counts = {**workload["reasons"], "retry" if retries == 1 else "retries": retries}
-    return ", ".join(f"{count:,} {reason}" for reason, count in counts.items() if count)
+    return ", ".join(_reason(reason, count) for reason, count in counts.items() if count)
 
 
-def verdict(workload: Mapping[str, Any]) -> str:
+def _reason(reason: str, count: int) -> str:
+    if too_long := re.fullmatch(r"longer than (\d+)", reason):
+        requests = "1 request was" if count == 1 else f"{count:,} requests were"
+        return f"{requests} longer than {int(too_long[1]):,} tokens"
+    return f"{count:,} {reason}"
+
+
+def verdict(workload: WorkloadSummary) -> str:
     """Whether the SLO was met, with each bound."""
     if workload["slo_met"] is None:
         return ""
@@ -87,7 +105,7 @@ def verdict(workload: Mapping[str, Any]) -> str:
     return f"SLO{since} {'met' if workload['slo_met'] else 'missed'}: {'; '.join(bounds)}"
 
 
-def bound_text(name: str, bound: Mapping[str, Any]) -> str:
+def bound_text(name: str, bound: TimeBound | ShareBound) -> str:
     if "bound_share" in bound:
         return f"{percent(bound['value_share'])} {name} against {percent(bound['bound_share'])}"
     if bound["value_ms"] is None:
@@ -123,7 +141,7 @@ def written_ms(written: str) -> float:
     return ticks(written) / MS
 
 
-def fault(table: Mapping[str, Any]) -> str:
+def fault(table: Table) -> str:
     what = {
         "down": "goes down",
         "slow": f"becomes {table.get('factor') or 1:g} times slower",
@@ -134,7 +152,7 @@ def fault(table: Mapping[str, Any]) -> str:
     return f"At {table['at']}, {table['target']} {what}{length}."
 
 
-def traffic(about: Mapping[str, Any]) -> list[str]:
+def traffic(about: Table) -> list[str]:
     """What was made of a trace or a profile."""
     dropped = ", ".join(f"{count:,} {why}" for why, count in about.get("dropped", {}).items())
     rows = plural(about.get("rows", 0), "row") + f", of which these were dropped: {dropped}" * bool(
@@ -143,7 +161,7 @@ def traffic(about: Mapping[str, Any]) -> list[str]:
     return [f"The traffic comes from a file of {rows}.", *about.get("notes", ())]
 
 
-def change(explained: Mapping[str, Any], each: Mapping[str, Any]) -> tuple[str, str, str, str]:
+def change(explained: Table, each: Table) -> tuple[str, str, str, str]:
     """One row of `run --explain`: what is made better, how, the outcome and the gain."""
     several = len({other["group"] for other in explained["changes"]}) > 1
     gain = each["gain"]
@@ -155,60 +173,25 @@ def change(explained: Mapping[str, Any], each: Mapping[str, Any]) -> tuple[str, 
     )
 
 
-def explained_value(explained: Mapping[str, Any], value: float | None) -> str:
+def explained_value(explained: Table, value: float | None) -> str:
     unit = explained["unit"]
     if value is None or unit == "ms":
         return time_ms(value)
     return f"{significant(value)}{' ' * (not unit.startswith('/'))}{unit}"
 
 
-def streams(workload: Mapping[str, Any]) -> str:
-    waiting = f", {workload['waiting']:,} still waiting" * bool(workload["waiting"])
-    return (
-        f"{workload['admitted']:,} of {workload['offered']:,} admitted, {workload['rejected']:,} "
-        f"rejected ({percent(workload['rejected_share'])}){waiting}"
-    )
-
-
-def shortages(streams: Mapping[str, Any]) -> str:
-    """Why the streams of a workload, or of one of its ladders, were rejected."""
-    return ", ".join(
-        f"{count:,} for {name}" for name, count in streams["rejected_by_resource"].items()
-    )
-
-
 def statistics(values_ms: Mapping[str, float | None]) -> str:
     return ", ".join(f"{name} {time_ms(ms)}" for name, ms in values_ms.items())
 
 
-def throughput(workload: Mapping[str, Any]) -> str:
-    if "fps" in workload:
-        return f"{significant(workload['achieved_fps'])} of {significant(workload['fps'])} fps"
-    return f"{significant(workload['throughput_per_s'])}/s"
-
-
-def tokens(workload: Mapping[str, Any]) -> str:
-    text = f"{workload['output_tokens']:,} put out, {significant(workload['tokens_per_s'])}/s"
-    if cache := workload.get("kv_occupancy"):
-        text += (
-            f"; KV cache {percent(cache['mean'])} full on average, {percent(cache['peak'])} at most"
-        )
-    return text
-
-
-def measures(workload: Mapping[str, Any]) -> dict[str, str]:
-    """The times that a workload measures of each request, by their keys without `_ms`."""
-    return {key: name for key, name in MEASURES.items() if f"{key}_ms" in workload}
-
-
-def timings(workload: Mapping[str, Any]) -> list[tuple[str, Mapping[str, Any], str]]:
-    """Each as a label, the metrics that hold it, and its key there without `_ms`."""
-    rows = [(name, workload, measure) for measure, name in measures(workload).items()]
+def timings(workload: WorkloadSummary) -> Iterator[tuple[str, Statistics, Table]]:
+    """Each time that is measured of a request: its label, its statistics and their intervals."""
+    sources: dict[str, Table] = {"": workload}
     if whole := workload.get("end_to_end"):
-        rows += [
-            (f"{name} since {whole['since']}", whole, x) for x, name in measures(whole).items()
-        ]
-    return rows
+        sources[f" since {whole['since']}"] = whole
+    for since, source in sources.items():
+        for name in measures(source):
+            yield stage(name) + since, source[f"{name}_ms"], source[f"{name}_ci_ms"]
 
 
 def plural(count: int, noun: str) -> str:
@@ -221,19 +204,19 @@ def intervals(ends_ms: Mapping[str, Sequence[float | None] | None]) -> str:
     )
 
 
-def counts(workload: Mapping[str, Any]) -> str:
-    names = {"rejected": "dropped" if "fps" in workload else "rejected"}
-    others = [
-        f"{workload[key]:,} {names.get(key) or stage(key)}"
-        for key in ("rejected", "failed", "in_flight")
-        if workload[key]
-    ]
-    return ", ".join([f"{workload['completed']:,} of {workload['offered']:,} completed", *others])
+def counts(workload: WorkloadSummary, rejected: str = "rejected") -> str:
+    others = {
+        rejected: workload["rejected"],
+        "failed": workload["failed"],
+        "in flight": workload["in_flight"],
+    }
+    completed = f"{workload['completed']:,} of {workload['offered']:,} completed"
+    return ", ".join([completed, *(f"{n:,} {word}" for word, n in others.items() if n)])
 
 
-def slowest(operators: Sequence[Mapping[str, Any]], most: int) -> list[dict[str, Any]]:
+def slowest(operators: Sequence[Table], most: int) -> list[dict[str, Any]]:
     """The operators that take longest, with the twins of repeated layers added up in one row."""
-    twins: dict[object, list[Mapping[str, Any]]] = {}
+    twins: dict[object, list[Table]] = {}
     for row in operators:
         key = re.sub(r"\d+", "", row["name"]), row["kind"], tuple(row["shape"]), row["macs"]
         twins.setdefault(key, []).append(row)

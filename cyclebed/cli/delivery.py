@@ -1,7 +1,7 @@
 """What the commands that simulate do before and after."""
 
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import chdir, contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ from rich.console import Console
 import cyclebed
 from cyclebed.reports import folder, terminal
 from cyclebed.reports.pages import page_of
+from cyclebed.reports.summary import is_profile
 from cyclebed.sim.errors import Interrupted
 
 RUNS = Path("runs")
@@ -29,33 +30,29 @@ def simulating(out: Path | None, json: bool) -> Iterator[None]:
         raise
 
 
-def deliver(
-    result: cyclebed.Result,
-    show: Callable[[Console, Mapping[str, Any]], None],
-    out: Path | None,
-    *,
-    trace: bool,
-    json: bool,
-) -> None:
+def deliver(result: cyclebed.Result, out: Path | None, *, trace: bool, json: bool) -> None:
     saved = result.save(out, trace=trace) if out else None  # first: a closed pipe ends the command
-    _show(result, show, saved, json=json)
+    _print(result, saved, json=json)
 
 
-def _show(
-    result: cyclebed.Result | cyclebed.Study,
-    show: Callable[[Console, Mapping[str, Any]], None],
-    saved: Path | None,
-    *,
-    json: bool,
-) -> None:
+def deliver_study(study: cyclebed.Study, out: Path | None, *, json: bool) -> None:
+    _print(study, study.save(out) if out else None, json=json)
+
+
+def show(out: Console, summary: Any) -> None:
+    """Print the summary of a run, a profile or a study."""
+    if "study" in summary:
+        page_of(summary).print_summary(out, summary)
+    elif is_profile(summary):
+        terminal.print_profile(out, summary)
+    else:
+        terminal.print_run(out, summary)
+
+
+def _print(result: cyclebed.Result | cyclebed.Study, saved: Path | None, *, json: bool) -> None:
     if json:
         sys.stdout.write(result.to_json())
     else:
         show(terminal.console(), result.summary)
     if saved:
         print(f"Report: {saved / 'report.html'}", file=sys.stderr if json else sys.stdout)
-
-
-def deliver_study(study: cyclebed.Study, out: Path | None, *, json: bool) -> None:
-    saved = study.save(out) if out else None
-    _show(study, page_of(study.summary).print_summary, saved, json=json)

@@ -8,7 +8,7 @@ import cyclebed
 from cyclebed.cli import arguments
 from cyclebed.cli.arguments import Json, Out, Trace
 from cyclebed.cli.delivery import RUNS, deliver, simulating
-from cyclebed.reports import folder, terminal
+from cyclebed.reports import folder
 
 
 def profile(
@@ -82,4 +82,4 @@ def profile(
         )
     if trace and not out:
         out = folder.fresh(RUNS, result.summary["scenario"]["name"])
-    deliver(result, terminal.print_profile, out, trace=trace, json=json)
+    deliver(result, out, trace=trace, json=json)

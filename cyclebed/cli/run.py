@@ -8,7 +8,7 @@ import cyclebed
 from cyclebed.cli import arguments
 from cyclebed.cli.arguments import Json, Out, Trace
 from cyclebed.cli.delivery import RUNS, deliver, simulating
-from cyclebed.reports import folder, terminal
+from cyclebed.reports import folder
 
 SLO_MISSED = 1
 
@@ -36,6 +36,6 @@ def run(
     with simulating(out, json):
         result = cyclebed.run(scenario, set=arguments.settings(set_), explain=explain)
     out = out or folder.fresh(RUNS, result.summary["scenario"]["name"])
-    deliver(result, terminal.print_run, out, trace=trace, json=json)
+    deliver(result, out, trace=trace, json=json)
     if check and any(each["slo_met"] is False for each in result.summary["workloads"].values()):
         raise typer.Exit(SLO_MISSED)

@@ -9,9 +9,8 @@ from cyclebed.reports.analysis import estimates, significance
 from cyclebed.reports.analysis.estimates import Estimate
 from cyclebed.reports.result import Result
 from cyclebed.reports.study import Study
+from cyclebed.reports.summary import RunSummary, Table, is_profile
 from cyclebed.sim.errors import InputError
-
-Summary = Mapping[str, Any]
 
 _ONLY_WORDS = ("name", "description")
 
@@ -20,16 +19,17 @@ def compare(*runs: str | Path | Result) -> Study:
     """Set runs, or profiles, beside the first: folders, result.json files or `Result`s."""
     if len(runs) < 2:
         raise InputError("Give at least two runs to compare, as in: cyclebed compare before after")
-    summaries = [_summary(run) for run in runs]
-    labels = _labels(runs, summaries)
-    if len(kinds := {"operators" in summary for summary in summaries}) > 1:
+    stored = [_summary(run) for run in runs]
+    labels, of_profiles = _labels(runs, stored), is_profile(stored[0])
+    if any(is_profile(each) != of_profiles for each in stored):
         raise InputError(
             "A profile times one call on an idle machine, and a run many under load. Compare "
             "profiles with profiles, and runs with runs."
         )
     try:
+        summaries = list(map(saved.with_kinds, stored))
         described = list(map(_describe, labels, summaries))
-        measured = list(map(estimates.of_profile if True in kinds else estimates.of_run, summaries))
+        measured = list(map(estimates.of_profile if of_profiles else estimates.of_run, summaries))
     except (KeyError, TypeError, AttributeError) as error:
         raise InputError(
             f"One of {', '.join(labels)} is damaged ({error!r}). Run its scenario again."
@@ -40,26 +40,26 @@ def compare(*runs: str | Path | Result) -> Study:
         "runs": described,
         "differences": _differences([summary["scenario"] for summary in summaries]),
         "rows": rows,
-        "notes": [] if True in kinds else list(_notes(summaries)),
+        "notes": [] if of_profiles else list(_notes(summaries)),
     }
     if len(generators := sorted({each["generator"] for each in summaries})) > 1:
         summary["notes"].append(f"They come from {' and '.join(generators)}, which may differ.")
     return Study("compare", summary, rows)
 
 
-def _summary(run: object) -> Summary:
+def _summary(run: object) -> Table:
     if not isinstance(run, str | Path | Result | Study):
         raise InputError(
             f"compare takes folders, result.json files or Results, one by one, and not a "
             f"{type(run).__name__}."
         )
-    summary = saved.read_summary(run) if isinstance(run, str | Path) else run.summary
+    summary: Table = saved.read_summary(run) if isinstance(run, str | Path) else run.summary
     if "study" in summary:
         raise InputError(f"{run} is a {summary['study']}. Only runs and profiles can be compared.")
     return summary
 
 
-def _labels(runs: Sequence[object], summaries: Sequence[Summary]) -> list[str]:
+def _labels(runs: Sequence[object], summaries: Sequence[Table]) -> list[str]:
     names = []
     for run, summary in zip(runs, summaries, strict=True):
         if isinstance(run, str | Path):
@@ -71,13 +71,13 @@ def _labels(runs: Sequence[object], summaries: Sequence[Summary]) -> list[str]:
     return names if is_distinct else [f"{name} ({n})" for n, name in enumerate(names, start=1)]
 
 
-def _describe(label: str, summary: Summary) -> dict[str, Any]:
+def _describe(label: str, summary: RunSummary) -> dict[str, Any]:
     return {
         "label": label,
         "name": summary["scenario"]["name"],
         "setting": wording.setting(summary),
         "workloads": {
-            name: {key: each[key] for key in ("slo_met", "overloaded")}
+            name: {"slo_met": each["slo_met"], "overloaded": each["overloaded"]}
             for name, each in summary["workloads"].items()
         },
         "warnings": summary["warnings"],
@@ -85,7 +85,7 @@ def _describe(label: str, summary: Summary) -> dict[str, Any]:
 
 
 def _match_only_workloads(
-    measured: list[dict[str, dict[str, Estimate]]], summaries: Sequence[Summary]
+    measured: list[dict[str, dict[str, Estimate]]], summaries: Sequence[RunSummary]
 ) -> None:
     """Workloads are matched by name, unless each run has just one."""
     if all(len(summary["workloads"]) == 1 for summary in summaries):
@@ -121,7 +121,7 @@ def _rows(
                 }
 
 
-def _differences(scenarios: Sequence[Summary]) -> dict[str, list[object]]:
+def _differences(scenarios: Sequence[Table]) -> dict[str, list[object]]:
     flat = [dict(_flatten(scenario)) for scenario in scenarios]
     keys = dict.fromkeys(key for each in flat for key in each if key not in _ONLY_WORDS)
     across = {key: [each.get(key) for each in flat] for key in keys}
@@ -139,7 +139,7 @@ def _flatten(table: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, 
             yield f"{prefix}{key}", value
 
 
-def _notes(summaries: Sequence[Summary]) -> Iterator[str]:
+def _notes(summaries: Sequence[RunSummary]) -> Iterator[str]:
     first, *others = (summary["scenario"].get("seed") for summary in summaries)
     if first in others:
         yield (

@@ -12,9 +12,9 @@ from cyclebed.devices.neuron.multicore.step_cost import LINKS, StepCost
 from cyclebed.models import decoders
 from cyclebed.models.shapes import DEFAULT_SEQ_LEN
 from cyclebed.outcome import about
-from cyclebed.reports.findings.finding import Finding
 from cyclebed.reports.metrics.resources import LABELS
 from cyclebed.reports.profile import Profile
+from cyclebed.reports.summary import Finding
 from cyclebed.sim.requests import Status
 from cyclebed.sim.simulation import Simulation
 from cyclebed.sim.units import MS, format_size, format_time
@@ -117,7 +117,7 @@ def _run(step: StepCost, sharded: ShardedDecoder, group: Group, simulation: Simu
     log.finish([request], machine.name, Status.COMPLETED, marks_ps)
 
 
-def _timing(prefill: StepCost, decode: StepCost) -> dict[str, Any]:
+def _timing(prefill: StepCost, decode: StepCost) -> Any:
     findings = [
         _finding("The first token (TTFT)", prefill),
         _finding("Each later token (TPOT)", decode),

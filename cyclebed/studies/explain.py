@@ -8,6 +8,9 @@ from cyclebed.devices import catalog
 from cyclebed.devices.spec import Spec
 from cyclebed.reports import wording
 from cyclebed.reports.result import Result
+from cyclebed.reports.summary import RunSummary, WorkloadSummary, table_of, time_bounds
+from cyclebed.reports.summary import used as share_used
+from cyclebed.reports.views import view_of
 from cyclebed.scenario.tables import Scenario
 from cyclebed.sim.errors import InputError
 from cyclebed.sim.units import SECOND
@@ -39,7 +42,7 @@ _RESOURCES = {
 
 def explain(
     settings: Scenario,
-    summary: Mapping[str, Any],
+    summary: RunSummary,
     used: Mapping[str, set[str]],
     simulate: Callable[[Scenario], Result],
 ) -> dict[str, Any] | None:
@@ -87,50 +90,47 @@ def _improved(spec: Spec, key: str, unit: str) -> str | float:
     return f"{value / 1e9:.5g} G{unit}" if unit else value
 
 
-def _turned_away(workload: Mapping[str, Any]) -> int:
+def _turned_away(workload: WorkloadSummary) -> int:
     """For lack of capacity. No faster part saves a request that is too long."""
     reasons = workload["reasons"]
     too_long = sum(count for reason, count in reasons.items() if reason.startswith("longer than"))
-    return int(workload["rejected"] - too_long + reasons.get("timeout", 0))
+    return workload["rejected"] - too_long + reasons.get("timeout", 0)
 
 
 class _Metric:
     """What matters in this run: throughput if a workload is short of it, and else a latency."""
 
-    def __init__(self, summary: Mapping[str, Any]) -> None:
-        workloads, tables = summary["workloads"], summary["scenario"]["workloads"]
+    def __init__(self, summary: RunSummary) -> None:
+        workloads = summary["workloads"]
         self.words, self.unit, self.noise = "", "", _LEAST_GAIN
         self._path: tuple[str, ...] = ()
         for name, each in workloads.items():
-            is_closed = tables.get(name, {}).get("arrivals", {}).get("kind") == "closed"
+            is_closed = table_of(summary, name).get("arrivals", {}).get("kind") == "closed"
             if each["overloaded"] or _turned_away(each) > each["offered"] / 100 or is_closed:
-                key = "admitted" if "admitted" in each else "throughput_per_s"
-                self.unit, self._path = "" if key == "admitted" else "/s", (name, key)
-                self.words = (
-                    f"{'streams admitted' if key == 'admitted' else 'throughput'} of {name}"
-                )
+                view = view_of(each)
+                key, is_rate = view.THROUGHPUT, view.THROUGHPUT.endswith("_per_s")
+                self.words = f"throughput of {name}" if is_rate else f"{view.NOUN} {key} of {name}"
+                self.unit, self._path = "/s" if is_rate else "", (name, key)
                 return
         bounds = [
-            (bound["value_ms"] / bound["bound_ms"], name, key)
+            (share_used(bound), name, key)
             for name, each in workloads.items()
-            for key, bound in each["slo"].items()
-            if bound.get("value_ms")
+            for key, bound in time_bounds(each).items()
+            if bound["value_ms"]
         ]
         if bounds:
             _, name, key = max(bounds)
-            self.words, self._path = (
-                f"{wording.stage(key)} of {name}",
-                (name, "slo", key, "value_ms"),
-            )
+            self.words = f"{wording.stage(key)} of {name}"
+            self._path = name, "slo", key, "value_ms"
         elif name := next(iter(workloads), ""):
-            key = "frame_latency_ms" if "frame_latency_ms" in workloads[name] else "latency_ms"
+            key = f"{view_of(workloads[name]).LATENCY}_ms"
             self.words, self._path = f"mean latency of {name}", (name, key, "mean")
         self.unit = "ms"
         # The reruns see the same arrivals, so most of the run's own noise is common to all.
         completed = workloads[name]["completed"] if name else 1
         self.noise = max(_LEAST_GAIN, (3 if bounds else 1) / max(completed, 1) ** 0.5)
 
-    def of(self, summary: Mapping[str, Any]) -> float | None:
+    def of(self, summary: RunSummary) -> float | None:
         found: Any = summary["workloads"] if self._path else None
         for key in self._path:
             found = found[key]

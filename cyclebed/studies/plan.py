@@ -7,6 +7,8 @@ from typing import Any
 
 from cyclebed.reports.metrics.cost import per_million
 from cyclebed.reports.study import Study
+from cyclebed.reports.summary import WorkloadSummary, judged, share_bounds, time_bounds, used
+from cyclebed.reports.views import view_of
 from cyclebed.sim.errors import InputError
 from cyclebed.sim.recorder import logger
 from cyclebed.studies import grid
@@ -120,15 +122,16 @@ def _rank(option: Option) -> tuple[int, float, float]:
     cost = option.cost_per_hour(option.counts, trial)
     if option.outcome != "met" or not trial:
         return 2 + (option.outcome != "dearer"), cost or 0, 0
-    used = [
-        bound["value_ms"] / bound["bound_ms"]
-        for workload in trial.workloads.values()
-        for bound in workload["slo"].values()
-        if "bound_ms" in bound
-    ]
+    tightest = _tightest(trial.workloads)
     if cost is None:
-        return 1, sum(option.counts.values()), max(used, default=0)
-    return 0, round(cost, 9), max(used, default=0)
+        return 1, sum(option.counts.values()), tightest
+    return 0, round(cost, 9), tightest
+
+
+def _tightest(workloads: Mapping[str, WorkloadSummary]) -> float:
+    """The most that is used of any bound on a time, or 0 if none has a value."""
+    bounds = (bound for each in workloads.values() for bound in time_bounds(each).values())
+    return max(map(used, bounds), default=0)
 
 
 def _roomiest(options: list[Option]) -> Option:
@@ -172,7 +175,7 @@ def _winner(
     assert trial.summary
     summary, rates, winner = trial.summary, offered_per_s(trial), candidates[0]
     bought = {name: count + best.spare for name, count in best.counts.items()}
-    tokens_per_s = sum(each.get("tokens_per_s", 0) for each in trial.workloads.values())
+    tokens_per_s = sum(view_of(each).tokens_per_s() for each in trial.workloads.values())
     warnings = [*summary["warnings"], *_close_shares(trial.workloads)]
     if best.spare and (others := [x for x in best.settings.machines if x not in best.counts]):
         warnings.append(f"The plan does not size {', '.join(others)}, so there is no spare there.")
@@ -209,12 +212,12 @@ def _winner(
     }
 
 
-def _close_shares(workloads: Mapping[str, Mapping[str, Any]]) -> Iterator[str]:
+def _close_shares(workloads: Mapping[str, WorkloadSummary]) -> Iterator[str]:
     """Losses come in clusters, so chance moves their count by at least twice its square root."""
     for name, workload in workloads.items():
-        offered = workload.get("end_to_end", workload)["offered"]
-        for key, bound in workload["slo"].items():
-            lost = bound.get("value_share", 0) * offered
+        offered = judged(workload)["offered"]
+        for key, bound in share_bounds(workload).items():
+            lost = bound["value_share"] * offered
             if lost and lost + 2 * math.sqrt(lost) > bound["bound_share"] * offered:
                 yield (
                     f"For {name}, the share {key} is too close to call: {round(lost):,} of "
@@ -224,13 +227,7 @@ def _close_shares(workloads: Mapping[str, Mapping[str, Any]]) -> Iterator[str]:
 
 def _nothing(candidates: list[dict[str, Any]]) -> dict[str, Any]:
     """What binds is told by the candidate that came nearest."""
-
-    def shortfall(candidate: Mapping[str, Any]) -> float:
-        bounds = [b for each in candidate["workloads"].values() for b in each["slo"].values()]
-        factors = [b["value_ms"] / b["bound_ms"] for b in bounds if b.get("value_ms")]
-        return float(max(factors, default=math.inf))
-
-    candidates = sorted(candidates, key=shortfall)
+    candidates = sorted(candidates, key=lambda each: _tightest(each["workloads"]) or math.inf)
     nothing = dict.fromkeys(("best", "next_cheaper", "scenario"))
     empty: dict[str, Any] = {key: [] for key in ("findings", "accuracy", "assumptions", "warnings")}
     return nothing | {"candidates": candidates, "binds": candidates[0]} | empty

@@ -1,18 +1,22 @@
 """The figures of a summary, flat and by name, each with what is known of its noise."""
 
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from cyclebed.reports.metrics.requests import split
+from cyclebed.reports.metrics.requests import COUNTS, split
 from cyclebed.reports.metrics.resources import by_kind
-
-Summary = Mapping[str, Any]
+from cyclebed.reports.summary import (
+    ProfileSummary,
+    RunSummary,
+    Table,
+    TimeBound,
+    WorkloadSummary,
+    judged,
+    time_bounds,
+)
+from cyclebed.reports.views import view_of
 
 _STATISTICS = ("mean", "p50", "p90", "p99")
-_PLAIN = (
-    "offered", "completed", "rejected", "failed", "in_flight", "throughput_per_s",
-    "output_tokens", "achieved_fps", "dropped_frames", "admitted", "frames", "late_frames",
-)  # fmt: skip
+_PLAIN = ("offered", *COUNTS, "throughput_per_s")
 _OF_A_PROFILE = ("latency_ms", "ttft_ms", "tpot_ms", "memory_bytes", "macs", "params")
 
 
@@ -30,13 +34,13 @@ class Estimate(NamedTuple):
         return cls(value, value, value, "")
 
 
-def of_run(summary: Summary) -> dict[str, dict[str, Estimate]]:
+def of_run(summary: RunSummary) -> dict[str, dict[str, Estimate]]:
     """By workload. Those of the whole run are under an empty name."""
     scenario, cost = summary["scenario"], summary["cost"]
     scales = any("autoscale" in group for group in scenario["machines"].values())
     whole = {
         "cost_per_hour": (Estimate if scales else Estimate.exact)(cost["per_hour"]),
-        "cost_per_million_requests": Estimate(cost.get("per_million_requests")),
+        "cost_per_million_requests": Estimate(cost["per_million_requests"]),
     } | {
         f"{group}: {use.label} utilization": Estimate(use.mean)
         for group, uses in by_kind(summary["resources"]).items()
@@ -49,24 +53,30 @@ def of_run(summary: Summary) -> dict[str, dict[str, Estimate]]:
     } | {"": whole}
 
 
-def of_profile(summary: Summary) -> dict[str, dict[str, Estimate]]:
+def of_profile(summary: ProfileSummary) -> dict[str, dict[str, Estimate]]:
     """Nothing in a profile is random."""
-    values = {name: summary.get(name) for name in _OF_A_PROFILE}
+    values: dict[str, Any] = {name: summary.get(name) for name in _OF_A_PROFILE}
     values |= {f"{stage}_ms": ms for stage, ms in summary["breakdown_ms"].items() if ms}
     values |= {f"waiting_on_{kind}_ms": ms for kind, ms in summary["critical_path_ms"].items()}
     return {"": {name: Estimate.exact(value) for name, value in values.items()}}
 
 
-def amounts(workload: Summary) -> dict[str, Estimate]:
-    return {name: Estimate(workload[name]) for name in _PLAIN if name in workload}
+def amounts(workload: WorkloadSummary) -> dict[str, Estimate]:
+    """The usual counts, and the numbers that the workload's view adds."""
+    view = view_of(workload)
+    values = {
+        key: view[key] for key in (*_PLAIN, *(view.COLUMNS or view.POOLING)) if key in workload
+    }
+    return {key: Estimate(x) for key, x in values.items() if isinstance(x, int | float | None)}
 
 
-def times(workload: Summary, replications: int = 1) -> dict[str, Estimate]:
+def times(workload: WorkloadSummary, replications: int = 1) -> dict[str, Estimate]:
     """As `latency_p99_ms` or `ttft_mean_ms`, with any other statistic that the SLO bounds."""
-    measures = {
+    measures: dict[str, tuple[Table, str]] = {
         key.removesuffix("_ms"): (workload, key.removesuffix("_ms"))
         for key, value in workload.items()
-        if key.endswith("_ms") and not key.endswith("_ci_ms") and "p99" in (value or ())
+        if key.endswith("_ms") and not key.endswith("_ci_ms")
+        if isinstance(value, dict) and "p99" in value
     }
     if "end_to_end" in workload:
         measures["end_to_end"] = workload["end_to_end"], "latency"
@@ -79,32 +89,32 @@ def times(workload: Summary, replications: int = 1) -> dict[str, Estimate]:
                     values_ms[statistic], intervals_ms.get(statistic), table, replications
                 )
     for name, bound in _bounds(workload).items():
-        judged = workload.get("end_to_end", workload)
-        found.setdefault(name, _estimate(bound["value_ms"], bound["ci_ms"], judged, replications))
+        estimate = _estimate(bound["value_ms"], bound["ci_ms"], judged(workload), replications)
+        found.setdefault(name, estimate)
     return found
 
 
-def leading(workload: Summary) -> str:
+def leading(workload: WorkloadSummary) -> str:
     """The time that matters most: the first that the SLO bounds, or else a 99th percentile."""
-    known = times(workload)
-    usual = (f"{measure}_p99_ms" for measure in ("ttft", "frame_latency", "latency"))
+    view, known = view_of(workload), times(workload)
+    usual = (f"{measure}_p99_ms" for measure in (*view.KEY_TIMES, view.LATENCY))
     return next(name for name in (*_bounds(workload), *usual) if name in known)
 
 
-def _bounds(workload: Summary) -> dict[str, Summary]:
+def _bounds(workload: WorkloadSummary) -> dict[str, TimeBound]:
+    """By the name of the time that each bounds. `frame_p99` is short for `frame_latency_p99`."""
     named = {}
-    for key, bound in workload["slo"].items():
-        if "bound_ms" in bound:
-            measure, statistic = split(key)
-            if measure == "latency" and "end_to_end" in workload:
-                measure = "end_to_end"
-            elif f"{measure}_latency_ms" in workload:
-                measure += "_latency"
-            named[f"{measure}_{statistic}_ms"] = bound
+    for key, bound in time_bounds(workload).items():
+        measure, statistic = split(key)
+        if measure == "latency" and "end_to_end" in workload:
+            measure = "end_to_end"
+        elif f"{measure}_latency" == view_of(workload).LATENCY:
+            measure += "_latency"
+        named[f"{measure}_{statistic}_ms"] = bound
     return named
 
 
-def _estimate(value: float | None, ends: Any, table: Summary, replications: int) -> Estimate:
+def _estimate(value: float | None, ends: Any, table: Table, replications: int) -> Estimate:
     low, high = ends or (None, None)
     if table["overloaded"]:  # its times grow with the length of the run
         doubt = "overloaded"

@@ -1,15 +1,16 @@
 """The points of a sweep that no other beats in both cost and latency."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from cyclebed.reports.analysis.tidy import OK
+from cyclebed.reports.summary import Table
 
 _SAME_LOAD = 1.1
 
 
-def of(rows: Sequence[Mapping[str, Any]], workload: str, latency: str) -> dict[str, Any]:
+def of(rows: Sequence[Table], workload: str, latency: str) -> dict[str, Any]:
     """The columns that it weighs, and its `points` from the cheapest to the fastest."""
     sound = [
         row

@@ -5,76 +5,90 @@ from statistics import fmean
 from typing import Any
 
 from cyclebed.reports.metrics import confidence
-from cyclebed.reports.metrics.requests import COUNTS, slo_met, split
+from cyclebed.reports.metrics.requests import COUNTS, measures, slo_met, split
+from cyclebed.reports.summary import (
+    Interval,
+    RunSummary,
+    Table,
+    WorkloadSummary,
+    share_bounds,
+    time_bounds,
+)
+from cyclebed.reports.views import view_of
+from cyclebed.reports.views.base import Pooling
 
-_SUMMED = {
-    "offered", *COUNTS, "reasons", "retries", "timeouts", "dropped_frames", "output_tokens",
-    "input_tokens", "admitted", "waiting", "frames", "late_frames", "rejected_by_resource",
-    "rejected_by_limit", "rejected_by_fragmentation", "api_calls", "interruptions", "off_air_s",
-}  # fmt: skip
-_WHOLE = {"reasons", "rejected_by_resource", "rejected_by_limit", "api_calls", "slo"}
-"""Tables whose entries are all merged alike, whatever their names."""
-_LARGEST = {"max", "peak", "peak_count"}
+_OF_REQUESTS: Pooling = {
+    **dict.fromkeys(("offered", *COUNTS, "reasons", "retries", "timeouts"), sum),
+    **dict.fromkeys(("max", "peak"), max),
+    "breakdown_ms": fmean,
+}
+_OF_CALLS: Pooling = dict.fromkeys(("count", "failed", "time_ms"), sum)
 _OVERLOADED_BY_CHANCE = 1 / 3  # of the runs
 
 
-def pooled(summaries: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+def pooled(summaries: Sequence[RunSummary]) -> RunSummary:
     """Counts are added, and other figures averaged. Intervals come from how the runs differ."""
-    whole: dict[str, Any] = _merge(summaries, "")
+    whole: RunSummary = _merge(summaries, {"peak_count": max})
     whole["scenario"] = summaries[0]["scenario"]
     whole["warnings"] = list(dict.fromkeys(text for each in summaries for text in each["warnings"]))
-    for name, workload in whole["workloads"].items():
+    whole["api_calls"] = _merge([each["api_calls"] for each in summaries], _OF_CALLS)
+    for name in whole["workloads"]:
         runs = [each["workloads"][name] for each in summaries if name in each["workloads"]]
-        _pool_judgements(workload, runs)
-        if "rejected_share_ci" in workload and (
-            ends := _interval([x["rejected_share"] for x in runs])
-        ):
-            workload["rejected_share_ci"] = [min(end or 0, 1) for end in ends]
-        if "end_to_end" in workload:
-            _pool_judgements(workload["end_to_end"], [run["end_to_end"] for run in runs])
-        for bound, verdict in workload["slo"].items():
-            if "bound_share" in verdict:
-                verdict["met"] = verdict["value_share"] <= verdict["bound_share"]
-                continue
-            values_ms = [run["slo"][bound]["value_ms"] for run in runs]
-            verdict["ci_ms"] = _interval(values_ms)
-            if split(bound)[1] == "max" and None not in values_ms:
-                verdict |= {"value_ms": max(values_ms), "ci_ms": None}
-            verdict["met"] = None not in values_ms and verdict["value_ms"] <= verdict["bound_ms"]
-        worsts = [run["worst_interval"] for run in runs if run["worst_interval"]]
-        workload["worst_interval"] = max(worsts, key=lambda w: w["value_ms"] or 0, default=None)
-        workload["slo_met"] = slo_met(workload)
+        whole["workloads"][name] = _pooled_workload(runs)
     return whole
 
 
-def _merge(values: Sequence[Any], key: str) -> Any:
+def _pooled_workload(runs: Sequence[WorkloadSummary]) -> WorkloadSummary:
+    workload: WorkloadSummary = _merge(runs, {**_OF_REQUESTS, **view_of(runs[0]).POOLING})
+    workload["slo"] = _merge([run["slo"] for run in runs], {})  # a bound may be named as a count is
+    _pool_judgements(workload, runs)
+    if "end_to_end" in workload:
+        _pool_judgements(workload["end_to_end"], [run["end_to_end"] for run in runs])
+    for share in share_bounds(workload).values():
+        share["met"] = share["value_share"] <= share["bound_share"]
+    for key, bound in time_bounds(workload).items():
+        values_ms: list[Any] = [time_bounds(run)[key]["value_ms"] for run in runs]
+        bound["ci_ms"] = _interval(values_ms)
+        if split(key)[1] == "max" and None not in values_ms:
+            bound["value_ms"], bound["ci_ms"] = max(values_ms), None
+        bound["met"] = None not in values_ms and (bound["value_ms"] or 0) <= bound["bound_ms"]
+    worsts = [run["worst_interval"] for run in runs if run["worst_interval"]]
+    workload["worst_interval"] = max(worsts, key=lambda w: w["value_ms"] or 0, default=None)
+    workload["slo_met"] = slo_met(workload)
+    return workload
+
+
+def _merge(values: Sequence[Any], pooling: Pooling, key: str = "") -> Any:
     known = [value for value in values if value is not None]
     if not known:
         return None
     if isinstance(known[0], Mapping):
-        keys = dict.fromkeys(name for table in known for name in table)
+        entries = {name: value for table in known for name, value in table.items()}
+        are_alike = key in pooling and all(isinstance(x, int | float) for x in entries.values())
         return {
-            name: _merge([table.get(name) for table in known], key if key in _WHOLE else name)
-            for name in keys
+            name: _merge([table.get(name) for table in known], pooling, key if are_alike else name)
+            for name in entries
         }
     if isinstance(known[0], bool):
         return any(known)
-    if not isinstance(known[0], int | float) or (len(set(known)) == 1 and key not in _SUMMED):
+    pool = pooling.get(key, fmean)
+    if not isinstance(known[0], int | float) or (pool is fmean and len(set(known)) == 1):
         return known[0]
-    return sum(known) if key in _SUMMED else max(known) if key in _LARGEST else fmean(known)
+    return pool(known)
 
 
-def _pool_judgements(workload: dict[str, Any], runs: Sequence[Mapping[str, Any]]) -> None:
+def _pool_judgements(workload: Any, runs: Sequence[Table]) -> None:
     # Among many runs of a stable queue, one is bound to end in a long wait.
     workload["overloaded"] = fmean(run["overloaded"] for run in runs) > _OVERLOADED_BY_CHANCE
-    for key in [key for key in workload if key.endswith("_ci_ms")]:
-        measure = key.replace("_ci_ms", "_ms")
-        workload[key] = {
-            name: _interval([run[measure][name] for run in runs]) for name in workload[key]
-        }
+    for measure in measures(workload):
+        intervals = workload[f"{measure}_ci_ms"]
+        intervals |= {x: _interval([run[f"{measure}_ms"][x] for run in runs]) for x in intervals}
+    for share in [key.removesuffix("_ci") for key in workload if key.endswith("_share_ci")]:
+        if ends := _interval([run[share] for run in runs]):
+            workload[f"{share}_ci"] = [min(end or 0, 1) for end in ends]
 
 
-def _interval(values: Sequence[Any]) -> confidence.Interval | None:
+def _interval(values: Sequence[Any]) -> Interval | None:
     if None in values or len(values) < 2:
         return None
     centre, half = fmean(values), confidence.half_width(values)

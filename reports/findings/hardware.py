@@ -2,12 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 from cyclebed.reports import wording
-from cyclebed.reports.findings.finding import WORTH_SAYING, Finding
 from cyclebed.reports.metrics.recording import Recording
 from cyclebed.reports.metrics.resources import MEMORIES, SATURATED, KindUse, busiest, machine_of
+from cyclebed.reports.summary import WORTH_SAYING, Finding, Table
 from cyclebed.sim.recorder import Span
 
 Kinds = Mapping[str, list[KindUse]]
@@ -32,7 +31,7 @@ def bottlenecks(kinds: Kinds) -> Iterator[Finding]:
         yield Finding("bottleneck", group, f"{text}.", evidence | {"cores": cores and cores.mean})
 
 
-def saturated_memories(resources: Mapping[str, Any], kinds: Kinds) -> Iterator[Finding]:
+def saturated_memories(resources: Table, kinds: Kinds) -> Iterator[Finding]:
     for group, uses in kinds.items():
         for use in uses:
             if use.kind not in ("hbm", "ddr") or use.most <= SATURATED:

@@ -5,22 +5,15 @@ load. That is a ceiling: latency climbs, and an SLO gives way, before it.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
 from cyclebed.reports import wording
-from cyclebed.reports.findings.finding import (
-    Finding,
-    batch_fill,
-    group_of,
-    share_off_core,
-    table_of,
-    workers_of,
-)
 from cyclebed.reports.metrics.recording import Recording
 from cyclebed.reports.metrics.requests import Requests
 from cyclebed.reports.metrics.resources import HOLDERS, KindUse
+from cyclebed.reports.summary import Finding, RunSummary, Table, table_of
+from cyclebed.reports.views import view_class, view_of
 from cyclebed.sim.units import significant
 
 _MEASURE_IT = "plan --max-rate finds how much load meets the SLO."
@@ -30,25 +23,24 @@ _ON_SOME_PARTS = ("cores", "devices", "cus")
 
 
 def headroom(
-    summary: Mapping[str, Any], recording: Recording, kinds: Mapping[str, list[KindUse]]
+    summary: RunSummary, recording: Recording, kinds: Mapping[str, list[KindUse]]
 ) -> Iterator[Finding]:
     """One finding for each group that serves requests. Host code sets its own pace."""
     for group, uses in kinds.items():
         tables = {
             name: table
             for name, table in summary["scenario"].get("workloads", {}).items()
-            if group_of(summary, table) == group
+            if (table.get("on") or next(iter(summary["machines"]))) == group
         }
-        if tables and all(table["kind"] != "script" for table in tables.values()):
+        is_host_code = any(view_class(table["kind"]).IS_HOST_CODE for table in tables.values())
+        if tables and tables.keys() <= summary["workloads"].keys() and not is_host_code:
             if reason := _why_no_figure(summary, group, tables, uses):
                 yield Finding("headroom", group, reason, {"factor": None})
             else:
                 yield _ceiling(summary, recording, group, tables, uses)
 
 
-def _why_no_figure(
-    summary: Mapping[str, Any], group: str, tables: Mapping[str, Any], uses: Sequence[KindUse]
-) -> str:
+def _why_no_figure(summary: RunSummary, group: str, tables: Table, uses: Sequence[KindUse]) -> str:
     workloads = {name: summary["workloads"][name] for name in tables}
     for name, workload in workloads.items():
         lost = (workload["rejected"] + workload["failed"]) / max(workload["offered"], 1)
@@ -69,8 +61,8 @@ def _why_no_figure(
             return (
                 f"{unknown} the clients of {name} wait for each answer, and so set their own load."
             )
-        if table["kind"] == "llm":
-            return f"{unknown} decoding keeps cores busy at any load, but {_MEASURE_IT}"
+        if why := view_of(workloads[name]).HIDES_HEADROOM:
+            return f"{unknown} {why}, but {_MEASURE_IT}"
         if workloads[name]["completed"] < _ENOUGH_REQUESTS:
             return f"{unknown} too few requests of {name} completed."
         if table.get("cores") and not any(use.kind in HOLDERS for use in uses):
@@ -79,22 +71,17 @@ def _why_no_figure(
 
 
 def _ceiling(
-    summary: Mapping[str, Any],
-    recording: Recording,
-    group: str,
-    tables: Mapping[str, Any],
-    uses: Sequence[KindUse],
+    summary: RunSummary, recording: Recording, group: str, tables: Table, uses: Sequence[KindUse]
 ) -> Finding:
-    workloads = [summary["workloads"][name] for name in tables]
-    fill = min(map(batch_fill, tables.values(), workloads))
+    views = {name: view_of(summary["workloads"][name]) for name in tables}
+    fill = min(view.batch_fill(tables[name]) for name, view in views.items())
     is_confined = any(table.get(key) for table in tables.values() for key in _ON_SOME_PARTS)
-    shares = {f"the {use.label}": _share(use, is_confined) for use in uses if _limits(use)}
-    table, *others = tables.values()
+    limiting = list(filter(_limits, uses)) or uses
+    shares = {f"the {use.label}": _share(use, is_confined) for use in limiting}
+    (first, view), *others = views.items()
     holder = next((use for use in uses if use.kind in HOLDERS), None)
-    if holder and not others and "execute" in (stage_ms := workloads[0]["breakdown_ms"]):
-        on_core = (1 - share_off_core(stage_ms)) * workers_of(table)[1]
-        if on_core < 1:  # a lone worker is full before its core is
-            shares["the workers"] = _share(holder, is_confined) / on_core
+    if holder and not others and (on_core := view.core_share(tables[first])) < 1:
+        shares["the workers"] = _share(holder, is_confined) / on_core
     limit = max(shares, key=shares.__getitem__)
     varying = [name for name in tables if _varies(_entry(summary, tables[name]))]
     peak = max([1, *(_peak_over_mean(each) for each in recording.requests if each.name in varying)])
@@ -111,11 +98,10 @@ def _ceiling(
         return Finding("headroom", group, text, evidence)
     text = "With no fault, " * bool(summary["scenario"].get("faults"))
     text += f"{group} could take at most {wording.times(factor)} times this load"
-    if not others and table["kind"] in ("inference", "kernel"):
-        evidence["ceiling_per_s"] = most_per_s = mean_factor * workloads[0]["throughput_per_s"]
+    if not others and view.RATE == "throughput_per_s":
+        evidence["ceiling_per_s"] = most_per_s = mean_factor * view[view.RATE]
         text += f", or about {wording.rate(_rounded(most_per_s))}"
-    sooner = "Streams are turned away" if table["kind"] == "transcode" else "Latency climbs"
-    text += f": {_listed(basis)}. {sooner} before that, and {_MEASURE_IT}"
+    text += f": {_listed(basis)}. {view.NEAR_THE_LIMIT} before that, and {_MEASURE_IT}"
     return Finding("headroom", group, text, evidence)
 
 
@@ -132,20 +118,20 @@ def _share(use: KindUse, is_confined: bool) -> float:
     return use.mean * use.number / use.among if spreads else use.mean
 
 
-def _entry(summary: Mapping[str, Any], table: Mapping[str, Any]) -> Mapping[str, Any]:
+def _entry(summary: RunSummary, table: Table) -> Table:
     """The table of the first stage of its pipeline."""
     while table.get("arrivals", {}).get("kind") == "after":
         table = table_of(summary, table["arrivals"]["workload"])
     return table
 
 
-def _is_closed(table: Mapping[str, Any]) -> bool:
-    arrivals = table.get("arrivals", {})
-    has_clients = arrivals.get("values") == "concurrent" and table["kind"] != "transcode"
-    return bool(arrivals.get("kind") == "closed" or has_clients or table["kind"] == "script")
+def _is_closed(table: Table) -> bool:
+    view, arrivals = view_class(table["kind"]), table.get("arrivals", {})
+    has_clients = arrivals.get("values") == "concurrent" and view.IS_AWAITED
+    return bool(arrivals.get("kind") == "closed" or has_clients or view.IS_HOST_CODE)
 
 
-def _varies(table: Mapping[str, Any]) -> bool:
+def _varies(table: Table) -> bool:
     return table.get("arrivals", {}).get("kind") in ("trace", "profile", "bursty")
 
 

@@ -1,28 +1,27 @@
 """The networks that a run executed: what bounds each, and its figures by Neuron's names."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 from cyclebed.reports import wording
-from cyclebed.reports.findings.finding import Finding
+from cyclebed.reports.summary import Finding, Table
 from cyclebed.sim.units import format_count, format_size, significant
 
 _MOSTLY = 0.5
 _FLOPS_IN_A_MAC = 2
 
 
-def title(network: Mapping[str, Any]) -> str:
+def title(network: Table) -> str:
     shape = "x".join(map(str, next(iter(network["inputs"].values()), ())))
     return str(network["name"]) + f" ({shape})" * bool(shape)
 
 
-def dma_bound(networks: Sequence[Mapping[str, Any]]) -> Iterator[Finding]:
+def dma_bound(networks: Sequence[Table]) -> Iterator[Finding]:
     """For each name, the first network whose execution mostly waits for transfers."""
     named = set()
     for network in networks:
         path_ms = network.get("critical_path_ms", {})
         whole_ms = sum(path_ms.values())
-        if not whole_ms or path_ms["dma"] < _MOSTLY * whole_ms or network["name"] in named:
+        if not whole_ms or path_ms.get("dma", 0) < _MOSTLY * whole_ms or network["name"] in named:
             continue
         named.add(network["name"])
         share = path_ms["dma"] / whole_ms
@@ -38,10 +37,10 @@ def dma_bound(networks: Sequence[Mapping[str, Any]]) -> Iterator[Finding]:
         yield Finding("dma_bound", network["name"], text, evidence)
 
 
-def neuron_metrics(network: Mapping[str, Any]) -> dict[str, str]:
+def neuron_metrics(network: Table) -> dict[str, str]:
     """As neuron-profile's summary names them, for one execution on a NeuronCore."""
     time_ms = sum(network.get("critical_path_ms", {}).values())
-    if not time_ms:
+    if not time_ms or "hbm_bytes_per_s" not in network["roof"]:
         return {}
     roof, size_bytes, time_s = network["roof"], network["traffic_bytes"], time_ms / 1000
     flops, peak_flops = (_FLOPS_IN_A_MAC * x for x in (network["macs"], roof["macs_per_s"]))
@@ -61,7 +60,7 @@ def neuron_metrics(network: Mapping[str, Any]) -> dict[str, str]:
     }
 
 
-def roofline_points(operators: Sequence[Mapping[str, Any]]) -> list[tuple[float, float, float]]:
+def roofline_points(operators: Sequence[Table]) -> list[tuple[float, float, float]]:
     """(FLOPs for each byte, FLOPs a second, time in ms) of each operator on the MAC array.
 
     Operators overlap, so an operator's time here is no less than that of its busiest part.

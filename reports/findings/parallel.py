@@ -1,16 +1,15 @@
 """Findings about TVM's parallel launches."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from statistics import fmean
-from typing import Any
 
-from cyclebed.reports.findings.finding import WORTH_SAYING, Finding
+from cyclebed.reports.summary import WORTH_SAYING, Finding, RunSummary, Table
 from cyclebed.reports.wording import percent, plural, time_ms
 
 _EVIDENCE = ("num_task", "mean_ms", "overhead_ms", "imbalance", "efficiency")
 
 
-def findings(summary: Mapping[str, Any]) -> Iterator[Finding]:
+def findings(summary: RunSummary) -> Iterator[Finding]:
     """One for each kernel whose tasks lose a tenth or more to one cause."""
     for each in summary.get("parallel", ()):
         subject, tasks = title(each, summary), each["tasks"]
@@ -40,7 +39,7 @@ def findings(summary: Mapping[str, Any]) -> Iterator[Finding]:
             yield Finding("launch_overhead", subject, text, evidence)
 
 
-def _imbalance(kernel: Mapping[str, Any]) -> str:
+def _imbalance(kernel: Table) -> str:
     busy_ms = [task["busy_ms"] for task in kernel["tasks"]]
     most, least = max(busy_ms), min(busy_ms)
     evidence = (
@@ -55,6 +54,6 @@ def _imbalance(kernel: Mapping[str, Any]) -> str:
     )
 
 
-def title(kernel: Mapping[str, Any], summary: Mapping[str, Any]) -> str:
+def title(kernel: Table, summary: RunSummary) -> str:
     name: str = kernel["kernel"]
     return f"{name} on {kernel['group']}" if len(summary["machines"]) > 1 else name

@@ -1,16 +1,15 @@
 """Findings about what a tile kernel's instructions waited for."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
-from cyclebed.reports.findings.finding import WORTH_SAYING, Finding
+from cyclebed.reports.summary import WORTH_SAYING, Finding, Table
 from cyclebed.reports.wording import percent, time_ms
 from cyclebed.sim.units import format_size
 
 _GOOD_EFFICIENCY = 0.75
 
 
-def findings(kernel: Mapping[str, Any]) -> Iterator[Finding]:
+def findings(kernel: Table) -> Iterator[Finding]:
     """The longest stall of the busiest engine, and slow transfers."""
     whole_ms, lines = kernel["time_ms"], kernel["lines"]
     engines = [stream for stream in kernel["streams"] if stream["unit"] != "dma"]

@@ -1,11 +1,20 @@
 """The answers on a report's first screen, for the page and the terminal."""
 
 import re
-from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from cyclebed.reports import wording
 from cyclebed.reports.metrics.requests import split
+from cyclebed.reports.summary import (
+    ProfileSummary,
+    RunSummary,
+    Table,
+    WorkloadSummary,
+    is_profile,
+    time_bounds,
+)
+from cyclebed.reports.views import VIEWS, view_of
 from cyclebed.sim.units import format_count, format_size, significant
 
 _MOST_WORKLOADS = 3
@@ -30,8 +39,8 @@ class Headline(NamedTuple):
     text: str
 
 
-def headline(summary: Mapping[str, Any]) -> Headline:
-    if "operators" in summary:
+def headline(summary: RunSummary) -> Headline:
+    if is_profile(summary):
         return _of_profile(summary)
     workloads = summary["workloads"]
     judged = [each["slo_met"] for each in workloads.values() if each["slo_met"] is not None]
@@ -48,9 +57,9 @@ def headline(summary: Mapping[str, Any]) -> Headline:
     return Headline("good", met)
 
 
-def outcomes(summary: Mapping[str, Any]) -> list[tuple[str, str]]:
+def outcomes(summary: RunSummary) -> list[tuple[str, str]]:
     """For each workload of a run, those that missed their SLO first."""
-    if "operators" in summary:
+    if is_profile(summary):
         return []
     workloads = sorted(summary["workloads"].items(), key=lambda x: x[1]["slo_met"] is not False)
     if len(workloads) > 1:
@@ -58,40 +67,33 @@ def outcomes(summary: Mapping[str, Any]) -> list[tuple[str, str]]:
     return [(name, re.sub("^SLO (met|missed): ", "", outcome(each))) for name, each in workloads]
 
 
-def outcome(workload: Mapping[str, Any]) -> str:
+def outcome(workload: WorkloadSummary) -> str:
     """How one workload fared."""
-    if verdict := wording.verdict(workload):
-        return verdict
-    if "ladders" in workload:
-        return wording.streams(workload)
-    if not workload["completed"]:
-        return wording.counts(workload)
-    p50, p99 = (wording.time_ms(workload["latency_ms"][name]) for name in ("p50", "p99"))
-    return f"{wording.throughput(workload)}, p50 {p50}, p99 {p99}"
+    return wording.verdict(workload) or view_of(workload).outcome()
 
 
-def key_figures(summary: Mapping[str, Any]) -> list[tuple[str, str]]:
-    """Of a profile, or of a run that has one workload of requests."""
-    if "operators" not in summary:
-        return _key_figures_of_run(summary)
-    times = {"TTFT": "ttft_ms", "TPOT": "tpot_ms"} if "ttft_ms" in summary else {}
-    return [
-        *((name, wording.time_ms(summary[key])) for name, key in times.items()),
-        *[("Latency", wording.time_ms(summary["latency_ms"]))] * (not times),
-        ("MACs", format_count(summary["macs"])),
-        ("Parameters", format_count(summary["params"])),
-        ("Memory needed", format_size(summary["memory_bytes"])),
-        ("Memory available", format_size(summary["memory_limit_bytes"])),
-    ]
+def key_figures(summary: RunSummary) -> dict[str, str]:
+    """Of a profile, or of a run that has one workload."""
+    if not is_profile(summary):
+        return _key_figures_of_run(summary) if len(summary["workloads"]) == 1 else {}
+    times_ms = {"Latency": summary["latency_ms"]}
+    if "ttft_ms" in summary:
+        times_ms = {"TTFT": summary["ttft_ms"], "TPOT": summary["tpot_ms"]}
+    return {name: wording.time_ms(ms) for name, ms in times_ms.items()} | {
+        "MACs": format_count(summary["macs"]),
+        "Parameters": format_count(summary["params"]),
+        "Memory needed": format_size(summary["memory_bytes"]),
+        "Memory available": format_size(summary["memory_limit_bytes"]),
+    }
 
 
-def answers(summary: Mapping[str, Any]) -> dict[str, list[str]]:
+def answers(summary: RunSummary) -> dict[str, list[str]]:
     """Sentences, under the question that they answer."""
-    is_run = "operators" not in summary
+    is_run = not is_profile(summary)
     found = {
         "Bottleneck": _texts(summary, "bottleneck"),
         "Headroom": _texts(summary, "headroom"),
-        "Best change": _best_change(summary["explain"]) if summary.get("explain") else [],
+        "Best change": _best_change(explained) if (explained := summary.get("explain")) else [],
         "Faults": list(map(wording.fault, summary["scenario"].get("faults", ()))),
         "Cost": [cost(summary)] if is_run else [],
         "Trust": [
@@ -105,11 +107,11 @@ def answers(summary: Mapping[str, Any]) -> dict[str, list[str]]:
     return {question: sentences for question, sentences in found.items() if sentences}
 
 
-def accuracy(summary: Mapping[str, Any]) -> list[str]:
+def accuracy(summary: RunSummary) -> list[str]:
     return list(dict.fromkeys(each["text"] for each in summary.get("accuracy") or ()))
 
 
-def findings(summary: Mapping[str, Any]) -> list[tuple[str, str]]:
+def findings(summary: RunSummary) -> list[tuple[str, str]]:
     """Those that `answers` leaves out, each with a title."""
     return [
         (_TITLES.get(each["kind"]) or wording.stage(each["kind"]).capitalize(), each["text"])
@@ -118,54 +120,38 @@ def findings(summary: Mapping[str, Any]) -> list[tuple[str, str]]:
     ]
 
 
-def _key_figures_of_run(summary: Mapping[str, Any]) -> list[tuple[str, str]]:
-    if len(summary["workloads"]) != 1:
-        return []
+def _key_figures_of_run(summary: RunSummary) -> dict[str, str]:
     (workload,) = summary["workloads"].values()
-    if "ladders" in workload:
-        figures = [
-            ("Streams running", significant(workload["streams_running"]["mean"])),
-            ("Rejected", wording.percent(workload["rejected_share"])),
-            ("Frame p99", wording.time_ms(workload["frame_latency_ms"]["p99"])),
-        ]
-    elif "output_tokens" in workload:
-        figures = [("Output tokens", f"{significant(workload['tokens_per_s'])}/s")]
-        figures += [
-            (f"{wording.stage(measure)} p99", wording.time_ms(workload[f"{measure}_ms"]["p99"]))
-            for measure in ("ttft", "tpot")
-        ]
-    else:
-        figures = [("Throughput", wording.throughput(workload))]
-        figures += [(x, wording.time_ms(workload["latency_ms"][x])) for x in ("p50", "p99")]
+    figures = view_of(workload).figures()
     for each in summary["findings"]:
         if each["kind"] == "headroom" and (each["evidence"]["factor"] or 0) > 1:
-            figures.append(("Load, at most", f"{wording.times(each['evidence']['factor'])} x"))
+            figures["Load, at most"] = f"{wording.times(each['evidence']['factor'])} x"
     if (per_month := summary["cost"]["per_month"]) is not None:
-        figures.append(("A month", f"{_currency(summary)}{per_month:,.0f}"))
+        figures["A month"] = f"{_currency(summary)}{per_month:,.0f}"
     return figures
 
 
-def _currency(summary: Mapping[str, Any]) -> str:
+def _currency(summary: RunSummary) -> str:
     """The catalog's prices are in dollars. A scenario's may be in anything."""
     return "$" * (not any(table.get("price") for table in summary["scenario"]["machines"].values()))
 
 
-def _of_profile(summary: Mapping[str, Any]) -> Headline:
+def _of_profile(summary: ProfileSummary) -> Headline:
     if not summary["fits"]:
         return Headline("bad", "It does not fit")
     if summary.get("ttft_ms"):
-        first, later = (wording.time_ms(summary[key]) for key in ("ttft_ms", "tpot_ms"))
+        first, later = map(wording.time_ms, (summary["ttft_ms"], summary["tpot_ms"]))
         return Headline(
             "good", f"It fits. The first token takes {first}, and each later one {later}"
         )
     return Headline("good", f"It fits, and one call takes {wording.time_ms(summary['latency_ms'])}")
 
 
-def _texts(summary: Mapping[str, Any], kind: str) -> list[str]:
+def _texts(summary: RunSummary, kind: str) -> list[str]:
     return [each["text"] for each in summary["findings"] if each["kind"] == kind]
 
 
-def _best_change(explained: Mapping[str, Any]) -> list[str]:
+def _best_change(explained: Table) -> list[str]:
     helpful = [x for x in explained["changes"] if x["beyond_noise"] and (x["gain"] or 0) > 0]
     if not helpful:
         return [f"No better resource moved the {explained['metric']} by more than chance."]
@@ -175,37 +161,34 @@ def _best_change(explained: Mapping[str, Any]) -> list[str]:
     return [f"Improving the {resource} ({figures}) {moves}."]
 
 
-def cost(summary: Mapping[str, Any]) -> str:
+def cost(summary: RunSummary) -> str:
     cost, workloads = summary["cost"], summary["workloads"].values()
     if cost["per_hour"] is None:
         return "Unknown: the catalog has no price. A scenario's machines can be given one."
     sign = _currency(summary)
     text = f"{sign}{cost['per_hour']:,.2f} an hour, or {sign}{cost['per_month']:,.0f} a month"
     text += ", at on-demand US prices." if sign else ", at the scenario's prices."
-    streams = sum(each["streams_running"]["mean"] for each in workloads if "ladders" in each)
-    each_costs = {
-        "an hour of one stream": cost["per_hour"] / streams if streams else None,
-        "a million requests": None if streams else cost["per_million_requests"],
-    }
-    if len(tokens := [each for each in workloads if each.get("cost_per_million_tokens")]) == 1:
-        each_costs["a million output tokens"] = tokens[0]["cost_per_million_tokens"]
+    each_costs = {"a million requests": cost["per_million_requests"]}
+    for kind, view in VIEWS.items():
+        if alike := [each for each in workloads if each["kind"] == kind]:
+            each_costs |= view.unit_costs(alike, cost["per_hour"])
     known = [f"{sign}{_money(price)} for {what}" for what, price in each_costs.items() if price]
-    return text + f" That is {' and '.join(known)}." * bool(known)
+    return f"{text} That is {' and '.join(known)}." if known else text
 
 
 def _money(amount: float) -> str:
     return f"{amount:,.2f}" if 0.1 <= amount < 100 else significant(amount)
 
 
-def _intervals(summary: Mapping[str, Any]) -> Iterator[str]:
+def _intervals(summary: RunSummary) -> Iterator[str]:
     """For the figures that the SLO judges, or else the mean latency."""
-    workloads = [pair for pair in summary["workloads"].items() if "ladders" not in pair[1]]
+    workloads = [pair for pair in summary["workloads"].items() if view_of(pair[1]).IS_AWAITED]
     workloads.sort(key=lambda pair: pair[1]["slo_met"] is None)
     for name, workload in workloads[:_MOST_WORKLOADS]:
         if workload["overloaded"]:
             yield f"The latencies of {name} depend on the length of the run."
             continue
-        ends = {bound: each.get("ci_ms") for bound, each in workload["slo"].items()}
+        ends = {bound: each["ci_ms"] for bound, each in time_bounds(workload).items()}
         ends = ends if any(ends.values()) else {"mean": workload["latency_ci_ms"]["mean"]}
         said = [
             f"{' '.join(map(wording.stage, split(bound)[::-1]))} of {wording.interval(ends_ms)}"
@@ -216,7 +199,7 @@ def _intervals(summary: Mapping[str, Any]) -> Iterator[str]:
             yield f"With 95% confidence, {name} has a {' and a '.join(said)}."
 
 
-def _assumed(summary: Mapping[str, Any]) -> str:
+def _assumed(summary: RunSummary) -> str:
     assumed = len(summary["assumptions"])
     if not assumed:
         return "This is a simulation, and it used no assumed figure."

@@ -11,10 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from cyclebed.reports.summary import Interval
 from cyclebed.sim.meter import Floats
-
-Interval = list[float | None]
-"""Its two ends. An upper one of None means that the samples cannot bound it."""
 
 _MOST_BATCHES, _FEWEST_BATCHES = 20, 5
 _CORRELATED = 0.3

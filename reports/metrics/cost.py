@@ -1,18 +1,17 @@
 """What a run's machines cost, by the month and by the request."""
 
-from collections.abc import Mapping
-from typing import Any
+from cyclebed.reports.summary import Cost, RunSummary, table_of
 
 HOURS_IN_A_MONTH = 730
 
 
-def cost(summary: Mapping[str, Any]) -> dict[str, float | None]:
+def cost(summary: RunSummary) -> Cost:
     """Requests are those that enter: the later stages of a pipeline are part of them."""
-    per_hour, tables = summary["cost"]["per_hour"], summary["scenario"].get("workloads", {})
+    per_hour = summary["cost"]["per_hour"]
     per_s = sum(
         workload["throughput_per_s"]
         for name, workload in summary["workloads"].items()
-        if tables.get(name, {}).get("arrivals", {}).get("kind") != "after"
+        if table_of(summary, name).get("arrivals", {}).get("kind") != "after"
     )
     return {
         "per_hour": per_hour,

@@ -1,10 +1,12 @@
 """A still copy of what the recorder holds, so that a result does not change as the run goes on."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from cyclebed.reports.metrics.requests import Requests
 from cyclebed.reports.metrics.resources import History, describe, in_use
+from cyclebed.reports.summary import Table
 from cyclebed.sim.recorder import Flow, Recorder, Span
 
 
@@ -19,7 +21,7 @@ class Recording:
     warmup_ps: int
     now_ps: int
     requests: list[Requests]
-    resources: dict[str, dict[str, Any]]
+    resources: Mapping[str, Table]
     history: History
     series: dict[str, History]
     """For each workload, its quantities over time."""

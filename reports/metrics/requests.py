@@ -2,13 +2,14 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cyclebed.reports.metrics import confidence
 from cyclebed.reports.metrics.overload import is_overloaded
+from cyclebed.reports.summary import Interval, Table, WorkloadSummary
 from cyclebed.sim.meter import Floats
 from cyclebed.sim.recorder import Recorder
 from cyclebed.sim.requests import RequestLog, Slo
@@ -33,7 +34,7 @@ class Requests:
     measures: dict[str, Measure]
     warmup_ps: int
     now_ps: int
-    summary: dict[str, Any]
+    summary: WorkloadSummary
 
     @classmethod
     def of(cls, log: RequestLog, recorder: Recorder) -> "Requests":
@@ -49,9 +50,11 @@ class Requests:
             bounds |= own.pop("slo", {})
             summary |= own
         summary |= {"worst_interval": judged.worst_interval(), "slo": bounds | judged.shares()}
+        whole = cast(WorkloadSummary, summary)
+        whole["slo_met"] = slo_met(whole)
         return cls(
             log.name, reading.rows, reading.ledger.one_in, log.slo, dict(log.measures),
-            recorder.warmup_ps, recorder.clock.now, summary | {"slo_met": slo_met(summary)},
+            recorder.warmup_ps, recorder.clock.now, whole,
         )  # fmt: skip
 
     @property
@@ -64,11 +67,15 @@ class Requests:
         return chosen
 
 
-def slo_met(summary: dict[str, Any]) -> bool | None:
-    if not summary["slo"]:
+def slo_met(workload: WorkloadSummary) -> bool | None:
+    if not workload["slo"]:
         return None
-    overloaded = summary["overloaded"] or summary.get("end_to_end", {}).get("overloaded")
-    return all(bound["met"] for bound in summary["slo"].values()) and not overloaded
+    return all(bound["met"] for bound in workload["slo"].values()) and not falls_behind(workload)
+
+
+def falls_behind(workload: WorkloadSummary) -> bool:
+    """Whether it is overloaded, or an earlier stage that its SLO covers."""
+    return workload["overloaded"] or workload.get("end_to_end", workload)["overloaded"]
 
 
 def is_hopeless(log: RequestLog, recorder: Recorder, runs: int) -> bool:
@@ -81,6 +88,12 @@ def is_hopeless(log: RequestLog, recorder: Recorder, runs: int) -> bool:
         {name: runs * share for name, share in log.slo.shares.items()},
     )
     return bool(slo.shares) and _Reading(log.end_to_end or log, recorder, slo).is_hopeless()
+
+
+def measures(workload: Table) -> list[str]:
+    """The times that are measured of each request, with latency last. Each has an interval."""
+    names = (key.removesuffix("_ci_ms") for key in workload if key.endswith("_ci_ms"))
+    return sorted(names, key=lambda name: name == "latency")
 
 
 def split(bound: str) -> tuple[str, str]:
@@ -218,9 +231,7 @@ class _Reading:
         value_ps = self.ledger.statistic(measure, name, more)
         return None if value_ps is None else value_ps / MS
 
-    def _interval_ms(
-        self, measure: str, name: str, centre_ms: float | None
-    ) -> confidence.Interval | None:
+    def _interval_ms(self, measure: str, name: str, centre_ms: float | None) -> Interval | None:
         values_ms = self._log.measures[measure](self._completed) / MS
         values_ms = values_ms[~np.isnan(values_ms)]
         return None if centre_ms is None else confidence.interval(name, values_ms, centre_ms)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from cyclebed.reports.summary import Table
 from cyclebed.sim.meter import Floats, Level, Meter, Tally, bin_width_ps
 
 LABELS = {
@@ -103,10 +104,10 @@ class KindUse(NamedTuple):
     """How many there are, the idle ones too."""
 
 
-def in_use(resources: Mapping[str, Mapping[str, Any]]) -> list[str]:
+def in_use(resources: Mapping[str, Table]) -> list[str]:
     """Those that did any work, with the engines of such cores and all CUs of such kernels."""
 
-    def worked(entry: Mapping[str, Any] | None) -> bool:
+    def worked(entry: Table | None) -> bool:
         return bool(entry and (entry["utilization"] or entry.get("reserved")))
 
     def kernel(name: str) -> tuple[str, str | None]:
@@ -124,11 +125,9 @@ def in_use(resources: Mapping[str, Mapping[str, Any]]) -> list[str]:
     ]
 
 
-def by_kind(resources: Mapping[str, Mapping[str, Any]]) -> dict[str, list[KindUse]]:
+def by_kind(resources: Mapping[str, Table]) -> dict[str, list[KindUse]]:
     """For each group of machines, its kinds of resource. Each kernel's CUs are a kind."""
-    groups: dict[str, dict[tuple[str, str], list[Mapping[str, Any]]]] = defaultdict(
-        lambda: defaultdict(list)
-    )
+    groups: dict[str, dict[tuple[str, str], list[Table]]] = defaultdict(lambda: defaultdict(list))
     for name in in_use(resources):
         entry = resources[name]
         groups[name.partition("/")[0]][entry["kind"], label_of(name, entry)].append(entry)
@@ -142,8 +141,8 @@ def by_kind(resources: Mapping[str, Mapping[str, Any]]) -> dict[str, list[KindUs
     }
 
 
-def label_of(name: str, entry: Mapping[str, Any]) -> str:
-    label: str = LABELS.get(entry["kind"], entry["kind"])
+def label_of(name: str, entry: Table) -> str:
+    label: str = LABELS.get(entry["kind"]) or entry["kind"]
     return label.format(entry.get("kernel") or name.rpartition("/")[2]) if "{" in label else label
 
 
@@ -151,7 +150,7 @@ def machine_of(name: str) -> str:
     return "/".join(name.split("/", 2)[:2])
 
 
-def _totals(resources: Mapping[str, Mapping[str, Any]]) -> Counter[tuple[str, str]]:
+def _totals(resources: Mapping[str, Table]) -> Counter[tuple[str, str]]:
     """By group and label. An FPGA's idle banks are not among the resources, but count here."""
     parts: dict[tuple[str, str, str], int] = {}
     for name, entry in resources.items():
@@ -163,7 +162,7 @@ def _totals(resources: Mapping[str, Mapping[str, Any]]) -> Counter[tuple[str, st
     return totals
 
 
-def _use(kind: str, label: str, entries: list[Mapping[str, Any]], among: int) -> KindUse:
+def _use(kind: str, label: str, entries: list[Table], among: int) -> KindUse:
     shares = [entry["utilization"] for entry in entries]
     reserved = fmean(entry["reserved"] for entry in entries) if "reserved" in entries[0] else None
     return KindUse(kind, label, len(entries), fmean(shares), max(shares), reserved, among)

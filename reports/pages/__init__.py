@@ -4,17 +4,17 @@ The module has `print_summary(out, summary)` for the terminal, and `figures(summ
 the template's matplotlib figures by name.
 """
 
-from collections.abc import Mapping
 from importlib import import_module
 from types import ModuleType
-from typing import Any
+
+from cyclebed.reports.summary import Table
 
 
-def page_of(summary: Mapping[str, Any]) -> ModuleType:
+def page_of(summary: Table) -> ModuleType:
     return import_module(f"{__name__}.{summary['study']}")
 
 
-def render_study(summary: Mapping[str, Any]) -> str:
+def render_study(summary: Table) -> str:
     from cyclebed.reports import html
     from cyclebed.reports.plots import style  # matplotlib is slow to import
 

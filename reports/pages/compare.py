@@ -1,8 +1,7 @@
 """A comparison, for the terminal and the report."""
 
 import math
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from rich.console import Console
 from rich.text import Text
@@ -10,18 +9,16 @@ from rich.text import Text
 from cyclebed.reports import terminal, wording
 from cyclebed.reports.analysis import significance
 from cyclebed.reports.metric_words import amount, name, written
+from cyclebed.reports.summary import Table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-Summary = Mapping[str, Any]
-Row = Mapping[str, Any]
 
 _MOST_NAMED, _MOST_PLOTTED = 4, 40
 _REAL = (significance.HIGHER, significance.LOWER)
 
 
-def print_summary(out: Console, summary: Summary) -> None:
+def print_summary(out: Console, summary: Table) -> None:
     labels = [run["label"] for run in summary["runs"]]
     for text in verdicts(summary):
         out.print(text, style="bold")
@@ -45,7 +42,7 @@ def print_summary(out: Console, summary: Summary) -> None:
         out.print(text, style="yellow")
 
 
-def figures(summary: Summary) -> dict[str, "Figure | None"]:
+def figures(summary: Table) -> dict[str, "Figure | None"]:
     """Each difference that could be judged, against the reach of the noise."""
     from matplotlib.ticker import PercentFormatter  # slow to import
 
@@ -70,9 +67,9 @@ def figures(summary: Summary) -> dict[str, "Figure | None"]:
     return {"differences": figure}
 
 
-def sections(summary: Summary) -> dict[str | None, dict[str, list[Row]]]:
+def sections(summary: Table) -> dict[str | None, dict[str, list[Table]]]:
     """The rows by workload and metric, without what is 0 in every run."""
-    found: dict[str | None, dict[str, list[Row]]] = {}
+    found: dict[str | None, dict[str, list[Table]]] = {}
     for row in summary["rows"]:
         found.setdefault(row["workload"], {}).setdefault(row["metric"], []).append(row)
     return {
@@ -81,7 +78,7 @@ def sections(summary: Summary) -> dict[str | None, dict[str, list[Row]]]:
     }
 
 
-def verdicts(summary: Summary) -> list[str]:
+def verdicts(summary: Table) -> list[str]:
     """A sentence for each run after the first."""
     first, *others = summary["runs"]
     said = []
@@ -105,7 +102,7 @@ def verdicts(summary: Summary) -> list[str]:
     return said
 
 
-def cautions(summary: Summary) -> list[str]:
+def cautions(summary: Table) -> list[str]:
     said = []
     for run in summary["runs"]:
         for workload, each in run["workloads"].items():
@@ -117,16 +114,16 @@ def cautions(summary: Summary) -> list[str]:
     return [*said, *summary["notes"]]
 
 
-def value(row: Row) -> str:
+def value(row: Table) -> str:
     return amount(row["metric"], row["value"])
 
 
-def interval(row: Row) -> str:
+def interval(row: Table) -> str:
     is_shown = row["metric"].endswith("_ms") and row["low"] != row["high"]
     return wording.interval((row["low"], row["high"])) if is_shown else ""
 
 
-def change(row: Row) -> str:
+def change(row: Table) -> str:
     if not row["difference"]:
         return ""
     share, sign = row["difference_share"], "+" if row["difference"] > 0 else "-"
@@ -135,21 +132,21 @@ def change(row: Row) -> str:
     return f"{sign}{wording.percent(abs(share))}" if abs(share) >= 0.001 else "under 0.1%"
 
 
-def judgement(row: Row) -> str:
+def judgement(row: Table) -> str:
     if row["verdict"] == significance.BASELINE.verdict:
         return ""
     return str(row["verdict"]) + f": {row['reason']}" * bool(row["reason"])
 
 
-def is_real(row: Row) -> bool:
+def is_real(row: Table) -> bool:
     return row["verdict"] in _REAL
 
 
-def _subject(summary: Summary, row: Row) -> str:
+def _subject(summary: Table, row: Table) -> str:
     is_needed = row["workload"] and any(len(run["workloads"]) > 1 for run in summary["runs"])
     return f"{row['workload']} " * bool(is_needed) + name(row["metric"])
 
 
-def _cell(row: Row) -> Text:
+def _cell(row: Table) -> Text:
     remark = " ".join(filter(None, (change(row), judgement(row))))
     return Text.assemble(value(row), (f"  {remark}".rstrip(), "bold" if is_real(row) else "dim"))

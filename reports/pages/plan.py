@@ -1,23 +1,21 @@
 """A plan, in words and as a picture."""
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from rich.console import Console
 
 from cyclebed.reports import terminal, wording
+from cyclebed.reports.summary import Table, used
 from cyclebed.sim.units import significant
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-Candidate = Mapping[str, Any]
-
 _ROWS_PRINTED = 8
 _FARTHEST = 10  # times its bound, at which a miss is drawn
 
 
-def choices(candidate: Candidate) -> str:
+def choices(candidate: Table) -> str:
     """What was varied, beyond the machines."""
     return ", ".join(
         f"{key.rpartition('.set.')[2] if '.set.' in key else key.split('.', 2)[-1]} = {value}"
@@ -26,7 +24,7 @@ def choices(candidate: Candidate) -> str:
     )
 
 
-def fleet(candidate: Candidate) -> str:
+def fleet(candidate: Table) -> str:
     groups = candidate["machines"]
     return ", ".join(
         (f"up to {x['autoscale']['max']}" if "autoscale" in x else f"{x['count']:,}")
@@ -36,23 +34,19 @@ def fleet(candidate: Candidate) -> str:
     )
 
 
-def named(candidate: Candidate) -> str:
+def named(candidate: Table) -> str:
     return " with ".join(filter(None, (fleet(candidate), choices(candidate))))
 
 
 def money(amount: float | None) -> str:
     if amount is None:
         return "unknown"
-    return (
-        f"{amount:,.0f}"
-        if amount >= 1000
-        else f"{amount:.2f}"
-        if amount >= 1
-        else significant(amount)
-    )
+    if amount >= 1000:
+        return f"{amount:,.0f}"
+    return f"{amount:.2f}" if amount >= 1 else significant(amount)
 
 
-def result(candidate: Candidate) -> str:
+def result(candidate: Table) -> str:
     """How a candidate did."""
     if candidate["slo_met"]:
         bounds = [
@@ -66,7 +60,7 @@ def result(candidate: Candidate) -> str:
     return f"{verdict or ''}{candidate['why']}"
 
 
-def headline(summary: Mapping[str, Any]) -> str:
+def headline(summary: Table) -> str:
     best, spare = summary["best"], summary["spare"]
     if not best:
         return "No load is low enough." if summary["max_rate"] else "No fleet meets the SLO."
@@ -80,7 +74,7 @@ def headline(summary: Mapping[str, Any]) -> str:
     return f"{which} fleet that meets every SLO{lost}: {named(best)}."
 
 
-def sentences(summary: Mapping[str, Any]) -> list[str]:
+def sentences(summary: Table) -> list[str]:
     """What follows the headline."""
     best, said = summary["best"], []
     if not best:
@@ -94,7 +88,7 @@ def sentences(summary: Mapping[str, Any]) -> list[str]:
     return said + [each["text"] for each in (*summary["findings"], *summary["accuracy"])]
 
 
-def _what_binds(nearest: Candidate, is_of_load: bool) -> list[str]:
+def _what_binds(nearest: Table, is_of_load: bool) -> list[str]:
     cure = "Less load does" if is_of_load else "More machines do"
     said = [f"The nearest was {named(nearest)}. {nearest['why']}.", f"{cure} not help."]
     scaling = [name for name, group in nearest["machines"].items() if "autoscale" in group]
@@ -115,7 +109,7 @@ def _what_binds(nearest: Candidate, is_of_load: bool) -> list[str]:
     return said
 
 
-def costs(best: Candidate) -> list[tuple[str, str]]:
+def costs(best: Table) -> list[tuple[str, str]]:
     per_token = best["cost_per_million_tokens"]
     return [
         ("An hour", money(best["cost_per_hour"])),
@@ -125,7 +119,7 @@ def costs(best: Candidate) -> list[tuple[str, str]]:
     ]
 
 
-def print_summary(out: Console, summary: Mapping[str, Any]) -> None:
+def print_summary(out: Console, summary: Table) -> None:
     out.print(f"Plan for {summary['name']}", style="bold")
     out.print(headline(summary), style="green" if summary["best"] else "red")
     if (best := summary["best"]) and best["cost_per_hour"] is not None:
@@ -143,7 +137,7 @@ def print_summary(out: Console, summary: Mapping[str, Any]) -> None:
         out.print(f"The report has {more} more.", style="dim")
 
 
-def figures(summary: Mapping[str, Any]) -> dict[str, "Figure | None"]:
+def figures(summary: Table) -> dict[str, "Figure | None"]:
     """Every fleet or load that was tried, by how much of its tightest bound it used."""
     from matplotlib.figure import Figure
     from matplotlib.ticker import FuncFormatter, NullFormatter
@@ -154,7 +148,7 @@ def figures(summary: Mapping[str, Any]) -> dict[str, "Figure | None"]:
     tried = [each for each in summary["tried"] if of_load or each["load"] == 1]
     is_priced = all(each["cost_per_hour"] is not None for each in tried)
 
-    def place(each: Candidate) -> tuple[float, float]:
+    def place(each: Table) -> tuple[float, float]:
         machines = sum(group["count"] for group in each["machines"].values())
         x = each["load"] if of_load else each["cost_per_hour"] if is_priced else machines
         return x, _used(each)
@@ -186,16 +180,11 @@ def figures(summary: Mapping[str, Any]) -> dict[str, "Figure | None"]:
     return {"tried": figure}
 
 
-def _used(candidate: Candidate) -> float:
+def _used(candidate: Table) -> float:
     """A queue that grows, or a bound with no value, is off the scale."""
     shares = [0.01]
     for workload in candidate["workloads"].values():
         shares += [_FARTHEST] * bool(workload["overloaded"] and not candidate["slo_met"])
         for bound in workload["slo"].values():
-            if "bound_share" in bound:
-                shares.append(bound["value_share"] / max(bound["bound_share"], 1e-9))
-            else:
-                shares.append(
-                    (bound["value_ms"] or _FARTHEST * bound["bound_ms"]) / bound["bound_ms"]
-                )
+            shares.append(_FARTHEST if bound.get("value_ms", 0) is None else used(bound))
     return min(max(shares), _FARTHEST)

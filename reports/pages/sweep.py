@@ -1,8 +1,7 @@
 """A sweep, for the terminal and the report."""
 
 from collections import Counter
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from rich.console import Console
 from rich.text import Text
@@ -10,12 +9,11 @@ from rich.text import Text
 from cyclebed.reports import terminal, wording
 from cyclebed.reports.analysis import tidy
 from cyclebed.reports.metric_words import amount, name, short_keys, written
+from cyclebed.reports.summary import Table
+from cyclebed.reports.views import view_class
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-Summary = Mapping[str, Any]
-Row = Mapping[str, Any]
 
 MOST_ROWS, MOST_PLOTTED = 500, 8
 _MOST_PRINTED = 40
@@ -27,7 +25,7 @@ _STATUSES = {
 }
 
 
-def print_summary(out: Console, summary: Summary) -> None:
+def print_summary(out: Console, summary: Table) -> None:
     out.print(Text.assemble((summary["name"], "bold"), "  ", extent(summary)))
     for workload in summary["frontiers"]:
         rows = rows_of(summary, workload)
@@ -45,7 +43,7 @@ def print_summary(out: Console, summary: Summary) -> None:
         out.print(text, style="yellow")
 
 
-def figures(summary: Summary) -> dict[str, "Figure | None"]:
+def figures(summary: Table) -> dict[str, "Figure | None"]:
     from cyclebed.reports.plots import sweep_plots  # matplotlib is slow to import
 
     made: dict[str, Figure | None] = {}
@@ -59,32 +57,32 @@ def figures(summary: Summary) -> dict[str, "Figure | None"]:
     return made
 
 
-def varied(summary: Summary) -> dict[str, str]:
+def varied(summary: Table) -> dict[str, str]:
     """The keys that take several values, with their short names."""
     shorts = short_keys(list(summary["vary"]))
     return {key: short for key, short in shorts.items() if len(summary["vary"][key]) > 1}
 
 
-def rows_of(summary: Summary, workload: str) -> list[Row]:
+def rows_of(summary: Table, workload: str) -> list[Table]:
     return [row for row in summary["rows"] if row["workload"] == workload]
 
 
-def is_bad(row: Row) -> bool:
+def is_bad(row: Table) -> bool:
     return row["status"] != tidy.OK or row["slo_met"] is False
 
 
-def extent(summary: Summary) -> str:
+def extent(summary: Table) -> str:
     count = wording.plural(summary["rows"][-1]["point"] + 1, "point")
     fixed = "".join(f", with {key} = {written(value)}" for key, value in summary["set"].items())
     return f"{count} over {', '.join(short_keys(list(summary['vary'])).values())}{fixed}"
 
 
-def place(summary: Summary, row: Row) -> str:
+def place(summary: Table, row: Table) -> str:
     shorts = short_keys(list(summary["vary"]))
     return ", ".join(f"{short} = {written(row[key])}" for key, short in shorts.items())
 
 
-def verdict(summary: Summary, workload: str) -> str:
+def verdict(summary: Table, workload: str) -> str:
     rows, frontier = rows_of(summary, workload), summary["frontiers"][workload]
     latency, cost = frontier["latency"], frontier["cost"]
     good = [row for row in rows if not is_bad(row) and row[latency] is not None]
@@ -104,19 +102,20 @@ def verdict(summary: Summary, workload: str) -> str:
     return f"{said}{name(latency)} {amount(latency, best[latency])}."
 
 
-def cells(summary: Summary, row: Row, *, full: bool = False) -> dict[str, str]:
+def cells(summary: Table, row: Table, *, full: bool = False) -> dict[str, str]:
     """A row in words, by heading. The terminal has room for fewer."""
     frontier = summary["frontiers"][row["workload"]]
     latency, cost = frontier["latency"], frontier["cost"]
-    rate = tidy.rate(row)
+    view = view_class(row["kind"])
     made = {short: written(row[key]) for key, short in short_keys(list(summary["vary"])).items()}
-    made |= {name(metric): amount(metric, row[metric]) for metric in (rate, latency)}
+    made |= {name(metric): amount(metric, row[metric]) for metric in (view.RATE, latency)}
     if full:
         low_ms, high_ms = (row[column] for column in tidy.ends(latency))
         has_interval = low_ms is not None and row["status"] != tidy.OVERLOADED
         made["95% interval"] = wording.interval((low_ms, high_ms)) if has_interval else ""
-    if latency.startswith("ttft"):
-        made[name("tpot_p99_ms")] = amount("tpot_p99_ms", row["tpot_p99_ms"])
+    if latency.startswith(view.KEY_TIMES[:1]):
+        others = (f"{measure}_p99_ms" for measure in view.KEY_TIMES[1:])
+        made |= {name(metric): amount(metric, row[metric]) for metric in others}
     if full:
         share = row["busiest_utilization"]
         made["busiest"] = f"{row['busiest']}, {wording.percent(share)}" if row["busiest"] else ""
@@ -125,10 +124,10 @@ def cells(summary: Summary, row: Row, *, full: bool = False) -> dict[str, str]:
     return made | {"": ", ".join(filter(None, (mark, "frontier" * row["on_frontier"])))}
 
 
-def cautions(summary: Summary) -> list[str]:
+def cautions(summary: Table) -> list[str]:
     """Failures first, then what makes some numbers mean less."""
     rows = summary["rows"]
-    failures: dict[str, list[Row]] = {}
+    failures: dict[str, list[Table]] = {}
     for row in rows:
         if row["status"] == tidy.ERROR:
             failures.setdefault(row["error"], []).append(row)

@@ -1,7 +1,6 @@
 """report.json: all that a page draws beyond the summary, as plain data of bounded size."""
 
 from collections import defaultdict
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +19,7 @@ from cyclebed.reports.metrics.resources import (
 )
 from cyclebed.reports.plots import diagram, series, timelines
 from cyclebed.reports.plots.series import rounded
+from cyclebed.reports.summary import Table
 from cyclebed.sim.errors import InputError
 from cyclebed.sim.meter import Floats
 from cyclebed.sim.units import SECOND
@@ -83,7 +83,7 @@ def _memories(recording: Recording) -> list[dict[str, Any]]:
         rows.append(
             {
                 "group": group,
-                "label": MEMORIES[kind],
+                "label": MEMORIES.get(kind, kind),
                 "name": name,
                 "in_use": len(names),
                 "peak_bytes": memories[name].peak_bytes,
@@ -114,5 +114,5 @@ def _heat(recording: Recording) -> list[tuple[str, list[int]]]:
     ]
 
 
-def _place(name: str, entry: Mapping[str, Any], groups: list[str]) -> tuple[int, int]:
+def _place(name: str, entry: Table, groups: list[str]) -> tuple[int, int]:
     return groups.index(name.partition("/")[0]), rank(entry["kind"])

@@ -22,6 +22,15 @@ from cyclebed.reports.plots.style import (
     time_unit,
     width_in,
 )
+from cyclebed.reports.summary import (
+    ProfileSummary,
+    RunSummary,
+    Table,
+    WorkloadSummary,
+    is_profile,
+    time_bounds,
+)
+from cyclebed.reports.views import view_of
 from cyclebed.sim.text import shortened
 from cyclebed.sim.units import SECOND, format_count, format_size, significant
 
@@ -43,9 +52,9 @@ class Plot(NamedTuple):
     figure: Figure
 
 
-def of(summary: Mapping[str, Any], charts: Mapping[str, Any]) -> Iterator[Plot]:
+def of(summary: RunSummary, charts: Table) -> Iterator[Plot]:
     """Call this within `plots.style`."""
-    if "operators" in summary:
+    if is_profile(summary):
         yield from _of_profile(summary, charts)
         return
     if len(charts["edges_s"]) < 2:
@@ -66,17 +75,17 @@ def of(summary: Mapping[str, Any], charts: Mapping[str, Any]) -> Iterator[Plot]:
             yield Plot("network", str(index), name, _roofline("Roofline", points, network["roof"]))
 
 
-def _of_profile(summary: Mapping[str, Any], charts: Mapping[str, Any]) -> Iterator[Plot]:
-    steps = {"roofline": summary}
-    if summary.get("decode"):
-        steps = {"roofline of prefill": summary, "roofline of decode": summary["decode"]}
+def _of_profile(summary: ProfileSummary, charts: Table) -> Iterator[Plot]:
+    steps: dict[str, Table] = {"roofline": summary}
+    if decode := summary.get("decode"):
+        steps = {"roofline of prefill": summary, "roofline of decode": decode}
     for name, step in steps.items() if charts["roof"] else ():
         rows = step["operators"] or list(map(_as_one_operator, charts["networks"]))
         if points := networks.roofline_points(rows):
             yield Plot("network", "", name, _roofline(name.capitalize(), points, charts["roof"]))
 
 
-def _as_one_operator(kernel: Mapping[str, Any]) -> dict[str, Any]:
+def _as_one_operator(kernel: Table) -> dict[str, Any]:
     time_ms = sum(kernel["critical_path_ms"].values())
     return {**kernel, "kind": "kernel", "shape": [], "time_ms": time_ms}
 
@@ -84,7 +93,7 @@ def _as_one_operator(kernel: Mapping[str, Any]) -> dict[str, Any]:
 class _Run:
     """Plots over the time of one run, with its warm-up and its faults shaded."""
 
-    def __init__(self, summary: Mapping[str, Any], charts: Mapping[str, Any]) -> None:
+    def __init__(self, summary: RunSummary, charts: Table) -> None:
         self._length_s = charts["edges_s"][-1]
         unit_ps, self._unit = time_unit(self._length_s * SECOND)
         self._unit_s = unit_ps / SECOND
@@ -96,25 +105,19 @@ class _Run:
             if (start_s := wording.written_ms(fault["at"]) / 1000) < self._length_s
         ]
 
-    def of_workload(
-        self, workload: Mapping[str, Any], drawn: Mapping[str, Any]
-    ) -> Iterator[tuple[str, Figure]]:
+    def of_workload(self, workload: WorkloadSummary, drawn: Table) -> Iterator[tuple[str, Figure]]:
+        view = view_of(workload)
         for measure, data in drawn["measures"].items():
-            name = wording.MEASURES[measure]
+            name = wording.stage(measure)
             bounds_ms = {
                 split(bound)[1]: each["bound_ms"]
-                for bound, each in workload["slo"].items()
-                if "bound_ms" in each
-                and split(bound)[0] == measure
-                and "end_to_end" not in workload
+                for bound, each in time_bounds(workload).items()
+                if split(bound)[0] == measure and "end_to_end" not in workload
             }
-            yield name, _spread(name, data, workload[f"{measure}_ms"], bounds_ms)
+            yield name, _spread(name, data, view[f"{measure}_ms"], bounds_ms)
             yield f"{name} over time", self._percentiles(name, data, bounds_ms)
         if rates := drawn["rates_per_s"]:
-            yield (
-                "throughput",
-                self._rates("Streams" if "ladders" in workload else "Requests", rates),
-            )
+            yield "throughput", self._rates(view.NOUN.capitalize(), rates)
         if any(map(any, drawn["depths"].values())):
             yield "queue depth", self.steps("Queue depth", drawn["depths"], evenly=True)
         for name, values in drawn["series"].items():
@@ -127,7 +130,7 @@ class _Run:
         self._draw(axes, lines, evenly=evenly)
         return _finished(figure, axes)
 
-    def memories(self, memories: Sequence[Mapping[str, Any]]) -> Figure:
+    def memories(self, memories: Sequence[Table]) -> Figure:
         several = len({memory["group"] for memory in memories}) > 1
         top = max(max(memory["used_bytes"]) for memory in memories)
         unit = format_size(max(top, 1)).partition(" ")[2]
@@ -153,9 +156,7 @@ class _Run:
             axes.axvline(self._warmup_s / self._unit_s, color=GREY, linewidth=0.8, linestyle=":")
         return figure
 
-    def _percentiles(
-        self, name: str, data: Mapping[str, Any], bounds_ms: Mapping[str, float]
-    ) -> Figure:
+    def _percentiles(self, name: str, data: Table, bounds_ms: Mapping[str, float]) -> Figure:
         lines = {each: np.array(data[f"{each}_ms"], np.float64) for each in ("p99", "p50")}
         low_ms, high_ms = np.nanmin(lines["p50"]), np.nanmax(lines["p99"])
         unit_ms, unit = _latency_unit(high_ms)
@@ -203,9 +204,7 @@ class _Run:
         return figure, axes
 
 
-def _spread(
-    name: str, data: Mapping[str, Any], values_ms: Mapping[str, Any], bounds_ms: Mapping[str, float]
-) -> Figure:
+def _spread(name: str, data: Table, values_ms: Table, bounds_ms: Mapping[str, float]) -> Figure:
     edges_ms = np.array(data["edges_ms"])
     unit_ms, unit = _latency_unit(edges_ms[-1])
     figure, axes = _chart(f"Share of requests by {name} (%)")

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from cyclebed.reports import wording
-from cyclebed.reports.metrics.requests import Requests
+from cyclebed.reports.metrics.requests import Requests, measures
+from cyclebed.reports.views import view_of
 from cyclebed.sim.meter import Floats
 from cyclebed.sim.rows import Rows, Status, statistic
 from cyclebed.sim.units import MS, SECOND
@@ -24,7 +24,7 @@ def of(requests: Requests) -> dict[str, Any]:
         return {"measures": {}, "stages_ms": {}, "rates_per_s": {}, "depths": {}}
     count = min(max(len(rows) // _ROWS_IN_AN_INTERVAL, _FEWEST_INTERVALS), _MOST_INTERVALS)
     edges_ps = np.linspace(0, float(requests.now_ps), count + 1)
-    is_timed = "ladders" not in requests.summary  # a stream's latency is only its length
+    is_timed = view_of(requests.summary).IS_AWAITED
     completed = rows[rows.status == Status.COMPLETED] if is_timed else rows[np.arange(0)]
     measured = completed.arrival_ps >= requests.warmup_ps
     # Where many are still in flight, those that have ended are the quick ones.
@@ -34,7 +34,7 @@ def of(requests: Requests) -> dict[str, Any]:
         "measures": {
             name: _spread(each[known & measured])
             | _course(completed.arrival_ps[known], each[known], edges_ps, unsettled)
-            for name in wording.MEASURES
+            for name in measures(requests.summary)
             if (each := values_ms.get(name)) is not None
             and ((known := ~np.isnan(each)) & measured).any()
         },

@@ -14,10 +14,10 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 from cyclebed.reports.analysis import tidy
 from cyclebed.reports.metric_words import name, short_keys, written
 from cyclebed.reports.plots.style import BLUE, GREY, PALETTE, RED, WIDTH_IN
+from cyclebed.reports.summary import Table
+from cyclebed.reports.views import view_class
 from cyclebed.sim import units
 from cyclebed.sim.errors import InputError
-
-Row = Mapping[str, Any]
 
 _DIMENSIONS = (
     units.NUMBER, units.TIME, units.RATE, units.BANDWIDTH, units.SIZE, units.FREQUENCY, units.PRICE,
@@ -28,11 +28,11 @@ _MOST_TICKS, _LONGEST_LABEL, _WIDE_RANGE = 8, 24, 20
 
 
 def curves(
-    rows: Sequence[Row], vary: Mapping[str, Sequence[Any]], key: str, latency: str
+    rows: Sequence[Table], vary: Mapping[str, Sequence[Any]], key: str, latency: str
 ) -> Figure:
     """Against `key`, with a line for each combination of the other keys."""
     shorts = short_keys(list(vary))
-    lines: dict[str, list[Row]] = {}
+    lines: dict[str, list[Table]] = {}
     for row in rows:
         rest = (other for other in vary if other != key and len(vary[other]) > 1)
         label = ", ".join(f"{shorts[other]} = {written(row[other])}" for other in rest)
@@ -43,8 +43,9 @@ def curves(
     def has(metric: str) -> bool:
         return any(row.get(metric) is not None for row in rows)
 
-    rate = tidy.rate(rows[0])
-    metrics = [*filter(has, dict.fromkeys((latency, "tpot_p99_ms"))), rate]
+    view = view_class(rows[0]["kind"])
+    rate, others = view.RATE, (f"{measure}_p99_ms" for measure in view.KEY_TIMES[1:])
+    metrics = [*filter(has, dict.fromkeys((latency, *others))), rate]
     figure = Figure((WIDTH_IN, 3.1 + 0.1 * len(labels)), layout="constrained")
     places, is_ordered = _places(vary[key])
     for axes, metric in zip(
@@ -72,7 +73,7 @@ def curves(
     return figure
 
 
-def frontier(rows: Sequence[Row], found: Mapping[str, Any]) -> Figure | None:
+def frontier(rows: Sequence[Table], found: Table) -> Figure | None:
     cost, latency = found["cost"], found["latency"]
     if not found["points"]:
         return None
@@ -110,7 +111,7 @@ def frontier(rows: Sequence[Row], found: Mapping[str, Any]) -> Figure | None:
 
 
 def _line(
-    axes: Axes, rows: Sequence[Row], x: Sequence[float], metric: str, index: int, is_joined: bool
+    axes: Axes, rows: Sequence[Table], x: Sequence[float], metric: str, index: int, is_joined: bool
 ) -> None:
     colour = PALETTE[index]
     y = [r[metric] if r["status"] == tidy.OK and r[metric] is not None else math.nan for r in rows]
@@ -124,7 +125,9 @@ def _line(
         axes.plot([at for at, _ in unsound], [row[metric] for _, row in unsound], "x", color=colour)
 
 
-def _intervals(axes: Axes, rows: Sequence[Row], x: Sequence[float], metric: str, ink: str) -> None:
+def _intervals(
+    axes: Axes, rows: Sequence[Table], x: Sequence[float], metric: str, ink: str
+) -> None:
     low, high = tidy.ends(metric)
     for at, row in zip(x, rows, strict=True):
         if row["status"] == tidy.OK and row[low] is not None:

@@ -12,6 +12,7 @@ from cyclebed.reports import wording
 from cyclebed.reports.metrics.recording import Recording
 from cyclebed.reports.metrics.requests import Requests
 from cyclebed.reports.metrics.resources import machine_of
+from cyclebed.reports.views import view_of
 from cyclebed.sim.recorder import Span
 from cyclebed.sim.rows import Status
 from cyclebed.sim.text import shortened
@@ -141,7 +142,7 @@ def request_spans(
         starting[machine_of(span.track), span.start_ps].append(span)
     spans, arrows = [], []
     for requests in recording.requests[:_MOST_THREADS]:
-        for machine in machines if "ladders" not in requests.summary else ():
+        for machine in machines if view_of(requests.summary).IS_AWAITED else ():
             for stages in _in_lanes(requests, machine, end_ps, most_lanes):
                 spans += stages
                 for stage in stages:

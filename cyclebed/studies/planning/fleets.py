@@ -3,8 +3,9 @@
 import math
 from collections.abc import Callable, Iterator, Mapping
 from itertools import permutations
-from typing import Any
 
+from cyclebed.reports.summary import WorkloadSummary, used
+from cyclebed.reports.views import view_of
 from cyclebed.scenario.tables import Scenario
 from cyclebed.studies.planning.trial import Trial
 from cyclebed.workloads.serving.queued import QueuedWorkload
@@ -129,7 +130,8 @@ def _short_groups(trial: Trial, counts: Counts) -> dict[str, float]:
 def _shortage(trial: Trial, stage: str, count: int) -> float:
     """Its load over what it served. Long requests may have been taken up, yet not served."""
     each = trial.workloads[stage]
-    served = each.get("admitted", each["throughput_per_s"] * trial.measured_s)
+    view = view_of(each)
+    served = view[view.THROUGHPUT] * (trial.measured_s if view.THROUGHPUT.endswith("_per_s") else 1)
     kept = each["offered"] - each["rejected"] - each["failed"]
     filled = trial.demand[trial.settings.group_of(stage)] / count
     with_room_for_all = max(filled * each["offered"] / max(kept, 1), 2)
@@ -140,26 +142,21 @@ def _is_busy(trial: Trial, counts: Counts, group: str) -> bool:
     return trial.demand[group] > _BUSY * counts[group]
 
 
-def _is_behind(workload: Mapping[str, Any]) -> bool:
+def _is_behind(workload: WorkloadSummary) -> bool:
     """Whether it lacks capacity. Requests that are too long, say, are lost to no such lack."""
-    unserved = workload["offered"] - workload.get("admitted", workload["completed"])
+    view = view_of(workload)
+    unserved = workload["offered"] - view[view.SERVED]
     return bool(workload["overloaded"] or unserved > workload["offered"] / 3)
 
 
-def _waiting_ms(workload: Mapping[str, Any]) -> float:
+def _waiting_ms(workload: WorkloadSummary) -> float:
     stages = workload["breakdown_ms"].items()
     return float(sum(ms for stage, ms in stages if stage == "queue" or stage.endswith("_wait")))
 
 
 def _miss(trial: Trial) -> float:
     """By what factor the worst bound is missed. Overload has no such factor."""
-    factors = [1.0]
-    for each in (trial.workloads[name] for name in trial.missed):
-        if each["overloaded"]:
-            return math.inf
-        for bound in each["slo"].values():
-            if "bound_share" in bound:
-                factors.append(bound["value_share"] / max(bound["bound_share"], 1e-9))
-            else:
-                factors.append((bound["value_ms"] or 0) / bound["bound_ms"])
-    return max(factors)
+    missed = [trial.workloads[name] for name in trial.missed]
+    if any(each["overloaded"] for each in missed):
+        return math.inf
+    return max([1.0, *(used(bound) for each in missed for bound in each["slo"].values())])

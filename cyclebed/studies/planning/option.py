@@ -17,15 +17,9 @@ from cyclebed.studies.run import where_is
 from cyclebed.workloads.arrivals.tables import Open
 
 _SHOWN = (
-    "offered",
-    "reasons",
-    "throughput_per_s",
-    "latency_ms",
-    "breakdown_ms",
-    "overloaded",
-    "slo",
+    "offered", "reasons", "throughput_per_s", "latency_ms", "breakdown_ms", "overloaded", "slo",
     "slo_met",
-)
+)  # fmt: skip
 
 
 class Option:
@@ -128,7 +122,7 @@ class Option:
             "whole_run": bool(trial and trial.summary),
             "why": trial.why if trial else self.fault,
             "workloads": {
-                name: {key: each[key] for key in _SHOWN} for name, each in workloads.items()
+                name: {key: each.get(key) for key in _SHOWN} for name, each in workloads.items()
             },
         }
 

@@ -6,6 +6,8 @@ from typing import Any
 
 from cyclebed.reports import wording
 from cyclebed.reports.metrics.requests import Requests, is_hopeless
+from cyclebed.reports.summary import WorkloadSummary
+from cyclebed.reports.views import view_of
 from cyclebed.scenario.tables import Scenario
 from cyclebed.sim.units import SECOND
 from cyclebed.studies.run import Run, simulate, started
@@ -19,7 +21,7 @@ _ROOM_TO_PASS = 0.9  # of each bound, for the upper end of its interval
 @dataclass(frozen=True)
 class Trial:
     settings: Scenario
-    workloads: Mapping[str, Mapping[str, Any]]
+    workloads: Mapping[str, WorkloadSummary]
     share_run: float
     measured_s: float
     demand: Mapping[str, float]
@@ -55,7 +57,7 @@ class Trial:
                 wording.bound_text(k, bound) for k, bound in each["slo"].items() if not bound["met"]
             ]
             if each["overloaded"]:
-                missed = [f"its queue grows, and it serves {wording.throughput(each)}"]
+                missed = [f"its queue grows, and it serves {view_of(each).throughput()}"]
             reasons.append(f"{name}: {'; '.join(missed) or 'its queues grow'}")
         early = " (stopped early, with no way left to meet it)" * (self.share_run < 1)
         return ". ".join(reasons) + early if reasons else ""

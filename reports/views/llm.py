@@ -1,0 +1,50 @@
+"""The view of an `llm` workload. docs/llm.md defines its metrics."""
+
+from collections.abc import Mapping, Sequence
+from typing import ClassVar
+
+from cyclebed.reports.summary import Interval, Statistics, WorkloadSummary
+from cyclebed.reports.views.base import Pooling, View
+from cyclebed.reports.wording import percent, stage, time_ms
+from cyclebed.sim.units import significant
+
+
+class LlmSummary(WorkloadSummary):
+    ttft_ms: Statistics
+    ttft_ci_ms: dict[str, Interval | None]
+    tpot_ms: Statistics
+    tpot_ci_ms: dict[str, Interval | None]
+    max_seq_len: int
+    input_tokens: int
+    output_tokens: int
+    tokens_per_s: float
+    kv_occupancy: dict[str, float]
+    cost_per_million_tokens: float | None
+
+
+class LlmView(View):
+    summary: LlmSummary
+
+    POOLING: ClassVar[Pooling] = {"input_tokens": sum, "output_tokens": sum}
+    COLUMNS: ClassVar[Mapping[str, str]] = {"output_tokens": "output tokens"}
+    KEY_TIMES = ("ttft", "tpot")
+    HIDES_HEADROOM = "decoding keeps cores busy at any load"
+
+    def details(self) -> dict[str, str]:
+        mean, peak = (percent(self.summary["kv_occupancy"][key]) for key in ("mean", "peak"))
+        put_out = f"{self.summary['output_tokens']:,} put out, {significant(self.tokens_per_s())}/s"
+        return {"tokens": f"{put_out}; KV cache {mean} full on average, {peak} at most"}
+
+    def figures(self) -> dict[str, str]:
+        tails = {f"{stage(x)} p99": time_ms(self[f"{x}_ms"]["p99"]) for x in self.KEY_TIMES}
+        return {"Output tokens": f"{significant(self.tokens_per_s())}/s"} | tails
+
+    def tokens_per_s(self) -> float:
+        return self.summary["tokens_per_s"]
+
+    @classmethod
+    def unit_costs(
+        cls, workloads: Sequence[LlmSummary], per_hour: float
+    ) -> dict[str, float | None]:
+        prices = [price for each in workloads if (price := each["cost_per_million_tokens"])]
+        return {"a million output tokens": prices[0]} if len(prices) == 1 else {}
