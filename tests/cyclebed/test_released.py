@@ -18,7 +18,7 @@ from tests.runtimes.session import Loaded, init, out
 
 STORED = Path(__file__).with_name("stored")
 FORMAT_1 = STORED / "format1"
-MODULES = ["cyclebed", "cyclebed.tile"] + [
+MODULES = ["cyclebed", "cyclebed.tile", "cyclebed.plugin"] + [
     f"cyclebed.runtimes.{name}" for name in ("nrt", "xrm", "xrt", "larod", "tvm")
 ]
 

@@ -1,0 +1,36 @@
+"""What a package needs to add a family of machines or a kind of workload.
+
+docs/adding-a-device.md has a whole one.
+"""
+
+from cyclebed.devices import readers
+from cyclebed.devices.families import HOST_FIGURES, Family
+from cyclebed.devices.machine import Machine
+from cyclebed.devices.networks import read as read_model
+from cyclebed.reports.views import View
+from cyclebed.sim.link import Link
+from cyclebed.sim.server import Server
+from cyclebed.sim.units import SECOND
+from cyclebed.workloads.backends.backend import Backend, Facts
+from cyclebed.workloads.serving.dispatcher import Dispatcher
+from cyclebed.workloads.serving.queued import RoutedWorkload
+from cyclebed.workloads.serving.replica import Replica
+from cyclebed.workloads.serving.station import ProcessWorker
+
+__all__ = [
+    "HOST_FIGURES",
+    "SECOND",
+    "Backend",
+    "Dispatcher",
+    "Facts",
+    "Family",
+    "Link",
+    "Machine",
+    "ProcessWorker",
+    "Replica",
+    "RoutedWorkload",
+    "Server",
+    "View",
+    "read_model",
+    "readers",
+]
