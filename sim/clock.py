@@ -6,7 +6,7 @@ from heapq import heappop, heappush
 from typing import Any
 
 from simpy import Environment, Event
-from simpy.events import NORMAL, URGENT, EventPriority
+from simpy.events import NORMAL, PENDING, URGENT, EventPriority
 
 Action = Callable[[], object]
 
@@ -42,7 +42,7 @@ class Clock(Environment):
     def _now(self, time: float) -> None:
         self.now = int(time)
 
-    def at(self, time: int, action: Action, rank: int = NORMAL) -> int:
+    def at(self, time: int, action: Action | Event, rank: int = NORMAL) -> int:
         """Call `action` at `time`, after those of lower rank. Returns a timer for `cancel`."""
         timer = next(self._eid)
         heappush(self._queue, (time, rank, timer, action))
@@ -59,20 +59,28 @@ class Clock(Environment):
         start(event.succeed)
         return event
 
+    def happen(self, event: Any) -> None:
+        """Resume whatever waits for an event now, as SimPy's `step` does, but without its queue.
+
+        One that has not been triggered succeeds. Call this from a timer, and not from a process.
+        """
+        if event._value is PENDING:
+            event._ok, event._value = True, None
+        callbacks, event.callbacks = event.callbacks, None
+        for resume in callbacks:
+            resume(event)
+        if not (event._ok or event.defused):
+            raise event._value
+
     def in_background(self, delay: int) -> Event:
         """A timeout that comes first in its instant, and cannot keep a run going by itself."""
-        event, timer = self._timeout(delay, URGENT)
-        self._idle[timer] = False
+        self._idle[self.at(self.now + delay, event := Event(self), URGENT)] = False
         return event
 
     def after_others(self) -> Event:
         """A timeout that comes after all else that is due now."""
-        return self._timeout(0, _LAST)[0]
-
-    def _timeout(self, delay: int, rank: int) -> tuple[Event, int]:
-        event: Any = Event(self)
-        event._ok, event._value = True, None  # as SimPy's own Timeout does, which takes no rank
-        return event, self.at(self.now + delay, event, rank)
+        self.at(self.now, event := Event(self), _LAST)
+        return event
 
     def cancel(self, timer: int) -> None:
         """Forget a timer that has not fired. It will not move the clock either."""
@@ -103,16 +111,15 @@ class Clock(Environment):
             if time > horizon:
                 heappush(queue, entry)
                 return True
+            self.now = time
             if isinstance(action, Event):
-                heappush(queue, entry)
-                super().step()
+                self.happen(action)
             else:
-                self.now = time
                 action()
         return False
 
     def schedule(self, event: Event, priority: EventPriority = NORMAL, delay: float = 0) -> None:
-        super().schedule(event, priority, round(delay))
+        self.at(self.now + round(delay), event, priority)
 
     def step(self) -> None:
         raise RuntimeError(

@@ -109,7 +109,7 @@ class RankExecution(Meeting):
         clock, peers = self.machine.clock, cast(Sequence[RankExecution], party)
         known, (numbers, lnc) = self.machine.state(_known_ranks), cores_of(party)
         if (key := (*numbers, lnc)) not in known:
-            known[key] = Ranks(cast(NeuronMachine, self.machine), numbers, lnc, beside_copies=True)
+            known[key] = Ranks(cast(NeuronMachine, self.machine), numbers, lnc, host_code=True)
         ranks = known[key]
 
         def fail(failure: Refusal) -> None:

@@ -22,8 +22,9 @@ def test_the_private_parts_of_simpy_that_the_clock_relies_on():
     assert env._queue == [(5, simpy.events.NORMAL, 0, timeout)]  # time, priority, id, event
     assert next(env._eid) == 1
     assert (timeout._ok, timeout._value) == (True, "value")
-    env.step()
-    assert env._now == 5
+    assert env.event()._value is simpy.events.PENDING
+    env._now = 3
+    assert env.now == 3
 
     nodes = ast.walk(ast.parse(inspect.getsource(clock_module)))
     used = {node.attr for node in nodes if isinstance(node, ast.Attribute)} | set(vars(Clock))
@@ -83,3 +84,20 @@ def test_what_has_a_life_story_is_a_process(example, duration, processes, monkey
     slower = {"workloads.ranker.arrivals.rate": "10/s"} if example == "lose-a-machine" else {}
     cyclebed.run(example, set={"duration": duration} | slower)
     assert started == processes
+
+
+def test_an_exception_in_a_process_ends_the_run_unless_another_waits_for_it():
+    def fails():
+        yield clock.timeout(1)
+        raise KeyError("lost")
+
+    def catches():
+        with pytest.raises(KeyError):
+            yield clock.process(fails())
+        yield clock.timeout(1)
+        yield clock.process(fails())
+
+    (clock := Clock()).process(catches())
+    with pytest.raises(KeyError, match="lost"):
+        clock.advance()
+    assert clock.now == 3

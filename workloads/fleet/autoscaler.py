@@ -66,9 +66,9 @@ class Autoscaler:
 
     def _run(self) -> ProcessGenerator:
         group, target = self._group, NUMBER.parse(self._table.target)
-        demands = []
+        step_ps, demands = max(ticks(self._table.interval) // LOOKS, 1), []
         while True:
-            yield self._clock.in_background(max(ticks(self._table.interval) // LOOKS, 1))
+            yield self._clock.in_background(step_ps)
             demands.append(sum(tenant.demand() for tenant in group.tenants))
             if len(demands) == LOOKS:
                 self._decide(math.ceil(fmean(demands) / target))

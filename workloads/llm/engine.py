@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 from simpy import Event, Interrupt
 from simpy.events import ProcessGenerator
@@ -55,15 +56,15 @@ class Engine:
                 yield from self._run_steps(self._scheduler)
 
     def _run_steps(self, scheduler: Scheduler) -> ProcessGenerator:
+        ranks, happen = self._ranks, self._clock.happen
         while step := scheduler.next_step():
             if self._open and not scheduler.is_admitting:
                 self._open.close()
                 self._free.append(self._open)
                 self._open = None
-            self._is_decoding, ended = not step.prompts, self._clock.event()
-            name = "decode" if self._is_decoding else "prefill"
-            execution = StepExecution(self._ranks, name, step.cost, step.times, ended.succeed)
-            self._execution = execution
+            self._is_decoding, ended = not step.prompts, Event(self._clock)
+            name, done = "decode" if self._is_decoding else "prefill", partial(happen, ended)
+            execution = self._execution = StepExecution(ranks, name, step.cost, step.times, done)
             if self._is_decoding:
                 execution.on_progress = self._decoded
             for slot in step.prompts:

@@ -2,14 +2,15 @@
 
 from collections import deque
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from cyclebed.devices.neuron.multicore.step_cost import StepCost
 from cyclebed.workloads.llm.buckets import Buckets
 from cyclebed.workloads.llm.slots import Slot
 
 
-class Step(NamedTuple):
+@dataclass(slots=True)
+class Step:
     """A prefill of some `prompts`, or else decode steps of one shape, so many `times` at most."""
 
     cost: StepCost
@@ -55,7 +56,7 @@ class Scheduler:
         slots, step = self.running, self._decode_steps
         context = max([x.input_tokens + x.output_tokens - x.last_step for x in slots]) + step
         tokens_left = min([slot.last_step for slot in slots]) - step
-        times = min(tokens_left, self._buckets.padded(context) - context + 1)
+        times = min(tokens_left, self._buckets.padded[context] - context + 1)
         return Step(self._buckets.decode(batch, context), times)
 
 

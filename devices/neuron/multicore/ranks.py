@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
+from operator import attrgetter
 
 from cyclebed.devices.neuron.execution import Execution
 from cyclebed.devices.neuron.machine import NeuronMachine
@@ -16,23 +17,20 @@ from cyclebed.sim.link import Transfer, transfer_together
 from cyclebed.sim.meter import Tally
 from cyclebed.sim.units import SECOND
 
+_SLOWDOWN = attrgetter("slowdown")
+
 
 class Ranks:
     """The logical cores of one copy of a decoder. They run one `StepExecution` at a time.
 
-    `numbers` are in the order of the ranks. With `beside_copies`, the host may copy tensors to and
-    from their HBM meanwhile.
+    `numbers` are in the order of the ranks. Under `host_code`, the host's part of a step is the
+    caller's, who may also copy tensors to and from their HBM meanwhile.
     """
 
     def __init__(
-        self,
-        machine: NeuronMachine,
-        numbers: Sequence[int],
-        lnc: int,
-        *,
-        beside_copies: bool = False,
+        self, machine: NeuronMachine, numbers: Sequence[int], lnc: int, *, host_code: bool = False
     ) -> None:
-        self.machine, self._numbers, self._lnc = machine, numbers, lnc
+        self.machine, self.host_code, self._numbers, self._lnc = machine, host_code, numbers, lnc
         self.cores = [machine.logical_cores(lnc)[number] for number in numbers]
         self.usage = Usage([each for core in self.cores for each in core.cores], None, "request")
         self.healths = [core.health for core in self.usage.cores]
@@ -40,23 +38,29 @@ class Ranks:
         self.shared_stacks = {
             stack: ranks
             for stack, ranks in Counter(core.stack for core in self.cores).items()
-            if (beside_copies or ranks < whole) and stack.can_saturate
+            if (host_code or ranks < whole) and stack.can_saturate
         }
         """Where others can take bandwidth from them, with how many of the ranks each serves."""
-        self._tallies: dict[StepCost, Tally] = {}
+        self._tallies: dict[tuple[StepCost, bool], Tally] = {}
 
-    def steps_made(self, step: StepCost) -> Tally:
-        """A count of such steps, which the meters of engines, links and unshared stacks follow."""
-        if step in self._tallies:
-            return self._tallies[step]
+    def steps_made(self, step: StepCost, *, coasting: bool) -> Tally:
+        """A count of such steps, which the meters follow.
+
+        Those of cores, the host and shared stacks do so only for steps that nothing holds up.
+        """
+        if steps := self._tallies.get((step, coasting)):
+            return steps
         machine, fabric = self.machine, Fabric.of(self.machine)
-        steps = self._tallies[step] = machine.recorder.tally()
+        steps = self._tallies[step, coasting] = machine.recorder.tally()
+        if coasting and not self.host_code:
+            machine.cpu.cores.meter.follow(steps, step.host_ps)
         for part in step.compute[:1]:
             machine.recorder.network(machine.name, "rank", {"roof": roof(part.executable)}.copy)
         for rank in self.cores:
-            if rank.stack not in self.shared_stacks:
+            if coasting or rank.stack not in self.shared_stacks:
                 rank.stack.meter.follow(steps, step.hbm_bytes)
             for core, busy_ps in zip(rank.cores, step.busy_ps, strict=True):
+                core.meter.follow(steps, step.device_ps if coasting else 0)
                 core.dma.meter.follow(steps, busy_ps["dma"])
                 for engine in core.engines:
                     engine.meter.follow(steps, busy_ps[engine.kind])
@@ -72,9 +76,11 @@ class StepExecution(Execution):
 
     While every shared stack has room for the peaks of all its users, it coasts, with one event for
     all its steps. Otherwise each step is a transfer on those stacks, no faster than it was alone.
-    A caller that has done the host's part itself gives the time at which the ranks are `ready_ps`.
     """
 
+    on_progress: Callable[[int, int, float], object] | None = None
+    """Hears of an interval, and the steps made in it."""
+    _is_coasting, _progress = True, 0.0
     _transfers: Sequence[Transfer] = ()
     _made = _step_start_ps = 0
     """Once it contends: the steps that have ended, and when the next began."""
@@ -86,21 +92,17 @@ class StepExecution(Execution):
         step: StepCost,
         times: int,
         done: Action,
-        ready_ps: int | None = None,
+        not_before: int = 0,
     ) -> None:
         self._clock = ranks.machine.clock
-        slowdown = max([each.slowdown for each in ranks.healths])  # ranks meet in every layer
-        super().__init__(ranks.usage, max(self._clock.now, ready_ps or 0), slowdown, done)
+        slowdown = max(map(_SLOWDOWN, ranks.healths))  # ranks meet in every layer
+        super().__init__(ranks.usage, max(self._clock.now, not_before), slowdown, done)
         self.times = times
         """How many steps it will have made when it ends."""
-        self.on_progress: Callable[[int, int, float], object] | None = None
-        """Hears of an interval, and the steps made in it."""
         self._ranks, self._name, self._step = ranks, name, step
-        self._host_ps = step.host_ps if ready_ps is None else 0
+        self._host_ps = 0 if ranks.host_code else step.host_ps
         self._device_ps = round(step.device_ps * slowdown)
         self._each_ps = self._host_ps + self._device_ps
-        self._bytes_per_s = step.hbm_bytes * SECOND / self._device_ps
-        self._is_coasting = True
         self._timer = self._clock.at(self.start_ps + times * self._each_ps, self._finish)
         for core in ranks.cores:
             core.running = self
@@ -146,26 +148,26 @@ class StepExecution(Execution):
         self._timer = self._clock.at(time_ps, action)
 
     def _account(self, start_ps: int, end_ps: int) -> None:
-        held_ps = end_ps - start_ps if self._transfers else 0
-        if self._is_coasting:
-            held_ps = self._held_by(end_ps) - self._held_by(start_ps)
-            self._count(start_ps, end_ps, steps := held_ps / self._device_ps)
-            for stack, ranks in self._ranks.shared_stacks.items():
-                stack.meter.add(start_ps, end_ps, steps * ranks * self._step.hbm_bytes)
-        self._usage.held.add(start_ps, end_ps, held_ps)
-        self._ranks.machine.cpu.cores.meter.add(start_ps, end_ps, end_ps - start_ps - held_ps)
-
-    def _held_by(self, time_ps: int) -> int:
-        """For how long it has held its cores by then, if it coasts."""
-        made, into_ps = divmod(time_ps - self.start_ps, self._each_ps)
-        return made * self._device_ps + max(into_ps - self._host_ps, 0)
+        if not self._is_coasting:
+            busy = self._usage.held if self._transfers else self._ranks.machine.cpu.cores.meter
+            busy.add(start_ps, end_ps, end_ps - start_ps)
+            return
+        made, into_ps = divmod(end_ps - self.start_ps, self._each_ps)
+        progress = (
+            made + (into_ps - self._host_ps) / self._device_ps if into_ps > self._host_ps else made
+        )
+        steps, self._progress = progress - self._progress, progress
+        self._count(start_ps, end_ps, steps)
+        if self.slowdown != 1:  # the same work holds the cores for longer
+            self._usage.held.add(start_ps, end_ps, steps * (self._device_ps - self._step.device_ps))
 
     def _count(self, start_ps: int, end_ps: int, steps: float) -> None:
-        self._ranks.steps_made(self._step).add(start_ps, end_ps, steps)
+        self._ranks.steps_made(self._step, coasting=self._is_coasting).add(start_ps, end_ps, steps)
         if self.on_progress:
             self.on_progress(start_ps, end_ps, steps)
 
     def _join_stacks(self) -> None:
+        self._bytes_per_s = self._step.hbm_bytes * SECOND / self._device_ps
         # At `tile` detail the neighbours' instructions say nothing of their peaks.
         has_room = self._ranks.machine.detail == "request"
         for stack, ranks in self._ranks.shared_stacks.items():
