@@ -100,6 +100,10 @@ class Api:
 
         return declare
 
+    def plain(self, *, on_failure: object) -> Callable[[Callable[P, R]], Callable[P, R]]:
+        """Declare a function that has no context, since all it needs is in its arguments."""
+        return lambda body: self._declare(body.__name__, body, None, on_failure)
+
     def alias(self, name: str, function: Callable[P, R], **renamed: str) -> Callable[P, R]:
         """Declare an older name for a function and its parameters. Calls count under that name."""
         return self._declare(name, *self._declared[function.__name__], **renamed)
@@ -129,7 +133,7 @@ class Api:
         self,
         name: str,
         body: Callable[..., Any],
-        context: Callable[[HostProcess], object],
+        context: Callable[[HostProcess], object] | None,
         on_failure: object,
         /,
         **renamed: str,
@@ -138,7 +142,7 @@ class Api:
         parameters = [
             p.replace(name=renamed.get(p.name, p.name)) for p in whole.parameters.values()
         ]
-        signature = whole.replace(parameters=parameters[1:])
+        signature = whole.replace(parameters=parameters[1:] if context else parameters)
         self.signatures[name], self._declared[name] = signature, (body, context, on_failure)
         types = _types(signature)
         tell = self._tell if "error" in list(signature.parameters)[-1:] else None
@@ -157,7 +161,7 @@ class Api:
             thread.in_call = name
             try:
                 thread.sleep_until(machine.cpu.cores.reserve(cost_ps))
-                result = body(context(process), *args)
+                result = body(context(process), *args) if context else body(*args)
             except Refusal as refusal:
                 recorder.call_failed(name, refusal.status.name, refusal.reason, thread.name)
                 if tell:

@@ -6,12 +6,11 @@ from cyclebed.models.graph import DTYPE_BYTES
 from cyclebed.runtimes.api import Refusal
 from cyclebed.runtimes.larod import constants as c
 from cyclebed.runtimes.larod.buffers import DESCRIPTORS
-from cyclebed.runtimes.larod.connection import API, caller
+from cyclebed.runtimes.larod.connection import API
 from cyclebed.runtimes.larod.errors import Error, given, invalid
 from cyclebed.runtimes.larod.handles import larodTensor, larodTensorDims, larodTensorPitches, live
 from cyclebed.runtimes.larod.ports import DATA_TYPES
 from cyclebed.sim.ref import Ref
-from cyclebed.sim.threads import HostProcess
 
 __all__ = [
     "larodGetTensorByteSize",
@@ -59,84 +58,68 @@ def _in_range(value: int, name: str) -> int:
     return value
 
 
-@API.function(caller, on_failure=False)
+@API.plain(on_failure=False)
 def larodSetTensorDims(
-    process: HostProcess,
-    tensor: larodTensor | None,
-    dims: larodTensorDims | None,
-    error: Error = None,
+    tensor: larodTensor | None, dims: larodTensorDims | None, error: Error = None
 ) -> bool:
     dims = given(dims, "dims")
     live(tensor, "tensor").dims = _sizes(dims.dims, dims.len)
     return True
 
 
-@API.function(caller, on_failure=None)
-def larodGetTensorDims(
-    process: HostProcess, tensor: larodTensor | None, error: Error = None
-) -> larodTensorDims | None:
+@API.plain(on_failure=None)
+def larodGetTensorDims(tensor: larodTensor | None, error: Error = None) -> larodTensorDims | None:
     dims = live(tensor, "tensor").dims
     return larodTensorDims(list(dims), len(dims))
 
 
-@API.function(caller, on_failure=False)
+@API.plain(on_failure=False)
 def larodSetTensorPitches(
-    process: HostProcess,
-    tensor: larodTensor | None,
-    pitches: larodTensorPitches | None,
-    error: Error = None,
+    tensor: larodTensor | None, pitches: larodTensorPitches | None, error: Error = None
 ) -> bool:
     pitches = given(pitches, "pitches")
     live(tensor, "tensor").pitches = _sizes(pitches.pitches, pitches.len)
     return True
 
 
-@API.function(caller, on_failure=None)
+@API.plain(on_failure=None)
 def larodGetTensorPitches(
-    process: HostProcess, tensor: larodTensor | None, error: Error = None
+    tensor: larodTensor | None, error: Error = None
 ) -> larodTensorPitches | None:
     pitches = live(tensor, "tensor").pitches
     return larodTensorPitches(list(pitches), len(pitches))
 
 
-@API.function(caller, on_failure=False)
-def larodSetTensorDataType(
-    process: HostProcess, tensor: larodTensor | None, dataType: int, error: Error = None
-) -> bool:
+@API.plain(on_failure=False)
+def larodSetTensorDataType(tensor: larodTensor | None, dataType: int, error: Error = None) -> bool:
     if not c.LAROD_TENSOR_DATA_TYPE_INVALID < dataType < c.LAROD_TENSOR_DATA_TYPE_MAX:
         raise invalid(f"dataType is {int(dataType)}, which no tensor can have.")
     live(tensor, "tensor").data_type = c.larodTensorDataType(dataType)
     return True
 
 
-@API.function(caller, on_failure=c.LAROD_TENSOR_DATA_TYPE_INVALID)
+@API.plain(on_failure=c.LAROD_TENSOR_DATA_TYPE_INVALID)
 def larodGetTensorDataType(
-    process: HostProcess, tensor: larodTensor | None, error: Error = None
+    tensor: larodTensor | None, error: Error = None
 ) -> c.larodTensorDataType:
     return live(tensor, "tensor").data_type
 
 
-@API.function(caller, on_failure=False)
-def larodSetTensorLayout(
-    process: HostProcess, tensor: larodTensor | None, layout: int, error: Error = None
-) -> bool:
+@API.plain(on_failure=False)
+def larodSetTensorLayout(tensor: larodTensor | None, layout: int, error: Error = None) -> bool:
     if not c.LAROD_TENSOR_LAYOUT_INVALID < layout < c.LAROD_TENSOR_LAYOUT_MAX:
         raise invalid(f"layout is {int(layout)}, which no tensor can have.")
     live(tensor, "tensor").layout = c.larodTensorLayout(layout)
     return True
 
 
-@API.function(caller, on_failure=c.LAROD_TENSOR_LAYOUT_INVALID)
-def larodGetTensorLayout(
-    process: HostProcess, tensor: larodTensor | None, error: Error = None
-) -> c.larodTensorLayout:
+@API.plain(on_failure=c.LAROD_TENSOR_LAYOUT_INVALID)
+def larodGetTensorLayout(tensor: larodTensor | None, error: Error = None) -> c.larodTensorLayout:
     return live(tensor, "tensor").layout
 
 
-@API.function(caller, on_failure=False)
-def larodSetTensorFd(
-    process: HostProcess, tensor: larodTensor | None, fd: int, error: Error = None
-) -> bool:
+@API.plain(on_failure=False)
+def larodSetTensorFd(tensor: larodTensor | None, fd: int, error: Error = None) -> bool:
     tensor = _untracked(tensor)
     if fd not in DESCRIPTORS:
         raise Refusal(c.LAROD_ERROR_FD, f"fd is {fd}, which is no descriptor.")
@@ -144,45 +127,39 @@ def larodSetTensorFd(
     return True
 
 
-@API.function(caller, on_failure=c.LAROD_INVALID_FD)
-def larodGetTensorFd(process: HostProcess, tensor: larodTensor | None, error: Error = None) -> int:
+@API.plain(on_failure=c.LAROD_INVALID_FD)
+def larodGetTensorFd(tensor: larodTensor | None, error: Error = None) -> int:
     return live(tensor, "tensor").fd
 
 
-@API.function(caller, on_failure=False)
-def larodSetTensorFdSize(
-    process: HostProcess, tensor: larodTensor | None, size: int, error: Error = None
-) -> bool:
+@API.plain(on_failure=False)
+def larodSetTensorFdSize(tensor: larodTensor | None, size: int, error: Error = None) -> bool:
     _untracked(tensor).size_bytes = _in_range(size, "size")
     return True
 
 
-@API.function(caller, on_failure=False)
+@API.plain(on_failure=False)
 def larodGetTensorFdSize(
-    process: HostProcess, tensor: larodTensor | None, size: Ref[int] | None, error: Error = None
+    tensor: larodTensor | None, size: Ref[int] | None, error: Error = None
 ) -> bool:
     given(size, "size").value = live(tensor, "tensor").size_bytes
     return True
 
 
-@API.function(caller, on_failure=False)
-def larodSetTensorFdOffset(
-    process: HostProcess, tensor: larodTensor | None, offset: int, error: Error = None
-) -> bool:
+@API.plain(on_failure=False)
+def larodSetTensorFdOffset(tensor: larodTensor | None, offset: int, error: Error = None) -> bool:
     _untracked(tensor).offset = _in_range(offset, "offset")
     return True
 
 
-@API.function(caller, on_failure=-1)
-def larodGetTensorFdOffset(
-    process: HostProcess, tensor: larodTensor | None, error: Error = None
-) -> int:
+@API.plain(on_failure=-1)
+def larodGetTensorFdOffset(tensor: larodTensor | None, error: Error = None) -> int:
     return live(tensor, "tensor").offset
 
 
-@API.function(caller, on_failure=False)
+@API.plain(on_failure=False)
 def larodSetTensorFdProps(
-    process: HostProcess, tensor: larodTensor | None, fdPropFlags: int, error: Error = None
+    tensor: larodTensor | None, fdPropFlags: int, error: Error = None
 ) -> bool:
     if not fdPropFlags or fdPropFlags & ~_ALL_PROPS:
         raise invalid(f"fdPropFlags is {fdPropFlags:#x}, but must be some of LAROD_FD_PROP_*.")
@@ -190,27 +167,22 @@ def larodSetTensorFdProps(
     return True
 
 
-@API.function(caller, on_failure=False)
+@API.plain(on_failure=False)
 def larodGetTensorFdProps(
-    process: HostProcess,
-    tensor: larodTensor | None,
-    fdPropFlags: Ref[int] | None,
-    error: Error = None,
+    tensor: larodTensor | None, fdPropFlags: Ref[int] | None, error: Error = None
 ) -> bool:
     given(fdPropFlags, "fdPropFlags").value = live(tensor, "tensor").props
     return True
 
 
-@API.function(caller, on_failure=None)
-def larodGetTensorName(
-    process: HostProcess, tensor: larodTensor | None, error: Error = None
-) -> str | None:
+@API.plain(on_failure=None)
+def larodGetTensorName(tensor: larodTensor | None, error: Error = None) -> str | None:
     return live(tensor, "tensor").name
 
 
-@API.function(caller, on_failure=False)
+@API.plain(on_failure=False)
 def larodGetTensorByteSize(
-    process: HostProcess, tensor: larodTensor | None, byteSize: Ref[int] | None, error: Error = None
+    tensor: larodTensor | None, byteSize: Ref[int] | None, error: Error = None
 ) -> bool:
     """By its pitches, or else by its dims and data type. 0 if it has neither."""
     tensor, byteSize = live(tensor, "tensor"), given(byteSize, "byteSize")

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from cyclebed.runtimes.larod import jobs
-from cyclebed.runtimes.larod.connection import API, caller, connected, larodConnection
+from cyclebed.runtimes.larod.connection import API, connected, larodConnection
 from cyclebed.runtimes.larod.errors import Error, given, invalid, larodError
 from cyclebed.runtimes.larod.handles import (
     copies,
@@ -19,7 +19,7 @@ from cyclebed.runtimes.larod.handles import (
 )
 from cyclebed.runtimes.larod.lanes import DEFAULT_PRIORITY
 from cyclebed.sim.ref import Ref
-from cyclebed.sim.threads import HostProcess, current_thread
+from cyclebed.sim.threads import current_thread
 
 __all__ = [
     "larodCreateInferenceRequest",
@@ -67,9 +67,8 @@ def _request(
     )
 
 
-@API.function(caller, on_failure=None)
+@API.plain(on_failure=None)
 def larodCreateJobRequest(
-    process: HostProcess,
     model: larodModel | None,
     inputTensors: Tensors,
     numInputs: int,
@@ -82,9 +81,8 @@ def larodCreateJobRequest(
     return _request(model, (inputTensors, numInputs), (outputTensors, numOutputs), params)
 
 
-@API.function(caller, on_failure=None)
+@API.plain(on_failure=None)
 def larodCreateInferenceRequest(
-    process: HostProcess,
     model: larodModel | None,
     inputTensors: Tensors,
     numInputs: int,
@@ -95,60 +93,46 @@ def larodCreateInferenceRequest(
     return _request(model, (inputTensors, numInputs), (outputTensors, numOutputs), None)
 
 
-@API.function(caller, on_failure=None)
-def larodDestroyJobRequest(process: HostProcess, jobReq: Ref[larodJobRequest] | None) -> None:
+@API.plain(on_failure=None)
+def larodDestroyJobRequest(jobReq: Ref[larodJobRequest] | None) -> None:
     release(jobReq, larodJobRequest)
 
 
-@API.function(caller, on_failure=False)
+@API.plain(on_failure=False)
 def larodSetJobRequestModel(
-    process: HostProcess,
-    jobReq: larodJobRequest | None,
-    model: larodModel | None,
-    error: Error = None,
+    jobReq: larodJobRequest | None, model: larodModel | None, error: Error = None
 ) -> bool:
     live(jobReq, "jobReq").model = live(model, "model").model
     return True
 
 
-@API.function(caller, on_failure=False)
+@API.plain(on_failure=False)
 def larodSetJobRequestInputs(
-    process: HostProcess,
-    jobReq: larodJobRequest | None,
-    tensors: Tensors,
-    numTensors: int,
-    error: Error = None,
+    jobReq: larodJobRequest | None, tensors: Tensors, numTensors: int, error: Error = None
 ) -> bool:
     live(jobReq, "jobReq").inputs = copies(tensors, numTensors, "tensors")
     return True
 
 
-@API.function(caller, on_failure=False)
+@API.plain(on_failure=False)
 def larodSetJobRequestOutputs(
-    process: HostProcess,
-    jobReq: larodJobRequest | None,
-    tensors: Tensors,
-    numTensors: int,
-    error: Error = None,
+    jobReq: larodJobRequest | None, tensors: Tensors, numTensors: int, error: Error = None
 ) -> bool:
     live(jobReq, "jobReq").outputs = copies(tensors, numTensors, "tensors")
     return True
 
 
-@API.function(caller, on_failure=False)
+@API.plain(on_failure=False)
 def larodSetJobRequestParams(
-    process: HostProcess,
-    jobReq: larodJobRequest | None,
-    params: larodMap | None,
-    error: Error = None,
+    jobReq: larodJobRequest | None, params: larodMap | None, error: Error = None
 ) -> bool:
     live(jobReq, "jobReq").params = params_of(params)
     return True
 
 
-@API.function(caller, on_failure=False)
+@API.plain(on_failure=False)
 def larodSetJobRequestPriority(
-    process: HostProcess, jobReq: larodJobRequest | None, priority: int, error: Error = None
+    jobReq: larodJobRequest | None, priority: int, error: Error = None
 ) -> bool:
     """Order an asynchronous job among those of its own session."""
     if not 0 <= priority <= _TOP_PRIORITY:
@@ -157,22 +141,18 @@ def larodSetJobRequestPriority(
     return True
 
 
-@API.function(caller, on_failure=False)
+@API.plain(on_failure=False)
 def larodRunJob(
-    process: HostProcess,
-    conn: larodConnection | None,
-    jobReq: larodJobRequest | None,
-    error: Error = None,
+    conn: larodConnection | None, jobReq: larodJobRequest | None, error: Error = None
 ) -> bool:
-    conn, request = connected(process, conn), live(jobReq, "jobReq")
+    conn, request = connected(conn), live(jobReq, "jobReq")
     begin = partial(jobs.run, conn, request, DEFAULT_PRIORITY)
     conn.wait_for(begin, f"its job on {request.model.backend.name}")
     return True
 
 
-@API.function(caller, on_failure=False)
+@API.plain(on_failure=False)
 def larodRunJobAsync(
-    process: HostProcess,
     conn: larodConnection | None,
     jobReq: larodJobRequest | None,
     callback: larodRunJobCallback | None,
@@ -180,7 +160,7 @@ def larodRunJobAsync(
     error: Error = None,
 ) -> bool:
     """Queue a job. `callback(userData, error)` hears of its end, or of the service's refusal."""
-    conn, request = connected(process, conn), live(jobReq, "jobReq")
+    conn, request = connected(conn), live(jobReq, "jobReq")
     report = partial(given(callback, "callback"), userData)
     jobs.run(
         conn, request, request.priority, partial(conn.call_back, current_thread().in_call, report)

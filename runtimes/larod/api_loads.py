@@ -5,12 +5,11 @@ from functools import partial
 from typing import Any
 
 from cyclebed.runtimes.larod.api_sessions import device_of
-from cyclebed.runtimes.larod.connection import API, caller, connected, larodConnection
+from cyclebed.runtimes.larod.connection import API, connected, larodConnection
 from cyclebed.runtimes.larod.errors import Error, given, larodError
 from cyclebed.runtimes.larod.handles import larodDevice, larodMap, larodModel, live, params_of
 from cyclebed.runtimes.larod.loading import read_model
 from cyclebed.runtimes.larod.service import Load, Model
-from cyclebed.sim.threads import HostProcess
 
 __all__ = ["larodLoadModel", "larodLoadModelAsync", "larodLoadModelCallback"]
 
@@ -45,9 +44,8 @@ def _load_async(
     return True
 
 
-@API.function(caller, on_failure=None)
+@API.plain(on_failure=None)
 def _onto_device(
-    process: HostProcess,
     conn: larodConnection | None,
     fd: int,
     dev: larodDevice | None,
@@ -60,13 +58,12 @@ def _onto_device(
 
     Version 2 has a chip in place of `dev`. Version 1 has neither `dev` nor `params`.
     """
-    conn = connected(process, conn)
+    conn = connected(conn)
     return _load(conn, _read(conn, fd, dev, access, name, params))
 
 
-@API.function(caller, on_failure=None)
+@API.plain(on_failure=None)
 def _onto_chip(
-    process: HostProcess,
     conn: larodConnection | None,
     fd: int,
     chip: int,
@@ -75,26 +72,20 @@ def _onto_chip(
     params: larodMap | None,
     error: Error = None,
 ) -> larodModel | None:
-    conn = connected(process, conn)
+    conn = connected(conn)
     return _load(conn, _read(conn, fd, device_of(conn, chip), access, name, params))
 
 
-@API.function(caller, on_failure=None)
+@API.plain(on_failure=None)
 def _onto_current(
-    process: HostProcess,
-    conn: larodConnection | None,
-    fd: int,
-    access: int,
-    name: str | None,
-    error: Error = None,
+    conn: larodConnection | None, fd: int, access: int, name: str | None, error: Error = None
 ) -> larodModel | None:
-    conn = connected(process, conn)
+    conn = connected(conn)
     return _load(conn, _read(conn, fd, conn.current, access, name, None))
 
 
-@API.function(caller, on_failure=False)
+@API.plain(on_failure=False)
 def _async_onto_device(
-    process: HostProcess,
     conn: larodConnection | None,
     inFd: int,
     dev: larodDevice | None,
@@ -106,13 +97,12 @@ def _async_onto_device(
     error: Error = None,
 ) -> bool:
     """As larodLoadModel, in all its forms. Then `callback(model, userData, error)` is called."""
-    conn = connected(process, conn)
+    conn = connected(conn)
     return _load_async(conn, _read(conn, inFd, dev, access, name, params), callback, userData)
 
 
-@API.function(caller, on_failure=False)
+@API.plain(on_failure=False)
 def _async_onto_chip(
-    process: HostProcess,
     conn: larodConnection | None,
     fd: int,
     chip: int,
@@ -123,14 +113,13 @@ def _async_onto_chip(
     userData: object,
     error: Error = None,
 ) -> bool:
-    conn = connected(process, conn)
+    conn = connected(conn)
     model = _read(conn, fd, device_of(conn, chip), access, name, params)
     return _load_async(conn, model, callback, userData)
 
 
-@API.function(caller, on_failure=False)
+@API.plain(on_failure=False)
 def _async_onto_current(
-    process: HostProcess,
     conn: larodConnection | None,
     fd: int,
     access: int,
@@ -139,7 +128,7 @@ def _async_onto_current(
     userData: object,
     error: Error = None,
 ) -> bool:
-    conn = connected(process, conn)
+    conn = connected(conn)
     return _load_async(conn, _read(conn, fd, conn.current, access, name, None), callback, userData)
 
 

@@ -2,12 +2,11 @@
 
 from typing import Any
 
-from cyclebed.runtimes.larod.connection import API, caller
+from cyclebed.runtimes.larod.connection import API
 from cyclebed.runtimes.larod.errors import Error, given, invalid
 from cyclebed.runtimes.larod.handles import larodMap, live, release
 from cyclebed.sim.errors import suggest
 from cyclebed.sim.ref import Ref
-from cyclebed.sim.threads import HostProcess
 
 __all__ = [
     "larodCreateMap",
@@ -59,49 +58,37 @@ def _get(map: larodMap | None, key: str | None, wanted: str) -> Any:
     return values[key]
 
 
-@API.function(caller, on_failure=None)
-def larodCreateMap(process: HostProcess, error: Error = None) -> larodMap | None:
+@API.plain(on_failure=None)
+def larodCreateMap(error: Error = None) -> larodMap | None:
     return larodMap()
 
 
-@API.function(caller, on_failure=None)
-def larodDestroyMap(process: HostProcess, map: Ref[larodMap] | None) -> None:
+@API.plain(on_failure=None)
+def larodDestroyMap(map: Ref[larodMap] | None) -> None:
     release(map, larodMap)
 
 
-@API.function(caller, on_failure=False)
+@API.plain(on_failure=False)
 def larodMapSetStr(
-    process: HostProcess,
-    map: larodMap | None,
-    key: str | None,
-    value: str | None,
-    error: Error = None,
+    map: larodMap | None, key: str | None, value: str | None, error: Error = None
 ) -> bool:
     return _set(map, key, _text(value, "value"))
 
 
-@API.function(caller, on_failure=False)
-def larodMapSetInt(
-    process: HostProcess, map: larodMap | None, key: str | None, value: int, error: Error = None
-) -> bool:
+@API.plain(on_failure=False)
+def larodMapSetInt(map: larodMap | None, key: str | None, value: int, error: Error = None) -> bool:
     return _set(map, key, value)
 
 
-@API.function(caller, on_failure=False)
+@API.plain(on_failure=False)
 def larodMapSetIntArr2(
-    process: HostProcess,
-    map: larodMap | None,
-    key: str | None,
-    value0: int,
-    value1: int,
-    error: Error = None,
+    map: larodMap | None, key: str | None, value0: int, value1: int, error: Error = None
 ) -> bool:
     return _set(map, key, (value0, value1))
 
 
-@API.function(caller, on_failure=False)
+@API.plain(on_failure=False)
 def larodMapSetIntArr4(
-    process: HostProcess,
     map: larodMap | None,
     key: str | None,
     value0: int,
@@ -113,34 +100,28 @@ def larodMapSetIntArr4(
     return _set(map, key, (value0, value1, value2, value3))
 
 
-@API.function(caller, on_failure=None)
-def larodMapGetStr(
-    process: HostProcess, map: larodMap | None, key: str | None, error: Error = None
-) -> str | None:
+@API.plain(on_failure=None)
+def larodMapGetStr(map: larodMap | None, key: str | None, error: Error = None) -> str | None:
     return str(_get(map, key, "Str"))
 
 
-@API.function(caller, on_failure=False)
+@API.plain(on_failure=False)
 def larodMapGetInt(
-    process: HostProcess,
-    map: larodMap | None,
-    key: str | None,
-    value: Ref[int] | None,
-    error: Error = None,
+    map: larodMap | None, key: str | None, value: Ref[int] | None, error: Error = None
 ) -> bool:
     given(value, "value").value = _get(map, key, "Int")
     return True
 
 
-@API.function(caller, on_failure=None)
+@API.plain(on_failure=None)
 def larodMapGetIntArr2(
-    process: HostProcess, map: larodMap | None, key: str | None, error: Error = None
+    map: larodMap | None, key: str | None, error: Error = None
 ) -> list[int] | None:
     return list(_get(map, key, "IntArr2"))
 
 
-@API.function(caller, on_failure=None)
+@API.plain(on_failure=None)
 def larodMapGetIntArr4(
-    process: HostProcess, map: larodMap | None, key: str | None, error: Error = None
+    map: larodMap | None, key: str | None, error: Error = None
 ) -> list[int] | None:
     return list(_get(map, key, "IntArr4"))

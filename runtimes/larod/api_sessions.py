@@ -3,13 +3,13 @@
 from cyclebed.devices.edge.machine import EdgeMachine
 from cyclebed.runtimes.api import Refusal
 from cyclebed.runtimes.larod import constants as c
-from cyclebed.runtimes.larod.connection import API, caller, connected, connections, larodConnection
+from cyclebed.runtimes.larod.connection import API, connected, connections, larodConnection
 from cyclebed.runtimes.larod.errors import Error, given
 from cyclebed.runtimes.larod.handles import larodDevice, live, of_kind
 from cyclebed.runtimes.larod.service import Service
 from cyclebed.sim.errors import suggest
 from cyclebed.sim.ref import Ref
-from cyclebed.sim.threads import HostProcess, current_thread
+from cyclebed.sim.threads import current_thread
 
 __all__ = [
     "larodClearError",
@@ -65,18 +65,17 @@ def _chips(conn: larodConnection) -> dict[c.larodChip, larodDevice]:
     return {_CHIPS[name]: device for name, device in conn.devices.items() if name in _CHIPS}
 
 
-@API.function(caller, on_failure=None)
-def larodClearError(process: HostProcess, error: Error) -> None:
+@API.plain(on_failure=None)
+def larodClearError(error: Error) -> None:
     if error is not None:
         error.clear()
 
 
-@API.function(caller, on_failure=False)
-def larodConnect(
-    process: HostProcess, conn: Ref[larodConnection] | None, error: Error = None
-) -> bool:
+@API.plain(on_failure=False)
+def larodConnect(conn: Ref[larodConnection] | None, error: Error = None) -> bool:
     """Open a session. It is closed when its process ends, at the latest."""
-    conn, machine, thread = given(conn, "conn"), process.machine, current_thread()
+    conn, thread = given(conn, "conn"), current_thread()
+    process, machine = thread.process, thread.process.machine
     if not isinstance(machine, EdgeMachine):
         reason = f"The machine {machine.spec.name} has no larod. Take a camera, as axis-q1656."
         raise Refusal(c.LAROD_ERROR_CONNECTION, reason)
@@ -85,106 +84,88 @@ def larodConnect(
     return True
 
 
-@API.function(caller, on_failure=False)
-def larodDisconnect(
-    process: HostProcess, conn: Ref[larodConnection] | None, error: Error = None
-) -> bool:
+@API.plain(on_failure=False)
+def larodDisconnect(conn: Ref[larodConnection] | None, error: Error = None) -> bool:
     """Close a session, with its private models and buffers. No more callbacks come."""
     if conn is not None and conn.value is not None:
-        connection = connected(process, of_kind(conn.value, larodConnection))
+        connection = connected(of_kind(conn.value, larodConnection))
         connection.ask()
-        process.state(connections).free(connection)
+        connection.process.state(connections).free(connection)
         conn.clear()
     return True
 
 
-@API.function(caller, on_failure=False)
+@API.plain(on_failure=False)
 def larodGetNumSessions(
-    process: HostProcess,
-    conn: larodConnection | None,
-    numSessions: Ref[int] | None,
-    error: Error = None,
+    conn: larodConnection | None, numSessions: Ref[int] | None, error: Error = None
 ) -> bool:
-    given(numSessions, "numSessions").value = len(connected(process, conn).ask().sessions)
+    given(numSessions, "numSessions").value = len(connected(conn).ask().sessions)
     return True
 
 
-@API.function(caller, on_failure=None)
+@API.plain(on_failure=None)
 def larodListDevices(
-    process: HostProcess,
-    conn: larodConnection | None,
-    numDevices: Ref[int] | None,
-    error: Error = None,
+    conn: larodConnection | None, numDevices: Ref[int] | None, error: Error = None
 ) -> list[larodDevice] | None:
-    devices = list(connected(process, conn).devices.values())
+    devices = list(connected(conn).devices.values())
     fill(numDevices, len(devices))
     return devices
 
 
-@API.function(caller, on_failure=None)
+@API.plain(on_failure=None)
 def larodGetDevice(
-    process: HostProcess,
-    conn: larodConnection | None,
-    name: str | None,
-    instance: int,
-    error: Error = None,
+    conn: larodConnection | None, name: str | None, instance: int, error: Error = None
 ) -> larodDevice | None:
     """The device of that name. Each has only instance 0."""
-    devices, name = connected(process, conn).devices, given(name, "name")
+    conn, name = connected(conn), given(name, "name")
+    devices, spec = conn.devices, conn.service.machine.spec
     if name not in devices:
-        reason = f"{process.machine.spec.name} has no device {name!r}.{suggest(name, devices)}"
+        reason = f"{spec.name} has no device {name!r}.{suggest(name, devices)}"
         raise Refusal(c.LAROD_ERROR_INVALID_CHIP_ID, reason)
     if instance:
         raise Refusal(c.LAROD_ERROR_INVALID_CHIP_ID, f"{name} has no instance {instance}, only 0.")
     return devices[name]
 
 
-@API.function(caller, on_failure=None)
-def larodGetDeviceName(
-    process: HostProcess, dev: larodDevice | None, error: Error = None
-) -> str | None:
+@API.plain(on_failure=None)
+def larodGetDeviceName(dev: larodDevice | None, error: Error = None) -> str | None:
     return live(dev, "dev").backend.name
 
 
-@API.function(caller, on_failure=False)
+@API.plain(on_failure=False)
 def larodGetDeviceInstance(
-    process: HostProcess, dev: larodDevice | None, instance: Ref[int] | None, error: Error = None
+    dev: larodDevice | None, instance: Ref[int] | None, error: Error = None
 ) -> bool:
     live(dev, "dev")
     given(instance, "instance").value = 0
     return True
 
 
-@API.function(caller, on_failure=False)
+@API.plain(on_failure=False)
 def larodListChips(
-    process: HostProcess,
     conn: larodConnection | None,
     chips: Ref[list[c.larodChip]] | None,
     numChips: Ref[int] | None,
     error: Error = None,
 ) -> bool:
     """Versions 1 and 2. Devices that are newer than larodChip are left out."""
-    found = given(chips, "chips").value = list(_chips(connected(process, conn)))
+    found = given(chips, "chips").value = list(_chips(connected(conn)))
     fill(numChips, len(found))
     return True
 
 
-@API.function(caller, on_failure=False)
-def larodSetChip(
-    process: HostProcess, conn: larodConnection | None, chip: int, error: Error = None
-) -> bool:
+@API.plain(on_failure=False)
+def larodSetChip(conn: larodConnection | None, chip: int, error: Error = None) -> bool:
     """Version 1: choose where larodLoadModel loads."""
-    conn = connected(process, conn)
+    conn = connected(conn)
     conn.current = device_of(conn, chip)
     return True
 
 
-@API.function(caller, on_failure=False)
-def larodSetChipId(
-    process: HostProcess, conn: larodConnection | None, chipId: int, error: Error = None
-) -> bool:
+@API.plain(on_failure=False)
+def larodSetChipId(conn: larodConnection | None, chipId: int, error: Error = None) -> bool:
     """Version 1. A chip's id is its place in what larodListChips gives."""
-    conn = connected(process, conn)
+    conn = connected(conn)
     devices = list(_chips(conn).values())
     if not 0 <= chipId < len(devices):
         reason = f"There is no chip id {chipId}: they run from 0 to {len(devices) - 1}."
@@ -193,21 +174,18 @@ def larodSetChipId(
     return True
 
 
-@API.function(caller, on_failure=False)
+@API.plain(on_failure=False)
 def larodGetChipId(
-    process: HostProcess, conn: larodConnection | None, chipId: Ref[int] | None, error: Error = None
+    conn: larodConnection | None, chipId: Ref[int] | None, error: Error = None
 ) -> bool:
-    conn = connected(process, conn)
+    conn = connected(conn)
     given(chipId, "chipId").value = list(_chips(conn)).index(chip_of(conn.current))
     return True
 
 
-@API.function(caller, on_failure=False)
+@API.plain(on_failure=False)
 def larodGetChipType(
-    process: HostProcess,
-    conn: larodConnection | None,
-    chipType: Ref[c.larodChip] | None,
-    error: Error = None,
+    conn: larodConnection | None, chipType: Ref[c.larodChip] | None, error: Error = None
 ) -> bool:
-    given(chipType, "chipType").value = chip_of(connected(process, conn).current)
+    given(chipType, "chipType").value = chip_of(connected(conn).current)
     return True

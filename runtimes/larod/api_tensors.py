@@ -7,7 +7,7 @@ from cyclebed.runtimes.api import Refusal
 from cyclebed.runtimes.larod import constants as c
 from cyclebed.runtimes.larod.api_sessions import fill
 from cyclebed.runtimes.larod.buffers import Allocated, Tracked
-from cyclebed.runtimes.larod.connection import API, MOST_TRACKED, caller, connected, larodConnection
+from cyclebed.runtimes.larod.connection import API, MOST_TRACKED, connected, larodConnection
 from cyclebed.runtimes.larod.errors import Error, invalid
 from cyclebed.runtimes.larod.handles import (
     CLIENT_HANDLES,
@@ -22,7 +22,6 @@ from cyclebed.runtimes.larod.loading import warn_of_strays
 from cyclebed.runtimes.larod.ports import Port
 from cyclebed.runtimes.larod.service import Model
 from cyclebed.sim.ref import Ref
-from cyclebed.sim.threads import HostProcess
 
 __all__ = [
     "larodAllocModelInputs",
@@ -97,34 +96,31 @@ def _released(tensors: Ref[Tensors] | None, count: int) -> Tensors:
     return handles
 
 
-@API.function(caller, on_failure=None)
-def larodCreateTensors(
-    process: HostProcess, numTensors: int, error: Error = None
-) -> Tensors | None:
+@API.plain(on_failure=None)
+def larodCreateTensors(numTensors: int, error: Error = None) -> Tensors | None:
     if numTensors < 1:
         raise invalid(f"numTensors is {numTensors}.")
     return [larodTensor() for _ in range(numTensors)]
 
 
-@API.function(caller, on_failure=None)
+@API.plain(on_failure=None)
 def larodCreateModelInputs(
-    process: HostProcess, model: larodModel | None, numTensors: Ref[int] | None, error: Error = None
+    model: larodModel | None, numTensors: Ref[int] | None, error: Error = None
 ) -> Tensors | None:
     """Tensors as the model needs them, without buffers."""
     return _described(live(model, "model").model.inputs, numTensors)
 
 
-@API.function(caller, on_failure=None)
+@API.plain(on_failure=None)
 def larodCreateModelOutputs(
-    process: HostProcess, model: larodModel | None, numTensors: Ref[int] | None, error: Error = None
+    model: larodModel | None, numTensors: Ref[int] | None, error: Error = None
 ) -> Tensors | None:
     """Tensors as the model needs them, without buffers."""
     return _described(live(model, "model").model.outputs, numTensors)
 
 
-@API.function(caller, on_failure=None)
+@API.plain(on_failure=None)
 def larodAllocModelInputs(
-    process: HostProcess,
     conn: larodConnection | None,
     model: larodModel | None,
     fdPropFlags: int,
@@ -133,13 +129,12 @@ def larodAllocModelInputs(
     error: Error = None,
 ) -> Tensors | None:
     """Tracked tensors with real descriptors, which can be read, written and mapped."""
-    conn, loaded = connected(process, conn), live(model, "model").model
+    conn, loaded = connected(conn), live(model, "model").model
     return _allocated(conn, loaded, loaded.inputs, fdPropFlags, numTensors, params)
 
 
-@API.function(caller, on_failure=None)
+@API.plain(on_failure=None)
 def larodAllocModelOutputs(
-    process: HostProcess,
     conn: larodConnection | None,
     model: larodModel | None,
     fdPropFlags: int,
@@ -148,19 +143,16 @@ def larodAllocModelOutputs(
     error: Error = None,
 ) -> Tensors | None:
     """Tracked tensors with real descriptors, which can be read, written and mapped."""
-    conn, loaded = connected(process, conn), live(model, "model").model
+    conn, loaded = connected(conn), live(model, "model").model
     return _allocated(conn, loaded, loaded.outputs, fdPropFlags, numTensors, params)
 
 
-@API.function(caller, on_failure=False)
+@API.plain(on_failure=False)
 def larodTrackTensor(
-    process: HostProcess,
-    conn: larodConnection | None,
-    tensor: larodTensor | None,
-    error: Error = None,
+    conn: larodConnection | None, tensor: larodTensor | None, error: Error = None
 ) -> bool:
     """Have the service map a tensor once, and not for each job."""
-    conn, tensor = connected(process, conn), live(tensor, "tensor")
+    conn, tensor = connected(conn), live(tensor, "tensor")
     conn.ask()
     if tensor.tracked and tensor.tracked.is_open:
         raise invalid("The tensor is tracked already.")
@@ -177,13 +169,9 @@ def larodTrackTensor(
     return True
 
 
-@API.function(caller, on_failure=False)
+@API.plain(on_failure=False)
 def _destroy_with_buffers(
-    process: HostProcess,
-    conn: larodConnection | None,
-    tensors: Ref[Tensors] | None,
-    numTensors: int,
-    error: Error = None,
+    conn: larodConnection | None, tensors: Ref[Tensors] | None, numTensors: int, error: Error = None
 ) -> bool:
     """Free tensors, untrack them and free their buffers. After a disconnect, `conn` may be None.
 
@@ -191,7 +179,7 @@ def _destroy_with_buffers(
     """
     handles = _released(tensors, numTensors)
     if held := [x.tracked for x in handles if x.tracked and x.tracked.is_open]:
-        conn = connected(process, conn)
+        conn = connected(conn)
         conn.ask()
         if any(tracked not in conn.tracked for tracked in held):
             raise Refusal(c.LAROD_ERROR_PERMISSION, "Another connection tracks these tensors.")
@@ -201,8 +189,8 @@ def _destroy_with_buffers(
     return True
 
 
-@API.function(caller, on_failure=None)
-def _destroy_handles(process: HostProcess, tensors: Ref[Tensors] | None, numTensors: int) -> None:
+@API.plain(on_failure=None)
+def _destroy_handles(tensors: Ref[Tensors] | None, numTensors: int) -> None:
     _released(tensors, numTensors)
 
 

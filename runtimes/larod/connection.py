@@ -20,11 +20,6 @@ MOST_TRACKED = 32
 API = Api(tell=tell)
 
 
-def caller(process: HostProcess) -> HostProcess:
-    """The context of every call."""
-    return process
-
-
 class larodConnection(Handle):
     what = "a connection"
 
@@ -114,7 +109,8 @@ def connections(process: HostProcess) -> HandleTable:
     return table
 
 
-def connected(process: HostProcess, conn: larodConnection | None) -> larodConnection:
+def connected(conn: larodConnection | None) -> larodConnection:
+    process = current_thread().process
     if conn and conn.table and conn.process is process:  # spare the usual call a look-up
         return conn
     return process.state(connections).live(conn, "conn")
