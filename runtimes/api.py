@@ -2,6 +2,7 @@
 
 Each call checks its argument types, costs host time and is counted. A `Refusal` inside becomes
 the C return code, and its reason is logged. `Api.signatures` describes every function.
+Declaring one also puts it in the `__all__` of its module, from which its package imports it.
 """
 
 import inspect
@@ -144,6 +145,8 @@ class Api:
         ]
         signature = whole.replace(parameters=parameters[1:] if context else parameters)
         self.signatures[name], self._declared[name] = signature, (body, context, on_failure)
+        if not name.startswith("_"):  # else it is only a form for `overload`
+            body.__globals__.setdefault("__all__", []).append(name)
         types = _types(signature)
         tell = self._tell if "error" in list(signature.parameters)[-1:] else None
 

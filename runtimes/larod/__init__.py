@@ -10,7 +10,11 @@ from typing import TYPE_CHECKING
 
 from cyclebed.runtimes.larod.api_attributes import *
 from cyclebed.runtimes.larod.api_jobs import *
+from cyclebed.runtimes.larod.api_jobs import larodInferenceRequest as larodInferenceRequest
+from cyclebed.runtimes.larod.api_jobs import larodRunInferenceCallback as larodRunInferenceCallback
+from cyclebed.runtimes.larod.api_jobs import larodRunJobCallback as larodRunJobCallback
 from cyclebed.runtimes.larod.api_loads import *
+from cyclebed.runtimes.larod.api_loads import larodLoadModelCallback as larodLoadModelCallback
 from cyclebed.runtimes.larod.api_maps import *
 from cyclebed.runtimes.larod.api_models import *
 from cyclebed.runtimes.larod.api_sessions import *

@@ -12,27 +12,6 @@ from cyclebed.runtimes.larod.handles import larodTensor, larodTensorDims, larodT
 from cyclebed.runtimes.larod.ports import DATA_TYPES
 from cyclebed.sim.ref import Ref
 
-__all__ = [
-    "larodGetTensorByteSize",
-    "larodGetTensorDataType",
-    "larodGetTensorDims",
-    "larodGetTensorFd",
-    "larodGetTensorFdOffset",
-    "larodGetTensorFdProps",
-    "larodGetTensorFdSize",
-    "larodGetTensorLayout",
-    "larodGetTensorName",
-    "larodGetTensorPitches",
-    "larodSetTensorDataType",
-    "larodSetTensorDims",
-    "larodSetTensorFd",
-    "larodSetTensorFdOffset",
-    "larodSetTensorFdProps",
-    "larodSetTensorFdSize",
-    "larodSetTensorLayout",
-    "larodSetTensorPitches",
-]
-
 _ELEMENT_BYTES = {data_type: DTYPE_BYTES[name] for name, data_type in DATA_TYPES.items()}
 _ALL_PROPS = c.LAROD_FD_TYPE_DISK | c.LAROD_FD_TYPE_DMA
 

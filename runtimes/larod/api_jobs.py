@@ -21,42 +21,19 @@ from cyclebed.runtimes.larod.lanes import DEFAULT_PRIORITY
 from cyclebed.sim.ref import Ref
 from cyclebed.sim.threads import current_thread
 
-__all__ = [
-    "larodCreateInferenceRequest",
-    "larodCreateJobRequest",
-    "larodDestroyInferenceRequest",
-    "larodDestroyJobRequest",
-    "larodInferenceRequest",
-    "larodRunInference",
-    "larodRunInferenceAsync",
-    "larodRunInferenceCallback",
-    "larodRunJob",
-    "larodRunJobAsync",
-    "larodRunJobCallback",
-    "larodSetInferenceRequestInputs",
-    "larodSetInferenceRequestModel",
-    "larodSetInferenceRequestOutputs",
-    "larodSetInferenceRequestPriority",
-    "larodSetJobRequestInputs",
-    "larodSetJobRequestModel",
-    "larodSetJobRequestOutputs",
-    "larodSetJobRequestParams",
-    "larodSetJobRequestPriority",
-]
-
 larodRunJobCallback = Callable[[Any, larodError | None], object]
 larodRunInferenceCallback = larodRunJobCallback
 larodInferenceRequest = larodJobRequest
 
-Tensors = Sequence[larodTensor] | None
+_Tensors = Sequence[larodTensor] | None
 
 _TOP_PRIORITY = 100
 
 
 def _request(
     model: larodModel | None,
-    inputs: tuple[Tensors, int],
-    outputs: tuple[Tensors, int],
+    inputs: tuple[_Tensors, int],
+    outputs: tuple[_Tensors, int],
     params: larodMap | None,
 ) -> larodJobRequest:
     return larodJobRequest(
@@ -70,9 +47,9 @@ def _request(
 @API.plain(on_failure=None)
 def larodCreateJobRequest(
     model: larodModel | None,
-    inputTensors: Tensors,
+    inputTensors: _Tensors,
     numInputs: int,
-    outputTensors: Tensors,
+    outputTensors: _Tensors,
     numOutputs: int,
     params: larodMap | None,
     error: Error = None,
@@ -84,9 +61,9 @@ def larodCreateJobRequest(
 @API.plain(on_failure=None)
 def larodCreateInferenceRequest(
     model: larodModel | None,
-    inputTensors: Tensors,
+    inputTensors: _Tensors,
     numInputs: int,
-    outputTensors: Tensors,
+    outputTensors: _Tensors,
     numOutputs: int,
     error: Error = None,
 ) -> larodJobRequest | None:
@@ -108,7 +85,7 @@ def larodSetJobRequestModel(
 
 @API.plain(on_failure=False)
 def larodSetJobRequestInputs(
-    jobReq: larodJobRequest | None, tensors: Tensors, numTensors: int, error: Error = None
+    jobReq: larodJobRequest | None, tensors: _Tensors, numTensors: int, error: Error = None
 ) -> bool:
     live(jobReq, "jobReq").inputs = copies(tensors, numTensors, "tensors")
     return True
@@ -116,7 +93,7 @@ def larodSetJobRequestInputs(
 
 @API.plain(on_failure=False)
 def larodSetJobRequestOutputs(
-    jobReq: larodJobRequest | None, tensors: Tensors, numTensors: int, error: Error = None
+    jobReq: larodJobRequest | None, tensors: _Tensors, numTensors: int, error: Error = None
 ) -> bool:
     live(jobReq, "jobReq").outputs = copies(tensors, numTensors, "tensors")
     return True

@@ -11,8 +11,6 @@ from cyclebed.runtimes.larod.handles import larodDevice, larodMap, larodModel, l
 from cyclebed.runtimes.larod.loading import read_model
 from cyclebed.runtimes.larod.service import Load, Model
 
-__all__ = ["larodLoadModel", "larodLoadModelAsync", "larodLoadModelCallback"]
-
 larodLoadModelCallback = Callable[[larodModel | None, Any, larodError | None], object]
 
 

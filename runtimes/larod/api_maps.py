@@ -8,19 +8,6 @@ from cyclebed.runtimes.larod.handles import larodMap, live, release
 from cyclebed.sim.errors import suggest
 from cyclebed.sim.ref import Ref
 
-__all__ = [
-    "larodCreateMap",
-    "larodDestroyMap",
-    "larodMapGetInt",
-    "larodMapGetIntArr2",
-    "larodMapGetIntArr4",
-    "larodMapGetStr",
-    "larodMapSetInt",
-    "larodMapSetIntArr2",
-    "larodMapSetIntArr4",
-    "larodMapSetStr",
-]
-
 _MOST_BYTES = 128  # of a key or a text, with C's closing zero
 _INT64 = range(-(2**63), 2**63)
 

@@ -8,24 +8,6 @@ from cyclebed.runtimes.larod.errors import Error, given
 from cyclebed.runtimes.larod.handles import larodDevice, larodModel, live, release
 from cyclebed.sim.ref import Ref
 
-__all__ = [
-    "larodDeleteModel",
-    "larodDestroyModel",
-    "larodDestroyModels",
-    "larodGetModel",
-    "larodGetModelAccess",
-    "larodGetModelChip",
-    "larodGetModelDevice",
-    "larodGetModelId",
-    "larodGetModelInputByteSizes",
-    "larodGetModelName",
-    "larodGetModelNumInputs",
-    "larodGetModelNumOutputs",
-    "larodGetModelOutputByteSizes",
-    "larodGetModelSize",
-    "larodGetModels",
-]
-
 
 @API.plain(on_failure=None)
 def larodGetModel(

@@ -11,22 +11,6 @@ from cyclebed.sim.errors import suggest
 from cyclebed.sim.ref import Ref
 from cyclebed.sim.threads import current_thread
 
-__all__ = [
-    "larodClearError",
-    "larodConnect",
-    "larodDisconnect",
-    "larodGetChipId",
-    "larodGetChipType",
-    "larodGetDevice",
-    "larodGetDeviceInstance",
-    "larodGetDeviceName",
-    "larodGetNumSessions",
-    "larodListChips",
-    "larodListDevices",
-    "larodSetChip",
-    "larodSetChipId",
-]
-
 _CHIPS = {
     "cpu-tflite": c.LAROD_CHIP_TFLITE_CPU,
     "google-edge-tpu-tflite": c.LAROD_CHIP_TPU,

@@ -23,16 +23,6 @@ from cyclebed.runtimes.larod.ports import Port
 from cyclebed.runtimes.larod.service import Model
 from cyclebed.sim.ref import Ref
 
-__all__ = [
-    "larodAllocModelInputs",
-    "larodAllocModelOutputs",
-    "larodCreateModelInputs",
-    "larodCreateModelOutputs",
-    "larodCreateTensors",
-    "larodDestroyTensors",
-    "larodTrackTensor",
-]
-
 Tensors = list[larodTensor]
 
 

@@ -14,6 +14,7 @@ from cyclebed.runtimes.nrt.api_collectives import *
 from cyclebed.runtimes.nrt.api_copies import *
 from cyclebed.runtimes.nrt.api_models import *
 from cyclebed.runtimes.nrt.api_process import *
+from cyclebed.runtimes.nrt.api_process import nrt_get_status_as_str as nrt_get_status_as_str
 from cyclebed.runtimes.nrt.api_tensors import *
 from cyclebed.runtimes.nrt.constants import *
 from cyclebed.runtimes.nrt.structs import *

@@ -21,17 +21,6 @@ from cyclebed.sim.ref import Ref
 from cyclebed.sim.sync import signal_descriptor
 from cyclebed.sim.threads import current_thread
 
-__all__ = [
-    "nrta_event_register_seq_id_completion",
-    "nrta_event_register_xu_completion",
-    "nrta_execute_schedule",
-    "nrta_get_sequence",
-    "nrta_is_completed",
-    "nrta_tensor_copy",
-    "nrta_tensor_read",
-    "nrta_tensor_write",
-]
-
 
 @API.function(running)
 def nrta_execute_schedule(

@@ -18,13 +18,6 @@ from cyclebed.runtimes.nrt.status import SUCCESS, given, invalid
 from cyclebed.runtimes.nrt.structs import nrt_cc_comm_t, nrt_tensor_list_t
 from cyclebed.sim.ref import Ref
 
-__all__ = [
-    "nrt_build_global_comm",
-    "nrt_cc_global_comm_init",
-    "nrta_cc_prepare",
-    "nrta_cc_schedule",
-]
-
 _COLLECTIVES = {
     nrt_cc_op_type_t.NRT_CC_ALLGATHER: Collective.ALL_GATHER,
     nrt_cc_op_type_t.NRT_CC_ALLREDUCE: Collective.ALL_REDUCE,

@@ -10,15 +10,6 @@ from cyclebed.runtimes.nrt.runtime import API, Runtime, running
 from cyclebed.runtimes.nrt.status import SUCCESS, given, invalid
 from cyclebed.runtimes.nrt.structs import nrt_tensor_batch_t
 
-__all__ = [
-    "nrt_tensor_copy",
-    "nrt_tensor_memset",
-    "nrt_tensor_read",
-    "nrt_tensor_read_batch",
-    "nrt_tensor_write",
-    "nrt_tensor_write_batch",
-]
-
 
 @API.function(running)
 def nrt_tensor_write(

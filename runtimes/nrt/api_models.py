@@ -18,18 +18,6 @@ from cyclebed.sim.errors import InputError
 from cyclebed.sim.ref import Ref
 from cyclebed.sim.threads import current_thread
 
-__all__ = [
-    "nrt_execute",
-    "nrt_execute_repeat",
-    "nrt_free_model_tensor_info",
-    "nrt_get_model_nc_count",
-    "nrt_get_model_tensor_info",
-    "nrt_get_model_vnc_count",
-    "nrt_load",
-    "nrt_load_collectives",
-    "nrt_unload",
-]
-
 _DTYPE_NAMES = {
     "fp32": "FLOAT32", "fp16": "FLOAT16", "bf16": "BFLOAT16", "fp8": "FP8_E4", "bool": "UINT8",
     "fp64": "UNKNOWN",

@@ -15,21 +15,6 @@ from cyclebed.runtimes.nrt.structs import nrt_instance_info_t, nrt_version_t, nr
 from cyclebed.sim.ref import Ref
 from cyclebed.sim.threads import current_thread
 
-__all__ = [
-    "nrt_close",
-    "nrt_get_instance_info",
-    "nrt_get_status_as_str",
-    "nrt_get_total_nc_count",
-    "nrt_get_total_vnc_count",
-    "nrt_get_version",
-    "nrt_get_visible_nc_count",
-    "nrt_get_visible_vnc_count",
-    "nrt_get_vnc_memory_stats",
-    "nrt_host_device_id_get",
-    "nrt_host_device_id_rid_map_get",
-    "nrt_init",
-]
-
 _MEMORY_STATS_BYTES = 16  # two size_t
 _STATUS_NAMES = {status.value: status.name for status in NRT_STATUS}
 

@@ -15,23 +15,6 @@ from cyclebed.sim.storage import Storage
 from cyclebed.sim.threads import Waiter, current_thread
 from cyclebed.sim.units import US, format_size
 
-__all__ = [
-    "nrt_add_tensor_to_tensor_set",
-    "nrt_allocate_tensor_set",
-    "nrt_destroy_tensor_set",
-    "nrt_get_tensor_from_tensor_set",
-    "nrt_tensor_allocate",
-    "nrt_tensor_allocate_empty",
-    "nrt_tensor_allocate_slice",
-    "nrt_tensor_attach_buffer",
-    "nrt_tensor_check_output_completion",
-    "nrt_tensor_free",
-    "nrt_tensor_get_device_allocation_info",
-    "nrt_tensor_get_size",
-    "nrt_tensor_get_va",
-    "nrt_tensor_reset_output_completion",
-]
-
 
 @API.function(running)
 def nrt_tensor_allocate(

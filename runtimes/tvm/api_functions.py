@@ -10,15 +10,6 @@ from cyclebed.runtimes.tvm.structs import TVMFunctionHandle, TVMValue, kTVMNullp
 from cyclebed.sim.errors import suggest
 from cyclebed.sim.ref import Ref
 
-__all__ = [
-    "TVMBackendGetFuncFromEnv",
-    "TVMFuncCall",
-    "TVMFuncGetGlobal",
-    "TVMFuncRegisterGlobal",
-    "TVMModGetFunction",
-    "TVMModImport",
-]
-
 FunctionOut = Ref[TVMFunctionHandle | None]
 
 

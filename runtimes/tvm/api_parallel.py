@@ -7,8 +7,6 @@ from cyclebed.runtimes.tvm.structs import FTVMParallelLambda, TVMParallelGroupEn
 from cyclebed.runtimes.tvm.totals import record
 from cyclebed.sim.threads import current_thread
 
-__all__ = ["TVMBackendParallelBarrier", "TVMBackendParallelLaunch"]
-
 
 @API.function(thread_locals, on_failure=-1)
 def TVMBackendParallelLaunch(

@@ -9,14 +9,6 @@ from cyclebed.sim.errors import suggest
 from cyclebed.sim.ref import Ref
 from cyclebed.sim.threads import HostProcess
 
-__all__ = [
-    "TVMAPISetLastError",
-    "TVMBackendRegisterEnvCAPI",
-    "TVMBackendRegisterSystemLibSymbol",
-    "TVMBackendRunOnce",
-    "TVMGetLastError",
-]
-
 _ENV_C_APIS = (
     "PyErr_CheckSignals",
     "Py_IncRef",

@@ -6,8 +6,6 @@ from cyclebed.runtimes.tvm.library import API, ThreadLocals, thread_locals
 from cyclebed.runtimes.tvm.structs import kDLCPU
 from cyclebed.runtimes.tvm.workspace import WorkspacePool, WorkspacePools, address_of
 
-__all__ = ["TVMBackendAllocWorkspace", "TVMBackendFreeWorkspace"]
-
 
 @API.function(thread_locals, on_failure=None)
 def TVMBackendAllocWorkspace(

@@ -20,26 +20,6 @@ from cyclebed.runtimes.xrm.structs_out import (
 )
 from cyclebed.runtimes.xrm.wants import Want
 
-__all__ = [
-    "xrmCuAlloc",
-    "xrmCuAllocFromDev",
-    "xrmCuAllocLeastUsedFromDev",
-    "xrmCuAllocLeastUsedWithLoad",
-    "xrmCuAllocV2",
-    "xrmCuAllocWithLoad",
-    "xrmCuBlockingAlloc",
-    "xrmCuGroupRelease",
-    "xrmCuGroupReleaseV2",
-    "xrmCuListAlloc",
-    "xrmCuListAllocV2",
-    "xrmCuListBlockingAlloc",
-    "xrmCuListRelease",
-    "xrmCuListReleaseV2",
-    "xrmCuRelease",
-    "xrmCuReleaseV2",
-    "xrmLoadAndAllCuAlloc",
-]
-
 
 @API.function(library)
 def xrmCuAlloc(

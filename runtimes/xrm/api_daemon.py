@@ -7,17 +7,6 @@ from cyclebed.runtimes.xrm.plugins import Plugins, xrmPluginFuncParam
 from cyclebed.runtimes.xrm.records import Client
 from cyclebed.runtimes.xrm.status import SUCCESS, given, invalid, named
 
-__all__ = [
-    "xrmCreateContext",
-    "xrmDestroyContext",
-    "xrmDisableOneDevice",
-    "xrmEnableOneDevice",
-    "xrmExecPluginFunc",
-    "xrmIsDaemonRunning",
-    "xrmLoadOneDevice",
-    "xrmUnloadOneDevice",
-]
-
 
 @API.function(library, on_failure=None)
 def xrmCreateContext(lib: Library, xrmApiVersion: int) -> Client | None:

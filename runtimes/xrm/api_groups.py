@@ -14,18 +14,6 @@ from cyclebed.runtimes.xrm.structs_in import (
 )
 from cyclebed.runtimes.xrm.structs_out import xrmCuGroupResource, xrmCuGroupResourceV2
 
-__all__ = [
-    "xrmCheckCuGroupAvailableNum",
-    "xrmCheckCuGroupAvailableNumV2",
-    "xrmCuGroupAlloc",
-    "xrmCuGroupAllocV2",
-    "xrmCuGroupBlockingAlloc",
-    "xrmUdfCuGroupDeclare",
-    "xrmUdfCuGroupDeclareV2",
-    "xrmUdfCuGroupUndeclare",
-    "xrmUdfCuGroupUndeclareV2",
-]
-
 
 @API.function(library)
 def xrmUdfCuGroupDeclare(

@@ -16,17 +16,6 @@ from cyclebed.runtimes.xrm.structs_out import (
     xrmCuPoolResourceV2,
 )
 
-__all__ = [
-    "xrmCheckCuPoolAvailableNum",
-    "xrmCheckCuPoolAvailableNumV2",
-    "xrmCuPoolRelinquish",
-    "xrmCuPoolRelinquishV2",
-    "xrmCuPoolReserve",
-    "xrmCuPoolReserveV2",
-    "xrmReservationQuery",
-    "xrmReservationQueryV2",
-]
-
 
 @API.function(library, on_failure=0)
 def xrmCuPoolReserve(

@@ -23,17 +23,6 @@ from cyclebed.runtimes.xrm.structs_out import (
 )
 from cyclebed.runtimes.xrm.wants import Want
 
-__all__ = [
-    "xrmAllocationQuery",
-    "xrmAllocationQueryV2",
-    "xrmCheckCuAvailableNum",
-    "xrmCheckCuAvailableNumV2",
-    "xrmCheckCuListAvailableNum",
-    "xrmCheckCuListAvailableNumV2",
-    "xrmCuCheckStatus",
-    "xrmCuGetMaxCapacity",
-]
-
 
 @API.function(library)
 def xrmCheckCuAvailableNum(

@@ -6,18 +6,6 @@ from cyclebed.runtimes.xrt.handles import BufferObject, Device, check_usable
 from cyclebed.runtimes.xrt.library import API, Library, host_bytes, invalid, library
 from cyclebed.sim.threads import Waiter, current_thread
 
-__all__ = [
-    "xrtBOAddress",
-    "xrtBOAlloc",
-    "xrtBOAllocUserPtr",
-    "xrtBOFree",
-    "xrtBOMap",
-    "xrtBORead",
-    "xrtBOSize",
-    "xrtBOSync",
-    "xrtBOWrite",
-]
-
 _NO_ADDRESS = 2**64 - 1
 
 

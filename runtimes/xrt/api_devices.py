@@ -11,8 +11,6 @@ from cyclebed.runtimes.xrt.library import API, Library, given, invalid, library
 from cyclebed.sim.errors import InputError
 from cyclebed.sim.ref import Ref
 
-__all__ = ["xrtDeviceClose", "xrtDeviceGetXclbinUUID", "xrtDeviceLoadXclbinFile", "xrtDeviceOpen"]
-
 
 @API.function(library, on_failure=None)
 def xrtDeviceOpen(xrt: Library, index: int) -> Device | None:

@@ -9,21 +9,6 @@ from cyclebed.runtimes.xrt.runs import Run
 from cyclebed.sim.errors import suggest
 from cyclebed.sim.units import MS
 
-__all__ = [
-    "xrtKernelArgGroupId",
-    "xrtKernelClose",
-    "xrtKernelRun",
-    "xrtPLKernelOpen",
-    "xrtPLKernelOpenExclusive",
-    "xrtRunClose",
-    "xrtRunOpen",
-    "xrtRunSetArg",
-    "xrtRunStart",
-    "xrtRunState",
-    "xrtRunWait",
-    "xrtRunWaitFor",
-]
-
 
 @API.function(library, on_failure=None)
 def xrtPLKernelOpen(
