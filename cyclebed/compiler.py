@@ -45,13 +45,9 @@ def compile(
     Tiling happens at load, for the machine as it then is, so what-ifs need no new artifact.
     """
     spec, sizes = catalog.load(on), Sizes(batch, seq_len, shapes or {})
+    options = CompileOptions(sizes, dtype and dtype_name(dtype), tp, lnc, None, op_costs or {})
     if callable(model) or is_kernel(model):
-        given = {
-            "batch": batch, "seq_len": seq_len, "shapes": shapes, "dtype": dtype, "tp": tp,
-            "lnc": lnc, "op_costs": op_costs,
-        }  # fmt: skip
-        built = kernels.build(model, spec, given, check, inputs)
+        built = kernels.build(model, spec, options, check, inputs)
         return neff.encode(built.graph, built.options)
     kernels.refuse_check(check, inputs)
-    options = CompileOptions(sizes, dtype and dtype_name(dtype), tp, lnc, None, op_costs or {})
     return backend_of(spec).artifact(model, options)

@@ -7,13 +7,15 @@ from typing import cast
 from numpy.typing import ArrayLike
 
 from cyclebed import examples
-from cyclebed.devices.neuron import building
 from cyclebed.devices.neuron.executable import Executable
 from cyclebed.devices.neuron.kernel import source, values
 from cyclebed.devices.neuron.kernel.source import Function
 from cyclebed.devices.neuron.kernel.steps import Kernel
 from cyclebed.devices.spec import Spec
+from cyclebed.models.shapes import Sizes
 from cyclebed.sim.errors import InputError
+from cyclebed.workloads.backends import backend_of
+from cyclebed.workloads.backends.backend import CompileOptions
 
 
 def find(kernel: object) -> Function:
@@ -35,15 +37,15 @@ def address(kernel: object) -> Path:
 def build(
     kernel: object,
     spec: Spec,
-    options: Mapping[str, object],
+    options: CompileOptions,
     check: Function | str | None = None,
     inputs: Mapping[str, ArrayLike] | None = None,
 ) -> Executable:
-    """`options` are those of `compile`. A bare name in `check` is one in the kernel's own file."""
+    """A bare name in `check` is one in the kernel's own file."""
     if inputs and not check:
         raise InputError("inputs are used only to check a kernel. Give a reference with check=.")
     function = find(kernel)
-    executable = building.build(function, spec, options)
+    executable: Executable = backend_of(spec).compile_kernel(function, options)
     if isinstance(check, str) and check.isidentifier():
         check = f"{source.address_of(function).rpartition(':')[0]}:{check}"
     if check:
@@ -58,4 +60,5 @@ def refuse_check(check: object, inputs: object) -> None:
 
 def device_time_ps(kernel: Function | str, spec: Spec, **sizes: int) -> int:
     """How long a kernel holds an otherwise idle core: without the launch, and without copies."""
-    return spec.whole("runtime.core_setup") + build(kernel, spec, {"shapes": sizes}).duration_ps
+    options = CompileOptions(Sizes(shapes=sizes))
+    return spec.whole("runtime.core_setup") + build(kernel, spec, options).duration_ps

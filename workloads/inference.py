@@ -3,13 +3,13 @@
 from bisect import bisect_left
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import Field, field_validator
 
-from cyclebed.devices.neuron import building
 from cyclebed.devices.neuron.kernel.source import load, split
 from cyclebed.devices.neuron.options import dtype_name
 from cyclebed.devices.spec import Spec
@@ -22,7 +22,7 @@ from cyclebed.sim.simulation import Simulation
 from cyclebed.sim.units import SECOND, ticks
 from cyclebed.workloads.arrivals.tables import Replayed
 from cyclebed.workloads.backends import backend_of
-from cyclebed.workloads.backends.backend import Compiled, CompileOptions, Deployment
+from cyclebed.workloads.backends.backend import Backend, Compiled, CompileOptions, Deployment
 from cyclebed.workloads.backends.workers import TimedWorker
 from cyclebed.workloads.distributions import Amount, CountSpread, draws
 from cyclebed.workloads.fleet.group import Group, as_input_error
@@ -93,12 +93,11 @@ class Inference(RoutedWorkload):
 
     def compile(self, spec: Spec, seq_len: int | None, *, merge: bool = True) -> Compiled:
         assert not isinstance(self.model, TimedModel)
+        backend: Backend[Compiled] = backend_of(spec)
         if isinstance(self.model, str) and (address := split(self.model)):
-            return building.build(load(*address), spec, dict(self))
-        compiled: Compiled = backend_of(spec).compile(
-            source(self.model), self._options(seq_len, merge)
-        )
-        return compiled
+            options = self.options(seq_len if self.seq_len else None)  # buckets alone are ignored
+            return backend.compile_kernel(load(*address), options)
+        return backend.compile(source(self.model), self.options(seq_len, merge))
 
     def expected_size(self, scale: Scale) -> ExpectedSize:
         backend = backend_of(scale.spec)
@@ -106,13 +105,10 @@ class Inference(RoutedWorkload):
         size = ExpectedSize({"": (limits.WORKERS, cores * self.workers_per_core)})
         if isinstance(self.model, TimedModel):
             size.service_ps = ticks(self.model.service_time)
-        elif scale.detail == "tile" and not is_tile_kernel(
-            self.model
-        ):  # which only the run executes
+        elif scale.detail == "tile" and not is_tile_kernel(self.model):  # only the run traces one
+            compile = partial(self.compile, scale.spec.copy(), self._shortest)
             with suppress(InputError):  # which the run reports, in its place
-                if cost := backend.tile_cost(
-                    lambda: self.compile(scale.spec.copy(), self._shortest)
-                ):
+                if cost := backend.tile_cost(compile):
                     size.service_ps, size.events_each = cost[0], max(1, cost[1] / self.batch)
         size.most_per_s = cores * self.batch * SECOND / max(size.service_ps, 1)
         return size
@@ -129,7 +125,7 @@ class Inference(RoutedWorkload):
             graph = self.compile(spec.copy(), self._shortest).graph
         except InputError:  # it takes only lengths that were drawn
             return "other"
-        return backend_of(spec).accuracy_family(architecture_of(graph), self._options(None))
+        return backend_of(spec).accuracy_family(architecture_of(graph), self.options(None))
 
     @property
     def _shortest(self) -> int | None:
@@ -137,7 +133,7 @@ class Inference(RoutedWorkload):
         fixed = self.seq_len if isinstance(self.seq_len, int) else None
         return min(self.buckets) if self.buckets else fixed
 
-    def _options(self, seq_len: int | None, merge: bool = True) -> CompileOptions:
+    def options(self, seq_len: int | None, merge: bool = True) -> CompileOptions:
         sizes = Sizes(self.batch, seq_len, self.shapes)
         return CompileOptions(
             sizes, self.dtype, self.tp, self.lnc, self.device, self.op_costs, merge

@@ -95,7 +95,7 @@ def profile(
         raise InputError("A model that is only a service_time has nothing to profile.")
     compiled: Compiled
     if is_kernel(model):
-        compiled = kernels.build(model, group.spec, workload, check, inputs)
+        compiled = kernels.build(model, group.spec, table.options(seq_len), check, inputs)
     else:
         kernels.refuse_check(check, inputs)
         compiled = table.compile(group.spec, seq_len, merge=merge)

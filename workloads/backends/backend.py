@@ -83,6 +83,9 @@ class Backend(Generic[C]):
     def compile(self, model: str | Graph, options: CompileOptions) -> C:
         raise self.runs_no_network()
 
+    def compile_kernel(self, function: Callable[..., object], options: CompileOptions) -> C:
+        raise InputError(f"{self.spec.name} has no NeuronCores, so it cannot run a tile kernel.")
+
     def artifact(self, model: str | Path, options: CompileOptions) -> bytes:
         """What `cyclebed.compile` returns, for the family's runtime to load."""
         raise self.runs_no_network()

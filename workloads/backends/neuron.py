@@ -13,6 +13,7 @@ from cyclebed.devices.machine import Machine
 from cyclebed.devices.neuron import artifact
 from cyclebed.devices.neuron.executable import Executable
 from cyclebed.devices.neuron.hbm import HbmStack
+from cyclebed.devices.neuron.kernel import rules, source
 from cyclebed.devices.neuron.kernel.steps import Kernel
 from cyclebed.devices.neuron.machine import NeuronMachine
 from cyclebed.devices.neuron.multicore import rank_executable
@@ -39,6 +40,10 @@ from cyclebed.workloads.serving.replica import Replica
 from cyclebed.workloads.serving.station import Worker
 from cyclebed.workloads.settings import numbers
 
+_ONLY_FOR_NETWORKS = {
+    "batch": 1, "seq_len": None, "dtype": None, "tp": 1, "device": None, "op_costs": None,
+}  # fmt: skip
+
 
 class NeuronBackend(Backend[Executable]):
     STAGES = NetworkWorker.STAGES
@@ -60,6 +65,20 @@ class NeuronBackend(Backend[Executable]):
         executable = copy(remembered(model, options, self.spec, mapped))
         executable.spec = self.spec
         return executable
+
+    def compile_kernel(self, function: source.Function, options: CompileOptions) -> Executable:
+        """Only `shapes` and `lnc` apply. A network's options are refused."""
+        given = vars(options) | {"batch": options.sizes.batch, "seq_len": options.sizes.seq_len}
+        for name, default in _ONLY_FOR_NETWORKS.items():
+            if given[name] not in (default, None, {}):
+                raise InputError(
+                    f"{name} does not apply to a kernel, which declares its own shapes and dtypes. "
+                    "Its parameters are set with --shape NAME=SIZE, or shapes={...}."
+                )
+        lnc = logical_size(self.spec, options.lnc)
+        kernel = source.trace(function, options.sizes.shapes)
+        rules.check(kernel, self.spec)
+        return Executable(kernel, Options(lnc=lnc), self.spec)
 
     def artifact(self, model: str | Path, options: CompileOptions) -> bytes:
         if decoders.is_decoder(model, options.tp):
