@@ -1,6 +1,5 @@
 """The `calibrate` command."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -8,7 +7,7 @@ import typer
 
 import cyclebed
 from cyclebed.cli.arguments import Json
-from cyclebed.cli.delivery import RUNS, deliver_study, simulating
+from cyclebed.cli.delivery import RUNS, deliver, simulating
 from cyclebed.cli.validate import On
 from cyclebed.reports import folder
 from cyclebed.sim.errors import InputError
@@ -36,6 +35,4 @@ def calibrate(
         out = folder.fresh(RUNS, f"calibrate {file.stem}")
     with simulating(None, json):
         study = cyclebed.calibrate(file, on=on, out=out)
-    deliver_study(study, None, json=json)
-    if out and not is_machine_file(out):
-        print(f"Report: {out / 'report.html'}", file=sys.stderr if json else sys.stdout)
+    deliver(study, out if out and not is_machine_file(out) else None, json=json)

@@ -7,7 +7,7 @@ import typer
 
 import cyclebed
 from cyclebed.cli.arguments import Json, Out
-from cyclebed.cli.delivery import deliver_study
+from cyclebed.cli.delivery import deliver
 from cyclebed.reports import folder
 from cyclebed.sim.errors import InputError
 
@@ -23,4 +23,5 @@ def compare(
     homes = {(run.parent if run.name == folder.SUMMARY else run).resolve() for run in runs}
     if out and out.resolve() in homes:
         raise InputError(f"--out {out} would replace one of the runs. Choose another folder.")
-    deliver_study(cyclebed.compare(*runs), out, json=json)
+    study = cyclebed.compare(*runs)
+    deliver(study, study.save(out) if out else None, json=json)

@@ -30,15 +30,6 @@ def simulating(out: Path | None, json: bool) -> Iterator[None]:
         raise
 
 
-def deliver(result: cyclebed.Result, out: Path | None, *, trace: bool, json: bool) -> None:
-    saved = result.save(out, trace=trace) if out else None  # first: a closed pipe ends the command
-    _print(result, saved, json=json)
-
-
-def deliver_study(study: cyclebed.Study, out: Path | None, *, json: bool) -> None:
-    _print(study, study.save(out) if out else None, json=json)
-
-
 def show(out: Console, summary: Any) -> None:
     """Print the summary of a run, a profile or a study."""
     if "study" in summary:
@@ -49,7 +40,8 @@ def show(out: Console, summary: Any) -> None:
         terminal.print_run(out, summary)
 
 
-def _print(result: cyclebed.Result | cyclebed.Study, saved: Path | None, *, json: bool) -> None:
+def deliver(result: cyclebed.Result | cyclebed.Study, saved: Path | None, *, json: bool) -> None:
+    """Print a result, and where it is. Save it first, since a closed pipe ends the command."""
     if json:
         sys.stdout.write(result.to_json())
     else:

@@ -37,9 +37,8 @@ def examples(
             {"name": each, "description": read_toml(bundled.path(each))["description"]}
             for each in bundled.names()
         ]
-        _list(
-            "examples", rows, json, [("example", "question")] + [(*row.values(),) for row in rows]
-        )
+        cells = [tuple(row.values()) for row in rows]
+        _list("examples", rows, json, [("example", "question"), *cells])
     elif out:
         _copy(bundled.files(name), out)
     else:
@@ -77,30 +76,19 @@ def machines(name: Name = None, json: Json = False) -> None:
 
 def models(json: Json = False) -> None:
     """List the built-in models."""
-    rows: list[dict[str, Any]] = []
+    found = []
     for name, network in zoo.BUILT_IN.items():
         graph = zoo.build(name, Sizes())
-        rows.append(
-            {
-                "name": name,
-                "description": network.description,
-                "macs": graph.macs,
-                "params": graph.params,
-            }
-        )
+        found.append((name, network.description, graph.macs, graph.params))
     for name, (title, _) in zoo.DECODERS.items():
         decoder = decoders.load(name)
-        rows.append(
-            {
-                "name": name,
-                "description": f"{title} decoder, {decoder.layers} layers; MACs for one token",
-                "macs": decoder.prefill_macs(1),
-                "params": decoder.params,
-            }
-        )
+        description = f"{title} decoder, {decoder.layers} layers; MACs for one token"
+        found.append((name, description, decoder.prefill_macs(1), decoder.params))
+    keys = ("name", "description", "macs", "params")
+    rows = [dict(zip(keys, each, strict=True)) for each in found]
     cells = [
-        (row["name"], format_count(row["macs"]), format_count(row["params"]), row["description"])
-        for row in rows
+        (name, format_count(macs), format_count(params), description)
+        for name, description, macs, params in found
     ]
     _list("models", rows, json, [("model", "MACs", "params", ""), *cells])
 

@@ -7,7 +7,7 @@ import typer
 import cyclebed
 from cyclebed.cli import arguments
 from cyclebed.cli.arguments import Json, Out
-from cyclebed.cli.delivery import RUNS, deliver_study, simulating
+from cyclebed.cli.delivery import RUNS, deliver, simulating
 from cyclebed.cli.run import SLO_MISSED, Scenario, Set
 from cyclebed.reports import folder
 
@@ -37,6 +37,7 @@ def plan(
             spare=spare,
             max_rate=max_rate,
         )
-    deliver_study(study, out or folder.fresh(RUNS, f"plan {study.summary['name']}"), json=json)
+    out = out or folder.fresh(RUNS, f"plan {study.summary['name']}")
+    deliver(study, study.save(out), json=json)
     if not study.summary["best"]:
         raise typer.Exit(SLO_MISSED)

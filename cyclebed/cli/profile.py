@@ -82,4 +82,4 @@ def profile(
         )
     if trace and not out:
         out = folder.fresh(RUNS, result.summary["scenario"]["name"])
-    deliver(result, out, trace=trace, json=json)
+    deliver(result, result.save(out, trace=trace) if out else None, json=json)

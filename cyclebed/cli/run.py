@@ -36,6 +36,6 @@ def run(
     with simulating(out, json):
         result = cyclebed.run(scenario, set=arguments.settings(set_), explain=explain)
     out = out or folder.fresh(RUNS, result.summary["scenario"]["name"])
-    deliver(result, out, trace=trace, json=json)
+    deliver(result, result.save(out, trace=trace), json=json)
     if check and any(each["slo_met"] is False for each in result.summary["workloads"].values()):
         raise typer.Exit(SLO_MISSED)

@@ -9,7 +9,7 @@ import typer
 import cyclebed
 from cyclebed.cli import arguments
 from cyclebed.cli.arguments import Json, Out
-from cyclebed.cli.delivery import RUNS, deliver_study
+from cyclebed.cli.delivery import RUNS, deliver
 from cyclebed.reports import folder
 from cyclebed.studies.executors import journal
 from cyclebed.studies.executors.jobs import digest
@@ -46,8 +46,7 @@ def sweep(
     except KeyboardInterrupt:
         print(f"Interrupted. The same command resumes from {out}.", file=sys.stderr)
         raise
-    deliver_study(study, None, json=json)
-    print(f"Report: {out / 'report.html'}", file=sys.stderr if json else sys.stdout)
+    deliver(study, out, json=json)
 
 
 def _folder(scenario: str, question: str) -> Path:

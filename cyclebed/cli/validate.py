@@ -7,7 +7,7 @@ import typer
 
 import cyclebed
 from cyclebed.cli.arguments import Json, Out
-from cyclebed.cli.delivery import deliver_study, simulating
+from cyclebed.cli.delivery import deliver, simulating
 
 On = Annotated[
     str | None,
@@ -31,4 +31,4 @@ def validate(
     """How far is the model from measurements?"""
     with simulating(out, json):
         study = cyclebed.validate(file, on=on, held_out=held_out)
-    deliver_study(study, out, json=json)
+    deliver(study, study.save(out) if out else None, json=json)
