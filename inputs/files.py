@@ -5,7 +5,9 @@ import json
 import os
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from io import BufferedReader
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -36,14 +38,22 @@ def expanded(written: str | Path) -> Path:
     return Path(os.path.expanduser(written))  # noqa: PTH111
 
 
-def read_bytes(path: Path, limit: limits.Limit | None = None) -> bytes:
+@contextmanager
+def opened(path: Path) -> Iterator[BufferedReader]:
+    """A file to read bytes from. Whatever the system refuses becomes an InputError."""
     try:
         refuse_special(path)
-        if limit:
-            limit.check(path.stat().st_size, str(path))
-        return path.read_bytes()
+        with path.open("rb") as file:
+            yield file
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}.") from None
+
+
+def read_bytes(path: Path, limit: limits.Limit | None = None) -> bytes:
+    with opened(path) as file:
+        if limit:
+            limit.check(path.stat().st_size, str(path))
+        return file.read()
 
 
 def read_text(path: Path, limit: limits.Limit = limits.TEXT_BYTES) -> str:
@@ -112,12 +122,8 @@ def check_document(document: object, where: str) -> None:
 
 def read_start(path: Path) -> bytes:
     """Enough of a file to tell its format."""
-    try:
-        refuse_special(path)
-        with path.open("rb") as file:
-            return file.read(256)
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}.") from None
+    with opened(path) as file:
+        return file.read(256)
 
 
 def starts_like_json(path: Path) -> bool:

@@ -39,7 +39,7 @@ def fresh(parent: Path, name: str) -> Path:
 
 def check(path: Path, names: tuple[str, ...] = (SUMMARY,)) -> None:
     """Refuse a folder in which writing these files would replace one that is not ours."""
-    with _explained(path):
+    with writing_to(path):
         if blocker := next((each for each in (path, *path.parents) if each.is_file()), None):
             raise InputError(f"{blocker} is a file, and results go in a folder.")
         for name in names:
@@ -63,7 +63,7 @@ def add_page(file: Path, page: str) -> None:
 
 def _swap(path: Path, files: Mapping[str, str], stale: list[str]) -> None:
     """All or nothing: whatever goes wrong on the way, the earlier files are put back."""
-    with _explained(path):
+    with writing_to(path):
         path.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".writing-", dir=path) as staging:
             for name, text in files.items():
@@ -92,7 +92,7 @@ def _write_through(file: Path, text: str) -> None:
 
 
 @contextmanager
-def _explained(path: Path) -> Iterator[None]:
+def writing_to(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:

@@ -12,7 +12,7 @@ from cyclebed.inputs.files import check_document, check_format, read_json, read_
 from cyclebed.inputs.validation import describe, in_file
 from cyclebed.scenario import size
 from cyclebed.scenario.overrides import override
-from cyclebed.scenario.references import References
+from cyclebed.scenario.references import References, named_tables
 from cyclebed.scenario.spelling import Place
 from cyclebed.scenario.tables import FORMAT, Scenario, with_all_kinds
 from cyclebed.sim.errors import InputError, suggest
@@ -36,13 +36,15 @@ def load(source: Source, overrides: Mapping[str, object] | None = None) -> Scena
         document.setdefault("name", path.stem)
     check_format(document.get("format", FORMAT), FORMAT, where)
     changed: dict[str, str] = {}
-    types = {name: table.get("type") for name, table in _groups(document).items()}
+    types = {name: table.get("type") for name, table in named_tables(document, "machines").items()}
     for key, value in (overrides or {}).items():
         try:
             changed[override(document, key, value, folder, problems)] = key
         except InputError as error:
             problems.append(str(error))
-    for name, table in _groups(document).items():  # a price is that of the type beside it
+    for name, table in named_tables(
+        document, "machines"
+    ).items():  # a price is that of the type beside it
         is_other = str(table.get("type")).lower() != str(types.get(name)).lower()
         if is_other and types.get(name) and f"machines.{name}.price" not in changed:
             table.pop("price", None)
@@ -51,12 +53,6 @@ def load(source: Source, overrides: Mapping[str, object] | None = None) -> Scena
     if problems or not scenario:
         raise InputError("\n".join(in_file(path, problems, changed) if path else problems))
     return scenario
-
-
-def _groups(document: dict[str, Any]) -> dict[str, dict[str, Any]]:
-    machines = document.get("machines")
-    tables = machines.items() if isinstance(machines, dict) else ()
-    return {name: table for name, table in tables if isinstance(table, dict)}
 
 
 def _locate(source: str | Path) -> Path:

@@ -25,8 +25,8 @@ from cyclebed.workloads.workload import Workload
 class References:
     def __init__(self, document: dict[str, Any], folder: Path) -> None:
         self._document, self._folder = document, folder
-        self._machines = _tables(document.get("machines"))
-        self._workloads = _tables(document.get("workloads"))
+        self._machines = named_tables(document, "machines")
+        self._workloads = named_tables(document, "workloads")
         self.specs: dict[str, Spec] = {}
         """Of the groups in which `problems` found nothing wrong."""
 
@@ -139,13 +139,12 @@ def _most(group: dict[str, Any]) -> float:
     return most if isinstance(most, int) else math.inf
 
 
-def _tables(named: object) -> dict[str, dict[str, Any]]:
-    entries = named.items() if isinstance(named, dict) else ()
+def named_tables(document: dict[str, Any], key: str) -> dict[str, dict[str, Any]]:
+    entries = document[key].items() if isinstance(document.get(key), dict) else ()
     return {str(name): table if isinstance(table, dict) else {} for name, table in entries}
 
 
-def _text(table: object, *keys: str) -> str:
-    """What stands under these keys, if it is text or a path."""
-    for key in keys:
-        table = table.get(key) if isinstance(table, dict) else None
-    return str(table) if isinstance(table, str | Path) else ""
+def _text(table: object, key: str) -> str:
+    """What stands under that key, if it is text or a path."""
+    value = table.get(key) if isinstance(table, dict) else None
+    return str(value) if isinstance(value, str | Path) else ""

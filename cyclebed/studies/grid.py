@@ -37,17 +37,6 @@ def points(
     return grid
 
 
-def settings_at(scenario: scenarios.Source, changes: Mapping[str, object]) -> Scenario:
-    """The scenario with those changes, once its machines' figures are checked too."""
-    settings = scenarios.load(scenario, changes)
-    for name, table in settings.machines.items():
-        try:
-            catalog.load(table.type, table.set)
-        except InputError as error:
-            raise InputError(f"machines.{name}: {error}") from None
-    return settings
-
-
 def _values(key: str, given: Iterable[object]) -> list[object]:
     if isinstance(given, str | Mapping) or not isinstance(given, Iterable):
         raise InputError(f"vary: {key}: give a list of values, like [{given!r}].")
@@ -115,7 +104,7 @@ def _refuse_if_all_are_wrong(scenario: scenarios.Source, grid: list[Point], fixe
     first: InputError | None = None
     for point in grid:
         try:
-            settings_at(scenario, fixed | point)
+            scenarios.load(scenario, fixed | point)
         except InputError as error:
             first = first or error
         else:

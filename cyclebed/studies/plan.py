@@ -179,14 +179,8 @@ def _winner(
     warnings = [*summary["warnings"], *_close_shares(trial.workloads)]
     if best.spare and (others := [x for x in best.settings.machines if x not in best.counts]):
         warnings.append(f"The plan does not size {', '.join(others)}, so there is no spare there.")
-    if unpriced := sorted(
-        {
-            group["type"]
-            for each in candidates
-            for group in each["machines"].values()
-            if each["slo_met"] and each["cost_per_hour"] is None
-        }
-    ):
+    costless = [each for each in candidates if each["slo_met"] and each["cost_per_hour"] is None]
+    if unpriced := sorted({x["type"] for each in costless for x in each["machines"].values()}):
         warnings.append(
             f"A fleet of {', '.join(unpriced)} has no known price, so it is not ranked by cost. "
             'Give one, as in --set "machines.GROUP.price=10/h".'
@@ -202,9 +196,7 @@ def _winner(
         },
         "candidates": candidates,
         "binds": None,
-        "scenario": best.sized(
-            bought, loads.scaled(best.settings, load) if load != 1 else {}
-        ).resolved(),
+        "scenario": best.sized(bought, load).resolved(),
         "findings": [each for each in summary["findings"] if each["kind"] == "few_samples"],
         "accuracy": summary.get("accuracy", []),
         "assumptions": summary["assumptions"],

@@ -6,6 +6,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+from cyclebed import scenario as scenarios
 from cyclebed.reports import folder
 from cyclebed.reports.analysis import frontier
 from cyclebed.reports.study import Study
@@ -42,7 +43,7 @@ def sweep(
     inputs, work, outcomes = Inputs(), dict[int, Job](), dict[int, Outcome]()
     for number, point in enumerate(points):
         try:
-            work[number] = inputs.job(grid.settings_at(scenario, {**(set or {}), **point}))
+            work[number] = inputs.job(scenarios.load(scenario, {**(set or {}), **point}))
         except InputError as error:
             outcomes[number] = {"error": str(error)}
 

@@ -4,9 +4,9 @@ import hashlib
 from pathlib import Path
 
 from cyclebed.devices import catalog
-from cyclebed.inputs.files import read_bytes
+from cyclebed.inputs.files import absent, opened, read_bytes
 from cyclebed.scenario.tables import Scenario
-from cyclebed.sim.errors import InputError, suggest
+from cyclebed.sim.errors import InputError
 from cyclebed.studies.executors.jobs import Job, digest
 
 
@@ -37,11 +37,7 @@ class Inputs:
 
 
 def _digest_of(path: Path) -> str:
-    if not path.is_file():
-        near = (each.name for each in path.parent.glob("*"))
-        raise InputError(f"{path}: no such file.{suggest(path.name, near, list_up_to=0)}")
-    try:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}.") from None
+    if cause := absent(path):
+        raise InputError(cause)
+    with opened(path) as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

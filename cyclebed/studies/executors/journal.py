@@ -4,7 +4,7 @@ import json
 import os
 from pathlib import Path
 
-from cyclebed.sim.errors import InputError
+from cyclebed.reports.folder import writing_to
 from cyclebed.studies.executors.jobs import Job, Outcome
 
 FOLDER = ".points"
@@ -30,11 +30,7 @@ class Journal:
         if not self._folder or "error" in outcome:
             return
         draft = self._folder / f"{job.key}.{os.getpid()}"
-        try:
+        with writing_to(self._folder.parent):
             self._folder.mkdir(parents=True, exist_ok=True)
             draft.write_text(json.dumps(outcome), encoding="utf-8")
             draft.replace(draft.with_suffix(".json"))
-        except OSError as error:
-            raise InputError(
-                f"Cannot write results to {self._folder.parent}: {error.strerror}."
-            ) from None

@@ -51,16 +51,17 @@ class Option:
         key, whole = (tuple(counts.values()), load), whole or not self.may_pass_early
         known = self.trials.get(key)
         if not known or (whole and known.met and not known.summary):
-            settings = self.sized(counts, loads.scaled(self.settings, load) if load != 1 else {})
+            settings = self.sized(counts, load)
             self.trials[key] = attempt(settings, where_is(self._source), may_pass_early=not whole)
             self._on_trial()
             if load == 1:
                 _check_measured(self.trials[key], where_is(self._source))
         return self.trials[key]
 
-    def sized(self, counts: Counts, more: Mapping[str, object]) -> Scenario:
+    def sized(self, counts: Counts, load: float = 1) -> Scenario:
         keys = {f"machines.{name}.count": count for name, count in counts.items()}
-        return scenarios.load(self._source, self._keys | keys | dict(more))
+        scaled = loads.scaled(self.settings, load) if load != 1 else {}
+        return scenarios.load(self._source, self._keys | keys | scaled)
 
     def search(self, budget: float) -> None:
         """Find the cheapest counts, unless that is sure to cost more than the budget."""
@@ -88,14 +89,8 @@ class Option:
 
     def least_load(self) -> float:
         """The lowest that was tried and still brought requests."""
-        return min(
-            (
-                load
-                for (_, load), trial in self.trials.items()
-                if all(each["offered"] for each in trial.workloads.values())
-            ),
-            default=1,
-        )
+        tried = ((load, trial.workloads.values()) for (_, load), trial in self.trials.items())
+        return min((load for load, each in tried if all(x["offered"] for x in each)), default=1)
 
     def cost_per_hour(self, counts: Counts, trial: Trial | None = None) -> float | None:
         total = 0.0
@@ -115,7 +110,7 @@ class Option:
         workloads = trial.workloads if trial else {}
         return {
             "set": self.point,
-            "machines": self.sized(bought, {}).resolved()["machines"],
+            "machines": self.sized(bought).resolved()["machines"],
             "cost_per_hour": per_hour,
             "cost_per_month": None if per_hour is None else per_hour * HOURS_IN_A_MONTH,
             "slo_met": bool(trial and trial.met),
