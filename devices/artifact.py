@@ -43,14 +43,10 @@ def is_artifact(data: bytes) -> bool:
     return data.startswith(_MAGIC) and len(data) >= _HEADER.size
 
 
-def decode(
-    data: bytes, family: str, read_options: Callable[[dict[str, Any]], T]
-) -> tuple[Graph, T]:
-    """The graph and options in bytes that `is_artifact`, for a machine of that family."""
+def decode(data: bytes, family: str) -> tuple[Graph, dict[str, int]]:
+    """The graph and operators' costs in bytes that `is_artifact`, for a machine of that family."""
     return unpack(
-        data,
-        family,
-        lambda found: (serial.from_data(found["graph"]), read_options(found["options"])),
+        data, family, lambda doc: (serial.from_data(doc["graph"]), op_costs_ps(doc["options"]))
     )
 
 

@@ -1,7 +1,7 @@
 """A machine's figures: their values, where they come from, and which a run has used."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 ORIGINS = ("published", "fitted", "assumed", "user")
@@ -17,27 +17,20 @@ class Figure:
     source: str
 
 
+@dataclass(eq=False, repr=False)
 class Spec:
     """The figures of one type of machine. Reading one marks it as used."""
 
-    def __init__(
-        self,
-        name: str,
-        family: str,
-        description: str,
-        figures: Mapping[str, Figure],
-        sources: Mapping[str, str],
-    ) -> None:
-        self.name = name
-        self.family = family
-        self.description = description
-        self.figures = figures
-        self.sources = sources
-        self.used: set[str] = set()
+    name: str
+    family: str
+    description: str
+    figures: Mapping[str, Figure]
+    sources: Mapping[str, str]
+    used: set[str] = field(default_factory=set, init=False)
 
     def copy(self) -> "Spec":
         """With no figure used yet."""
-        return Spec(self.name, self.family, self.description, self.figures, self.sources)
+        return replace(self)
 
     def __getitem__(self, key: str) -> float:
         value: float = self.value(key)

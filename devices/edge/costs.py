@@ -58,9 +58,8 @@ def on_processor(layer: Layer, spec: Spec) -> Cost:
         each = spec["tflite.detection" if op.function == "nms" else "tflite.element"]
         # Going over a pool's window is the same vectorised loop as a convolution's.
         is_pool = op.kind is Kind.POOL
-        cycles = (
-            0 if op.kind in _MOVING else each * (op.output.elements if is_pool else _elements(op))
-        )
+        elements = op.output.elements if is_pool else _elements(op)
+        cycles = 0 if op.kind in _MOVING else each * elements
         if macs := _elements(op) if is_pool else op.macs:
             cycles += macs / spec[f"tflite.{'float_' * is_float(op.output)}macs_per_cycle"]
         bytes_per_s = min(spec["cpu.copy_bandwidth"], spec["memory.bandwidth"])

@@ -47,11 +47,8 @@ def image_for(
         raise InputError(f"There is no image format {format!r}.{suggest(format, FORMATS)}")
     least_bytes, align = width * (3 if format == INTERLEAVED else 1), backend.row_alignment
     row_bytes = ceil_div(least_bytes, align) * align if row_bytes is None else row_bytes
-    image, wide, high = (
-        Image(format, width, height, row_bytes),
-        backend.width_multiple,
-        backend.height_multiple,
-    )
+    image = Image(format, width, height, row_bytes)
+    wide, high = backend.width_multiple, backend.height_multiple
     rules = {
         "a width and a height of at least 1": min(width, height) >= 1,
         "an even width and height in nv12": format != NV12 or not (width % 2 or height % 2),
@@ -108,9 +105,8 @@ class Conversion:
         source, target, unit = self.source, self.target, self.backend.unit
         read, written = crop.width * crop.height, target.width * target.height
         scales = crop[2:] != target.whole[2:]
-        pixels = (read + written) * scales + written * (
-            source.format != target.format or not scales
-        )
+        converts = source.format != target.format or not scales
+        pixels = (read + written) * scales + written * converts
         if unit == "cpu":
             time_s = pixels * spec["libyuv.pixel"] / spec["cpu.clock"]
         else:

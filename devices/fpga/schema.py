@@ -1,68 +1,54 @@
 """The figures that describe an FPGA machine. The catalog's comments say what each means."""
 
+from cyclebed.devices import readers
 from cyclebed.devices.cpu import host
 from cyclebed.devices.fpga import video
-from cyclebed.devices.readers import (
-    Reader,
-    bandwidth,
-    count,
-    count_or_none,
-    factor,
-    flag,
-    frequency,
-    positive_time,
-    price,
-    size,
-    time,
-)
 from cyclebed.devices.spec import Spec
 from cyclebed.sim.errors import InputError
 
 MAX_DEVICES = 16  # as many as XRM manages
 
-VIDEO_FIGURES: dict[str, Reader] = {
-    "video.pixel_rate": factor,
-    "video.scaler_speedup": factor,
-    "video.speed": factor,
-    "video.scaler_outputs": count,
-    "video.outputs_per_input": count,
+VIDEO_FIGURES: dict[str, readers.Reader] = {
+    "video.pixel_rate": readers.factor,
+    "video.scaler_speedup": readers.factor,
+    "video.speed": readers.factor,
+    "video.scaler_outputs": readers.count,
+    "video.outputs_per_input": readers.count,
     "video.smallest": video.resolution,
     "video.largest": video.resolution,
-    "video.bytes_per_pixel": factor,
-    "video.decoder_frames": count,
-    "video.encoder_frames": count,
-    "video.lookahead_frames": count,
+    "video.bytes_per_pixel": readers.factor,
+    "video.decoder_frames": readers.count,
+    "video.encoder_frames": readers.count,
+    "video.lookahead_frames": readers.count,
     "video.ratings": video.ratings,
-    "video.devices_per_card": count,
+    "video.devices_per_card": readers.count,
 }
 """Only a card with video CUs has these."""
 
-FIGURES: dict[str, Reader] = (
-    host.FIGURES
-    | VIDEO_FIGURES
-    | {
-        "devices": count,
-        "price": price,
-        "device.reconfiguration": time,
-        "device.any_banks": flag,
-        "cu.clock": frequency,
-        "cu.port_width": size,
-        "cu.launch": time,
-        "cu.issue": time,
-        "ddr.banks": count_or_none,
-        "ddr.capacity": size,
-        "ddr.bandwidth": bandwidth,
-        "hbm.banks": count_or_none,
-        "hbm.capacity": size,
-        "hbm.bandwidth": bandwidth,
-        "sram.bandwidth": bandwidth,
-        "pcie.bandwidth": bandwidth,
-        "pcie.return_factor": factor,
-        "pcie.latency": time,
-        "runtime.call": positive_time,
-        "xrm.request": time,
-    }
-)
+FIGURES: dict[str, readers.Reader] = {
+    **host.FIGURES,
+    **VIDEO_FIGURES,
+    "devices": readers.count,
+    "price": readers.price,
+    "device.reconfiguration": readers.time,
+    "device.any_banks": readers.flag,
+    "cu.clock": readers.frequency,
+    "cu.port_width": readers.size,
+    "cu.launch": readers.time,
+    "cu.issue": readers.time,
+    "ddr.banks": readers.count_or_none,
+    "ddr.capacity": readers.size,
+    "ddr.bandwidth": readers.bandwidth,
+    "hbm.banks": readers.count_or_none,
+    "hbm.capacity": readers.size,
+    "hbm.bandwidth": readers.bandwidth,
+    "sram.bandwidth": readers.bandwidth,
+    "pcie.bandwidth": readers.bandwidth,
+    "pcie.return_factor": readers.factor,
+    "pcie.latency": readers.time,
+    "runtime.call": readers.positive_time,
+    "xrm.request": readers.time,
+}
 
 
 def check(spec: Spec) -> None:

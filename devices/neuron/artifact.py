@@ -32,11 +32,8 @@ def decode(data: bytes) -> tuple[Graph, Options]:
 
 
 def _contents(document: dict[str, Any]) -> tuple[Graph, Options]:
-    options = _options(document["options"])
+    stored = document["options"]
+    options = Options(dtype_name(stored["dtype"]), int(stored["lnc"]), artifact.op_costs_ps(stored))
     if "kernel" in document:
         return kernels.from_data(document["kernel"]), options
     return graphs.from_data(document["graph"]), options
-
-
-def _options(stored: dict[str, Any]) -> Options:
-    return Options(dtype_name(stored["dtype"]), int(stored["lnc"]), artifact.op_costs_ps(stored))

@@ -35,20 +35,13 @@ class Solo:
     @classmethod
     def of(cls, run: ProgramRun) -> "Solo":
         critical = _critical_path(run)
-        rows = [
-            (
-                number,
-                each.label,
-                start,
-                end,
-                _bytes(number, each.work),
-                critical.get((number, end), 0),
-            )
-            for number, stream in run.streams.items()
-            for each, start, end in zip(
-                stream.instructions, stream.starts, stream.ends, strict=True
-            )
-        ]
+        rows = []
+        for number, stream in run.streams.items():
+            timed = zip(stream.instructions, stream.starts, stream.ends, strict=True)
+            for each, start, end in timed:
+                size_bytes = each.work.size_bytes if isinstance(each.work, Dma) else 0
+                on_path_ps = critical.get((number, end), 0)
+                rows.append((number, each.label, start, end, size_bytes, on_path_ps))
         return cls(np.array(rows, dtype=_ROW))
 
     @property
@@ -66,14 +59,11 @@ class Solo:
 
     def busy_ps(self) -> list[float]:
         """For each of `UNITS`."""
-        lengths = self.rows["end"] - self.rows["start"]
-        return cast(list[float], np.bincount(self.units, lengths, len(UNITS)).tolist())
+        return self._by_unit(self.rows["end"] - self.rows["start"])
 
     def critical_ps(self) -> list[float]:
         """For each of `UNITS`, its part of the chain of instructions that sets the duration."""
-        return cast(
-            list[float], np.bincount(self.units, self.rows["critical"], len(UNITS)).tolist()
-        )
+        return self._by_unit(self.rows["critical"])
 
     def bytes_moved_by(self, times_ps: Floats) -> Floats:
         transfers = self.rows[self.rows["bytes"] > 0]
@@ -97,6 +87,9 @@ class Solo:
             parts.append(_shifted(layers[HEAD - 1], copy * period_ps, copy * repeats.period))
         rest = rows[label >= repeats.layer(HEAD).start]
         return Solo(np.concatenate([*parts, _shifted(rest, repeats.left_out * period_ps, 0)]))
+
+    def _by_unit(self, times_ps: NDArray[np.int64]) -> list[float]:
+        return cast(list[float], np.bincount(self.units, times_ps, len(UNITS)).tolist())
 
 
 def run_alone(program: Program, spec: Spec, lnc: int) -> Solo:
@@ -127,10 +120,6 @@ def _critical_path(run: ProgramRun) -> dict[tuple[int, int], int]:
         cause = start if start in by_end else start - run.streams[number].latency_ps
         path[number, end], end = end - cause, cause
     return path
-
-
-def _bytes(stream: int, work: object) -> int:
-    return cast(Dma, work).size_bytes if stream >= FIRST_DMA_QUEUE else 0
 
 
 def _shifted(rows: NDArray[Any], time_ps: int, labels: int) -> NDArray[Any]:

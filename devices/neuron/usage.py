@@ -90,18 +90,12 @@ class Usage:
     def draw(self, solo: Solo, start_ps: int, scale: float = 1.0) -> None:
         self._drawn = self._detail == "request"
         names = [stage.anchor.name for stage in self.executable.stages]
-        columns = [solo.rows[name] for name in ("stream", "label", "start", "end")]
+        columns = (solo.rows[name].tolist() for name in ("stream", "label", "start", "end"))
+        bars = [
+            (stream, names[label], start_ps + round(start * scale), start_ps + round(end * scale))
+            for stream, label, start, end in zip(*columns, strict=True)
+        ]
         streams = stream_names(self.executable)
         for core in self.working:
             tracks = {stream: f"{core.name}/{name}" for stream, name in streams.items()}
-            self.recorder.add_details(
-                (
-                    tracks[stream],
-                    names[label],
-                    start_ps + round(start * scale),
-                    start_ps + round(end * scale),
-                )
-                for stream, label, start, end in zip(
-                    *(column.tolist() for column in columns), strict=True
-                )
-            )
+            self.recorder.add_details((tracks[x], name, start, end) for x, name, start, end in bars)

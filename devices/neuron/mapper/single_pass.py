@@ -93,9 +93,8 @@ def map_lookup(tiler: Tiler, stage: Stage) -> None:
                 work = tiler.transfer(block, tiler.options.precision.weight_bytes)
                 tiler.program.dma(work, (descriptors,), rows, LOAD_QUEUE)
                 if chain:
-                    chain.bind(step, span, block, block.columns).apply(
-                        (rows,), block.columns, target
-                    )
+                    bound = chain.bind(step, span, block, block.columns)
+                    bound.apply((rows,), block.columns, target)
 
 
 def map_output(tiler: Tiler, stage: Stage) -> None:
