@@ -35,9 +35,8 @@ class Profile(Result):
         super().__init__(recorder, about)
         self._instructions = instructions
         summary = self.summary
-        summary["resources"] = {
-            name: summary["resources"][name] for name in in_use(summary["resources"])
-        }
+        resources = summary["resources"]
+        summary["resources"] = {name: resources[name] for name in in_use(resources)}
         call = next(iter(summary["workloads"].values()), None)
         summary["latency_ms"] = call["latency_ms"]["mean"] if call else None
         summary["breakdown_ms"] = call["breakdown_ms"] if call else {}

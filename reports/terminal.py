@@ -28,9 +28,9 @@ class _Console(Console):
             yield Segment(text if control else printable(text), style, control)
 
 
-def console(*, stderr: bool = False) -> Console:
+def console() -> Console:
     """One that prints users' names as they are, never as markup or as control codes."""
-    return _Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+    return _Console(markup=False, emoji=False, highlight=False)
 
 
 def table(*headers: str, right: tuple[str, ...] = ()) -> Grid:
@@ -64,14 +64,10 @@ def print_profile(out: Console, summary: ProfileSummary) -> None:
     elif summary["latency_ms"]:
         rows.add_row("latency", Text(time_ms(summary["latency_ms"]), "bold"))
         rows.add_row("spent in", wording.stages(summary["breakdown_ms"]))
-    rows.add_row(
-        "work",
-        f"{format_count(summary['macs'])} MACs, {format_count(summary['params'])} parameters",
-    )
-    memory = (
-        f"{format_size(summary['memory_bytes'])} of {format_size(summary['memory_limit_bytes'])}"
-    )
-    rows.add_row("memory", f"{memory}: {'fits' if summary['fits'] else 'does not fit'}")
+    macs, params = format_count(summary["macs"]), format_count(summary["params"])
+    rows.add_row("work", f"{macs} MACs, {params} parameters")
+    needed, limit = format_size(summary["memory_bytes"]), format_size(summary["memory_limit_bytes"])
+    rows.add_row("memory", f"{needed} of {limit}: {'fits' if summary['fits'] else 'does not fit'}")
     out.print(rows)
     _utilization(out, summary)
     if summary["operators"]:
@@ -99,8 +95,7 @@ def _workload(out: Console, view: View) -> None:
         for row in cells:
             texts = (f"{row[name]:,}" if name in numbers else str(row[name]) for name in others)
             rows.add_row(f"  {row[first]}", *texts)
-        out.print()
-        out.print(rows)
+        out.print("", rows)
 
 
 def _parallel(out: Console, summary: RunSummary) -> None:
@@ -112,15 +107,9 @@ def _parallel(out: Console, summary: RunSummary) -> None:
         if each["efficiency"] is not None:
             speed_up = significant(each["speed_up"])
             ratios = [percent(each["imbalance"]), speed_up, percent(each["efficiency"])]
-        rows.add_row(
-            parallel.title(each, summary),
-            str(each["num_task"]),
-            time_ms(each["mean_ms"]),
-            time_ms(each["overhead_ms"]),
-            *ratios,
-        )
-    out.print()
-    out.print(rows)
+        times = time_ms(each["mean_ms"]), time_ms(each["overhead_ms"])
+        rows.add_row(parallel.title(each, summary), str(each["num_task"]), *times, *ratios)
+    out.print("", rows)
 
 
 def _stalls(out: Console, kernel: Table) -> None:
@@ -130,8 +119,7 @@ def _stalls(out: Console, kernel: Table) -> None:
     for stream in kernel["streams"]:
         times_ms = stream["busy_ms"], *stream["stalls_ms"].values()
         rows.add_row(f"  {stream['name']}", *(time_ms(ms) if ms else "-" for ms in times_ms))
-    out.print()
-    out.print(rows)
+    out.print("", rows)
 
     figures = ("count", "busy", "stalled")
     rows = table("stalls by line", "does", *figures, "mostly for", right=figures)
@@ -146,8 +134,7 @@ def _stalls(out: Console, kernel: Table) -> None:
                 time_ms(line["stalled_ms"]) if line["waits"] else "-",
                 line["waits"][0]["for"] if line["waits"] else "",
             )
-    out.print()
-    out.print(rows)
+    out.print("", rows)
     if left_out := longest[_TOP_LINES:]:
         out.print(f"  The report and --json have {len(left_out)} more.", style="dim")
 

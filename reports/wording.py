@@ -155,9 +155,9 @@ def fault(table: Table) -> str:
 def traffic(about: Table) -> list[str]:
     """What was made of a trace or a profile."""
     dropped = ", ".join(f"{count:,} {why}" for why, count in about.get("dropped", {}).items())
-    rows = plural(about.get("rows", 0), "row") + f", of which these were dropped: {dropped}" * bool(
-        dropped
-    )
+    rows = plural(about.get("rows", 0), "row")
+    if dropped:
+        rows += f", of which these were dropped: {dropped}"
     return [f"The traffic comes from a file of {rows}.", *about.get("notes", ())]
 
 

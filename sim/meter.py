@@ -125,6 +125,7 @@ class Level(Tally):
     """A quantity that keeps its value between changes. Its total is the value times the time."""
 
     value = 0.0
+    capacity = 1  # so that it is plotted as a meter is
     _since_ps = 0
 
     def change(self, by: float) -> None:
@@ -134,6 +135,10 @@ class Level(Tally):
                 self.add(self._since_ps, now, self.value * (now - self._since_ps))
             self._since_ps = now
         self.value += by
+
+    def binned(self) -> Floats:
+        self.change(0)
+        return super().binned()
 
     def mean(self) -> float:
         """Between the end of the warm-up and now."""

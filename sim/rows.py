@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from enum import IntEnum
 from typing import Any
 
@@ -67,9 +67,6 @@ class Rows:
     @property
     def stage_ps(self) -> Floats:
         return np.diff(self.marks_ps, axis=1, prepend=self.arrival_ps[:, None])
-
-    def with_marks(self, marks_ps: Floats) -> "Rows":
-        return replace(self, marks_ps=marks_ps)
 
     def end_of(self, stage: str) -> Floats:
         return self.marks_ps[:, self.stages.index(stage)]

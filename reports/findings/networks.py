@@ -44,14 +44,11 @@ def neuron_metrics(network: Table) -> dict[str, str]:
         return {}
     roof, size_bytes, time_s = network["roof"], network["traffic_bytes"], time_ms / 1000
     flops, peak_flops = (_FLOPS_IN_A_MAC * x for x in (network["macs"], roof["macs_per_s"]))
-    return {
-        "total_time": wording.time_ms(time_ms),
-        **{
-            f"{unit}{'_engine' * (unit != 'dma')}_active_time_percent": wording.percent(
-                ms / time_ms
-            )
-            for unit, ms in network["busy_ms"].items()
-        },
+    metrics = {"total_time": wording.time_ms(time_ms)}
+    for unit, ms in network["busy_ms"].items():
+        name = unit if unit == "dma" else f"{unit}_engine"
+        metrics[f"{name}_active_time_percent"] = wording.percent(ms / time_ms)
+    return metrics | {
         "model_flops": format_count(flops),
         "mfu_estimated_percent": wording.percent(flops / time_s / peak_flops),
         "mbu_estimated_percent": wording.percent(size_bytes / time_s / roof["hbm_bytes_per_s"]),

@@ -62,15 +62,12 @@ class Recording:
             [Requests.of(log, recorder) for log in recorder.requests.values()],
             resources,
             History.of({name: meters[name] for name in timed}, now_ps),
-            {
-                name: History.of_levels(log.series, now_ps)
-                for name, log in recorder.requests.items()
-            },
-            History.of_levels(recorder.series, now_ps),
+            {name: History.of(log.series, now_ps) for name, log in recorder.requests.items()},
+            History.of(recorder.series, now_ps),
             list(recorder.spans),
             list(recorder.details),
             list(recorder.flows),
             {name: Memory(x.kind, x.limit_bytes, x.peak_bytes) for name, x in held.items()},
-            History.of_levels({name: x for name, x in held.items() if x.over_time}, now_ps),
+            History.of({name: x for name, x in held.items() if x.over_time}, now_ps),
             [{"group": group, **make()} for (group, _), make in recorder.networks.items()],
         )

@@ -1,7 +1,7 @@
 """The metrics of a workload's requests. docs/results.md defines each."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, cast
 
 import numpy as np
@@ -30,7 +30,6 @@ class Requests:
     name: str
     rows: Rows
     one_in: int
-    slo: Slo
     measures: dict[str, Measure]
     warmup_ps: int
     now_ps: int
@@ -53,18 +52,13 @@ class Requests:
         whole = cast(WorkloadSummary, summary)
         whole["slo_met"] = slo_met(whole)
         return cls(
-            log.name, reading.rows, reading.ledger.one_in, log.slo, dict(log.measures),
+            log.name, reading.rows, reading.ledger.one_in, dict(log.measures),
             recorder.warmup_ps, recorder.clock.now, whole,
         )  # fmt: skip
 
     @property
     def measured(self) -> NDArray[np.bool_]:
         return self.rows.arrival_ps >= self.warmup_ps
-
-    def having(self, status: Status) -> NDArray[np.bool_]:
-        """Which of the measured requests have it."""
-        chosen: NDArray[np.bool_] = self.measured & (self.rows.status == status)
-        return chosen
 
 
 def slo_met(workload: WorkloadSummary) -> bool | None:
@@ -225,7 +219,7 @@ class _Reading:
     def _so_far_ps(self, measure: str, rows: Rows) -> Floats:
         """For a request in flight, the least that it can still come to."""
         marks_ps = np.nan_to_num(rows.marks_ps, nan=self._now_ps)
-        return self._log.measures[measure](rows.with_marks(marks_ps))
+        return self._log.measures[measure](replace(rows, marks_ps=marks_ps))
 
     def _in_ms(self, measure: str, name: str, more: Floats | None = None) -> float | None:
         value_ps = self.ledger.statistic(measure, name, more)

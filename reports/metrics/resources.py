@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cyclebed.reports.summary import Table
-from cyclebed.sim.meter import Floats, Level, Meter, Tally, bin_width_ps
+from cyclebed.sim.meter import Floats, Level, Meter, bin_width_ps
 
 LABELS = {
     "core": "NeuronCore",
@@ -57,24 +57,13 @@ class History:
     by_resource: dict[str, Floats]
 
     @classmethod
-    def of(cls, meters: Mapping[str, Meter], now_ps: int) -> "History":
-        return cls._of({name: (meter, meter.capacity) for name, meter in meters.items()}, now_ps)
-
-    @classmethod
-    def of_levels(cls, levels: Mapping[str, Level], now_ps: int) -> "History":
-        for level in levels.values():
-            level.change(0)
-        return cls._of({name: (level, 1) for name, level in levels.items()}, now_ps)
-
-    @classmethod
-    def _of(cls, tallies: Mapping[str, tuple[Tally, float]], now_ps: int) -> "History":
-        edges_ps = np.append(
-            np.arange(0.0, float(now_ps), float(bin_width_ps(now_ps))), float(now_ps)
-        )
+    def of(cls, tallies: Mapping[str, Meter | Level], now_ps: int) -> "History":
+        starts_ps = np.arange(0.0, float(now_ps), float(bin_width_ps(now_ps)))
+        edges_ps = np.append(starts_ps, float(now_ps))
         widths_ps = np.diff(edges_ps)
         means = {
-            name: tally.binned()[: len(widths_ps)] / (widths_ps * capacity)
-            for name, (tally, capacity) in tallies.items()
+            name: tally.binned()[: len(widths_ps)] / (widths_ps * tally.capacity)
+            for name, tally in tallies.items()
         }
         return cls(edges_ps, means)
 

@@ -35,8 +35,7 @@ def print_summary(out: Console, summary: Table) -> None:
         for metric, rows in metrics.items():
             if not metric.endswith(" utilization"):
                 table.add_row(name(metric), *map(_cell, rows))
-        out.print()
-        out.print(table)
+        out.print("", table)
     for text in cautions(summary):
         out.print()
         out.print(text, style="yellow")

@@ -159,10 +159,8 @@ def figures(summary: Table) -> dict[str, "Figure | None"]:
     axes = figure.subplots()
     for index, each in enumerate(summary["candidates"][: len(style.PALETTE)]):
         own = sorted((x for x in tried if x["set"] == each["set"]), key=place)
-        colour, types = (
-            style.PALETTE[index],
-            ", ".join(x["type"] for x in each["machines"].values()),
-        )
+        colour = style.PALETTE[index]
+        types = ", ".join(x["type"] for x in each["machines"].values())
         label = " with ".join(filter(None, (types.rpartition("/")[2], choices(each))))
         if own:
             axes.plot(*zip(*map(place, own), strict=True), color=colour, linewidth=1, label=label)

@@ -127,7 +127,14 @@ class _Run:
 
     def steps(self, title: str, lines: Lines, *, evenly: bool = False) -> Figure:
         figure, axes = self._chart(title)
-        self._draw(axes, lines, evenly=evenly)
+        for (label, values), colour in zip(lines.items(), PALETTE[:_MOST_LINES], strict=False):
+            edges = self._even_edges(len(values)) if evenly else self._edges
+            heights, colour = np.array([*values, values[-1]]), _COLOURS.get(label, colour)
+            # matplotlib hides a label that starts with an underscore.
+            label = label and f"\N{ZERO WIDTH SPACE}{shortened(label, _LONGEST_LEGEND)}"
+            axes.step(edges, heights, where="post", color=colour, linewidth=1.3, label=label)
+            if len(lines) == 1:
+                axes.fill_between(edges, heights, step="post", color=colour, alpha=0.12, lw=0)
         return _finished(figure, axes)
 
     def memories(self, memories: Sequence[Table]) -> Figure:
@@ -177,16 +184,6 @@ class _Run:
         seconds, name = (1, "second") if np.max(rates_per_s["arrived"]) >= 1 else (60, "minute")
         lines = {k: (np.array(each) * seconds).tolist() for k, each in rates_per_s.items()}
         return self.steps(f"{noun} a {name}", lines, evenly=True)
-
-    def _draw(self, axes: Axes, lines: Lines, *, evenly: bool) -> None:
-        for (label, values), colour in zip(lines.items(), PALETTE[:_MOST_LINES], strict=False):
-            edges = self._even_edges(len(values)) if evenly else self._edges
-            heights, colour = np.array([*values, values[-1]]), _COLOURS.get(label, colour)
-            # matplotlib hides a label that starts with an underscore.
-            label = label and f"\N{ZERO WIDTH SPACE}{shortened(label, _LONGEST_LEGEND)}"
-            axes.step(edges, heights, where="post", color=colour, linewidth=1.3, label=label)
-            if len(lines) == 1:
-                axes.fill_between(edges, heights, step="post", color=colour, alpha=0.12, lw=0)
 
     def _even_edges(self, count: int) -> Any:
         return np.linspace(0, self._edges[-1], count + 1)
