@@ -30,14 +30,7 @@ from cyclebed.workloads.serving.dispatcher import Dispatcher
 from cyclebed.workloads.serving.queued import RoutedWorkload
 from cyclebed.workloads.serving.replica import Replica
 from cyclebed.workloads.serving.station import Report, Worker
-from cyclebed.workloads.settings import (
-    Count,
-    Numbers,
-    Share,
-    Size,
-    present,
-    whole_path,
-)
+from cyclebed.workloads.settings import Count, Numbers, Share, Size, present, whole_path
 from cyclebed.workloads.workload import ExpectedSize, Scale
 
 

@@ -35,11 +35,9 @@ class TimedModel(Table):
 
     def times_ps(self, streams: Streams, name: str) -> Iterator[int]:
         mean_ps = ticks(self.service_time)
-        return (
-            repeat(mean_ps)
-            if self.distribution == "constant"
-            else streams.exponential(name, mean_ps)
-        )
+        if self.distribution == "constant":
+            return repeat(mean_ps)
+        return streams.exponential(name, mean_ps)
 
 
 class CoarseModel(Table):

@@ -65,7 +65,7 @@ def _content(fd: int) -> bytes:
 
 def _network(machine: Machine, backend: Backend, data: bytes, name: str) -> Network:
     if artifact.is_artifact(data):
-        graph, op_costs_ps = artifact.decode(data, "edge", artifact.op_costs_ps)
+        graph, op_costs_ps = artifact.decode(data, "edge")
     elif tflite.is_tflite(data):
         graph, op_costs_ps = tflite.parse_tflite(data, name, Sizes()), {}
     else:

@@ -65,11 +65,7 @@ class OnTensors(Meeting):
         for inputs, outputs in self.operation.buffers:
             for region in (*inputs, *outputs):
                 self._runtime.live(region.tensor, "By the time it ran, a tensor of the collective")
-            if racing := [region.tensor.what for region in inputs if region.tensor.pending_writes]:
-                self.machine.recorder.warn(
-                    f"A collective began while a write to its input, {racing[0]}, was still under "
-                    "way. Nothing orders work across queues: wait for the write first."
-                )
+            self._runtime.warn_of_writes(inputs, "A collective began")
         super().start(finish)
 
     def begin(self, party: Sequence[Meeting]) -> None:

@@ -142,13 +142,7 @@ class Execute(Request):
         self._finish = finish
         for region in (*self._inputs, *self._outputs):
             self._runtime.live(region.tensor, "By the time the model ran, one of its tensors")
-        if racing := [
-            region.tensor.what for region in self._inputs if region.tensor.pending_writes
-        ]:
-            self._runtime.machine.recorder.warn(
-                f"{self._model.what} was launched while a write to its input, {racing[0]}, was "
-                "still under way. Nothing orders work across queues: wait for the write first."
-            )
+        self._runtime.warn_of_writes(self._inputs, f"{self._model.what} was launched")
         if self._model.compute_outputs:
             contents = (each.storage.read(each.start, each.size) for each in self._inputs)
             self._arrays = values.read(self._model.executable.graph.inputs, contents)

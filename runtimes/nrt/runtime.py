@@ -90,6 +90,13 @@ class Runtime(HandleTable):
     def region(self, tensor: Tensor | None, name: str, offset: int, size: int) -> Region:
         return self.live(tensor, name).region(offset, size)
 
+    def warn_of_writes(self, inputs: list[Region], began: str) -> None:
+        if racing := [region.tensor.what for region in inputs if region.tensor.pending_writes]:
+            self.machine.recorder.warn(
+                f"{began} while a write to its input, {racing[0]}, was still under way. Nothing "
+                "orders work across queues: wait for the write first."
+            )
+
     def wait_for(self, start: Callable[[Action], object], what: str) -> None:
         """Block the calling thread in work outside the queues, which closing also waits for."""
         waiter = Waiter(current_thread())

@@ -24,19 +24,14 @@ class Vnc:
         self.models = 0
         spec = core.chip.machine.spec
         self.compute = new_unit(f"the compute queue of core {index}", queue_depth)
+        depth, count = spec.whole("runtime.tensor_queue_depth"), spec.whole("runtime.tensor_queues")
+        tensor_ops = [new_unit(f"tensor queue {n} of core {index}", depth) for n in range(count)]
+        depth = spec.whole("collectives.queue_depth")
+        collectives = new_unit(f"the collectives queue of core {index}", depth)
         self._units: dict[int, list[ExecutionUnit]] = {
-            nrta_xu_t.NRTA_XU_TENSOR_OP: [
-                new_unit(
-                    f"tensor queue {n} of core {index}", spec.whole("runtime.tensor_queue_depth")
-                )
-                for n in range(spec.whole("runtime.tensor_queues"))
-            ],
+            nrta_xu_t.NRTA_XU_TENSOR_OP: tensor_ops,
             nrta_xu_t.NRTA_XU_COMPUTE: [self.compute],
-            nrta_xu_t.NRTA_XU_COLLECTIVES: [
-                new_unit(
-                    f"the collectives queue of core {index}", spec.whole("collectives.queue_depth")
-                )
-            ],
+            nrta_xu_t.NRTA_XU_COLLECTIVES: [collectives],
         }
 
     def unit(self, xu: int, queue: int) -> ExecutionUnit:

@@ -3,13 +3,13 @@
 import operator
 import re
 from collections.abc import Callable
+from contextlib import ExitStack
 from enum import IntEnum
 from functools import partial
 from typing import Any, TypeVar
 
 from cyclebed.devices.machine import Machine
 from cyclebed.runtimes.api import Api, Refusal
-from cyclebed.sim.clock import Action
 from cyclebed.sim.stateful import Stateful
 from cyclebed.sim.threads import HostProcess, HostThread, current_thread
 
@@ -31,20 +31,14 @@ class ThreadLocals(Stateful):
         self.last_error = ""
         self.in_task = False
         """Whether it is running a task that was launched on a pool."""
-        self._exit_actions: list[Action] = []
+        self.clean_up = ExitStack()
+        """Closed when its thread ends."""
 
     def attach(self, thread: HostThread) -> None:
         """Be that thread's for as long as it lives."""
         by_thread = self.process.state(_by_thread)
         by_thread[thread] = self
         thread.on_exit(partial(by_thread.pop, thread))
-
-    def on_exit(self, action: Action) -> None:
-        self._exit_actions.append(action)
-
-    def exit(self) -> None:
-        while self._exit_actions:
-            self._exit_actions.pop()()
 
     def refuse(self, reason: str) -> Refusal:
         """A failure to raise, whose reason becomes the last error."""
@@ -78,7 +72,7 @@ def thread_locals(process: HostProcess) -> ThreadLocals:
     if local is None:
         local = ThreadLocals(process)
         local.attach(thread)
-        thread.on_exit(local.exit)
+        thread.on_exit(local.clean_up.close)
     return local
 
 

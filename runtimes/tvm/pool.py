@@ -14,7 +14,7 @@ class Worker:
     def __init__(self, owner: ThreadLocals) -> None:
         self.local = ThreadLocals(owner.process)
         self.idle_since_ps = 0
-        owner.on_exit(self.local.exit)
+        owner.clean_up.enter_context(self.local.clean_up)
 
 
 class ThreadPool:

@@ -83,5 +83,5 @@ class WorkspacePools(dict[int, WorkspacePool]):
 
     def __missing__(self, device_id: int) -> WorkspacePool:
         pool = self[device_id] = WorkspacePool(self._local.machine)
-        self._local.on_exit(pool.close)
+        self._local.clean_up.callback(pool.close)
         return pool

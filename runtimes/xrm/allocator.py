@@ -47,9 +47,6 @@ class Allocator:
             channel.service_id = self._last_service_id
         return channels
 
-    def release(self, channel: Channel) -> None:
-        channel.close()
-
     def place(self, client: Client, wants: Sequence[Want], take: Take[C]) -> list[C]:
         """Take a CU for each want, each seeing the load of those before it."""
         taken: dict[int, C] = {}

@@ -218,8 +218,8 @@ def _release_all(lib: Library, context: Client | None, held: CuResources) -> boo
 
 def _release(lib: Library, client: Client, resource: xrmCuResource) -> None:
     reading.load(resource.channelLoad, "channelLoad")
-    allocator = lib.daemon.allocator
-    channel = allocator.cu(resource.deviceId, resource.cuId).channels.get(resource.channelId)
+    cu = lib.daemon.allocator.cu(resource.deviceId, resource.cuId)
+    channel = cu.channels.get(resource.channelId)
     if channel is None or channel.service_id != resource.allocServiceId:
         why = "has been released, or was not allocated under this allocServiceId"
     elif channel.client is not client:
@@ -227,7 +227,7 @@ def _release(lib: Library, client: Client, resource: xrmCuResource) -> None:
     elif channel.want.pool_id != resource.poolId:
         why = f"has the poolId {channel.want.pool_id}, not {resource.poolId}"
     else:
-        return allocator.release(channel)
+        return channel.close()
     raise failed(
         f"Channel {resource.channelId} of CU {resource.cuId} on device {resource.deviceId} {why}."
     )

@@ -2,12 +2,8 @@
 
 from cyclebed.devices.fpga.machine import FpgaMachine
 from cyclebed.devices.health import Health
+from cyclebed.runtimes.xrm import constants as c
 from cyclebed.runtimes.xrm.allocator import Allocator
-from cyclebed.runtimes.xrm.constants import (
-    XRM_DEFAULT_LIMIT_CONCURRENT_CLIENT,
-    XRM_MAX_UDF_CU_GROUP_NUM,
-    XRM_MAX_UDF_CU_GROUP_NUM_V2,
-)
 from cyclebed.runtimes.xrm.groups import Groups
 from cyclebed.runtimes.xrm.loader import Loader
 from cyclebed.runtimes.xrm.pools import Pools
@@ -30,8 +26,8 @@ class Daemon:
         self.allocator = Allocator([Device(hardware) for hardware in machine.devices])
         self.pools = Pools(self.allocator)
         self.loader = Loader(self.allocator, self._stall_until)
-        self.groups = Groups(XRM_MAX_UDF_CU_GROUP_NUM)
-        self.groups_v2 = Groups(XRM_MAX_UDF_CU_GROUP_NUM_V2)
+        self.groups = Groups(c.XRM_MAX_UDF_CU_GROUP_NUM)
+        self.groups_v2 = Groups(c.XRM_MAX_UDF_CU_GROUP_NUM_V2)
         self.ready_ps = 0
         """When the latest xclbin load ends."""
         self._clock = machine.clock
@@ -72,7 +68,7 @@ class Daemon:
             thread.sleep_until(end_ps, what)
 
     def connect(self) -> Client:
-        if len(self._clients) == XRM_DEFAULT_LIMIT_CONCURRENT_CLIENT:
+        if len(self._clients) == c.XRM_DEFAULT_LIMIT_CONCURRENT_CLIENT:
             raise failed(f"The daemon has its limit of {len(self._clients)} clients.")
         self._connections += 1
         self._clients[client := Client(self._connections)] = None
@@ -89,7 +85,7 @@ class Daemon:
         self._clients.pop(client, None)
         self.pools.recycle(client)
         for channel in list(client.channels):
-            self.allocator.release(channel)
+            channel.close()
 
     def load(self, device_id: int, file: str, *, instantly: bool = False) -> int:
         """As xrmLoadOneDevice. No request is served until `ready_ps`."""

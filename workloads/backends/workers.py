@@ -42,10 +42,8 @@ class NetworkWorker(Worker):
         graph = model.executable.graph
         self._inputs, self._outputs = len(graph.inputs), len(graph.outputs)
         call_ps = runtime.machine.spec.whole("runtime.call")
-        self._calls_in_ps, self._calls_out_ps = (
-            (self._inputs + 1) * call_ps,
-            self._outputs * call_ps,
-        )
+        self._calls_in_ps = (self._inputs + 1) * call_ps
+        self._calls_out_ps = self._outputs * call_ps
 
     def _prepare(self, runtime: Runtime, model: Model) -> _Call:
         graph = model.executable.graph

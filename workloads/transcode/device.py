@@ -47,17 +47,11 @@ class VideoDevice:
         bank = device.hardware.bank(0)
         assert bank
         self._memory = bank.capacity
-        self.most = (
-            dict.fromkeys(STAGES, FULL_LOAD)
-            | {name: len(cus) for name, cus in self._soft.items()}
-            | {
-                SCALER_OUTPUTS: min(
-                    self._scaler_outputs, machine.spec.whole("video.outputs_per_input")
-                ),
-                MEMORY: self._memory.limit_bytes,
-            }
-        )
+        outputs = min(self._scaler_outputs, machine.spec.whole("video.outputs_per_input"))
+        self.most = dict.fromkeys(STAGES, FULL_LOAD)
         """What one stream can have of each resource, when it is alone."""
+        self.most |= {name: len(cus) for name, cus in self._soft.items()}
+        self.most |= {SCALER_OUTPUTS: outputs, MEMORY: self._memory.limit_bytes}
         self._read_books()
 
     @property
@@ -98,7 +92,7 @@ class VideoDevice:
     def give_back(self, part: Part, channels: list[Channel]) -> None:
         self._is_changing = True
         for channel in channels:
-            self.daemon.allocator.release(channel)
+            channel.close()
         self._read_books()
         self._scaler_outputs += part.needs.get(SCALER_OUTPUTS, 0)
         self._memory.give_back(part.needs[MEMORY])

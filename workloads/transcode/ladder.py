@@ -147,10 +147,8 @@ class Ladder:
         whole = self._part(self.outputs, decodes=True)
         if not fits(whole) and self._spec["devices"] > 1:
             for first in range(len(self.outputs) - 1, 0, -1):
-                parts = [
-                    self._part(self.outputs[:first], True),
-                    self._part(self.outputs[first:], False),
-                ]
+                own, other = self.outputs[:first], self.outputs[first:]
+                parts = [self._part(own, decodes=True), self._part(other, decodes=False)]
                 if all(map(fits, parts)):
                     return parts
         return [whole]
@@ -159,12 +157,11 @@ class Ladder:
         spec, source = self._spec, self.source
         scaled = self._scaled(outputs)
         encoder_load = sum(video.codec_load(spec, each) for each in outputs)
-        frames = spec["video.encoder_frames"] + (
-            spec["video.lookahead_frames"] if self._lookahead else 0
-        )
-        pixels = spec["video.decoder_frames"] * source.pixels + frames * sum(
-            o.pixels for o in outputs
-        )
+        frames = spec["video.encoder_frames"]
+        if self._lookahead:
+            frames += spec["video.lookahead_frames"]
+        pixels = spec["video.decoder_frames"] * source.pixels
+        pixels += frames * sum(each.pixels for each in outputs)
         needs = {
             "decoder": video.codec_load(spec, source) if decodes else 0,
             "scaler": video.scaler_load(spec, source, scaled) if scaled else 0,

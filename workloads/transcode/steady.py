@@ -101,10 +101,8 @@ def _arrivals(source: Source, longest_ps: float, streams: Streams) -> Iterator[t
     earlier = generator.poisson(RATE.parse(arrivals.rate) * session_ps / SECOND)
     if lengths_ps.any():  # a session is met in proportion to its length, at any point of it
         for length_ps in generator.choice(lengths_ps, earlier, p=lengths_ps / lengths_ps.sum()):
-            yield (
-                -past_ps,
-                next(sessions)._replace(length_ps=round(length_ps * generator.random())),
-            )
+            left_ps = round(length_ps * generator.random())
+            yield -past_ps, next(sessions)._replace(length_ps=left_ps)
 
     # Counted back from time 0, so that evenly spaced arrivals keep their spacing across it.
     ages_ps = at_rate(arrivals, streams, f"{name}/arrivals")
