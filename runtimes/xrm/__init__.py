@@ -20,8 +20,7 @@ from cyclebed.runtimes.xrm.plugins import xrmPluginData as xrmPluginData
 from cyclebed.runtimes.xrm.plugins import xrmPluginFuncParam as xrmPluginFuncParam
 from cyclebed.runtimes.xrm.plugins import xrmPluginFuncType as xrmPluginFuncType
 from cyclebed.runtimes.xrm.plugins import xrmPluginVersionType as xrmPluginVersionType
-from cyclebed.runtimes.xrm.structs_in import *
-from cyclebed.runtimes.xrm.structs_out import *
+from cyclebed.runtimes.xrm.structs import *
 
 xrmContext = records.Client
 

@@ -1,29 +1,20 @@
 """Allocating single CUs and lists, and releasing."""
 
 from cyclebed.runtimes.xrm import filling, reading, search
+from cyclebed.runtimes.xrm import structs as s
 from cyclebed.runtimes.xrm.constants import Status
 from cyclebed.runtimes.xrm.library import API, Library, library
 from cyclebed.runtimes.xrm.records import Client
 from cyclebed.runtimes.xrm.status import counted, failed, given, named
-from cyclebed.runtimes.xrm.structs_in import (
-    xrmCuListProperty,
-    xrmCuListPropertyV2,
-    xrmCuProperty,
-    xrmCuPropertyV2,
-)
-from cyclebed.runtimes.xrm.structs_out import (
-    CuResources,
-    xrmCuListResource,
-    xrmCuListResourceV2,
-    xrmCuResource,
-    xrmCuResourceV2,
-)
 from cyclebed.runtimes.xrm.wants import Want
 
 
 @API.function(library)
 def xrmCuAlloc(
-    lib: Library, context: Client | None, cuProp: xrmCuProperty | None, cuRes: xrmCuResource | None
+    lib: Library,
+    context: Client | None,
+    cuProp: s.xrmCuProperty | None,
+    cuRes: s.xrmCuResource | None,
 ) -> Status:
     """Open a channel on the first CU that is in use and has room, or else on the first idle one."""
     return _allocate(lib, context, reading.one(cuProp), cuRes)
@@ -33,8 +24,8 @@ def xrmCuAlloc(
 def xrmCuAllocV2(
     lib: Library,
     context: Client | None,
-    cuProp: xrmCuPropertyV2 | None,
-    cuRes: xrmCuResourceV2 | None,
+    cuProp: s.xrmCuPropertyV2 | None,
+    cuRes: s.xrmCuResourceV2 | None,
 ) -> Status:
     """As xrmCuAlloc, with a choice of device, memory bank and policy."""
     return _allocate(lib, context, reading.one(cuProp), cuRes)
@@ -45,8 +36,8 @@ def xrmCuAllocFromDev(
     lib: Library,
     context: Client | None,
     deviceId: int,
-    cuProp: xrmCuProperty | None,
-    cuRes: xrmCuResource | None,
+    cuProp: s.xrmCuProperty | None,
+    cuRes: s.xrmCuResource | None,
 ) -> Status:
     """As xrmCuAlloc, on one device."""
     return _allocate(lib, context, reading.one(cuProp, deviceId), cuRes)
@@ -57,8 +48,8 @@ def xrmCuAllocLeastUsedFromDev(
     lib: Library,
     context: Client | None,
     deviceId: int,
-    cuProp: xrmCuProperty | None,
-    cuRes: xrmCuResource | None,
+    cuProp: s.xrmCuProperty | None,
+    cuRes: s.xrmCuResource | None,
 ) -> Status:
     """Open a channel on the device's first idle CU, or else on its least loaded."""
     return _allocate(lib, context, reading.one(cuProp, deviceId), cuRes, search.least_used)
@@ -68,8 +59,8 @@ def xrmCuAllocLeastUsedFromDev(
 def xrmCuListAlloc(
     lib: Library,
     context: Client | None,
-    cuListProp: xrmCuListProperty | None,
-    cuListRes: xrmCuListResource | None,
+    cuListProp: s.xrmCuListProperty | None,
+    cuListRes: s.xrmCuListResource | None,
 ) -> Status:
     """Open a channel for each entry, or none at all."""
     return _allocate_list(lib, context, reading.several(cuListProp), cuListRes)
@@ -79,8 +70,8 @@ def xrmCuListAlloc(
 def xrmCuListAllocV2(
     lib: Library,
     context: Client | None,
-    cuListProp: xrmCuListPropertyV2 | None,
-    cuListRes: xrmCuListResourceV2 | None,
+    cuListProp: s.xrmCuListPropertyV2 | None,
+    cuListRes: s.xrmCuListResourceV2 | None,
 ) -> Status:
     """As xrmCuListAlloc, with constraints for each entry. Policies are ignored."""
     return _allocate_list(lib, context, reading.several(cuListProp), cuListRes)
@@ -90,9 +81,9 @@ def xrmCuListAllocV2(
 def xrmCuAllocWithLoad(
     lib: Library,
     context: Client | None,
-    cuProp: xrmCuProperty | None,
+    cuProp: s.xrmCuProperty | None,
     xclbinFileName: str | None,
-    cuRes: xrmCuResource | None,
+    cuRes: s.xrmCuResource | None,
 ) -> Status:
     """As xrmCuAlloc. If that finds nothing, load the file on any device and look there."""
     want, out = reading.one(cuProp), given(cuRes, "cuRes")
@@ -107,9 +98,9 @@ def xrmCuAllocWithLoad(
 def xrmCuAllocLeastUsedWithLoad(
     lib: Library,
     context: Client | None,
-    cuProp: xrmCuProperty | None,
+    cuProp: s.xrmCuProperty | None,
     xclbinFileName: str | None,
-    cuRes: xrmCuResource | None,
+    cuRes: s.xrmCuResource | None,
 ) -> Status:
     """Spread channels over devices with this file, loading one more before sharing a CU."""
     want, out = reading.one(cuProp), given(cuRes, "cuRes")
@@ -125,7 +116,7 @@ def xrmLoadAndAllCuAlloc(
     lib: Library,
     context: Client | None,
     xclbinFileName: str | None,
-    cuListRes: xrmCuListResource | None,
+    cuListRes: s.xrmCuListResource | None,
 ) -> Status:
     """Load the file on any device, and take the whole of each of its first 16 CUs."""
     file, out = named(xclbinFileName, "xclbinFileName"), given(cuListRes, "cuListRes")
@@ -139,9 +130,9 @@ def xrmLoadAndAllCuAlloc(
 def xrmCuBlockingAlloc(
     lib: Library,
     context: Client | None,
-    cuProp: xrmCuProperty | None,
+    cuProp: s.xrmCuProperty | None,
     interval: int,
-    cuRes: xrmCuResource | None,
+    cuRes: s.xrmCuResource | None,
 ) -> Status:
     """Repeat xrmCuAlloc, `interval` microseconds apart, until it succeeds."""
     want, out = reading.one(cuProp), given(cuRes, "cuRes")
@@ -154,9 +145,9 @@ def xrmCuBlockingAlloc(
 def xrmCuListBlockingAlloc(
     lib: Library,
     context: Client | None,
-    cuListProp: xrmCuListProperty | None,
+    cuListProp: s.xrmCuListProperty | None,
     interval: int,
-    cuListRes: xrmCuListResource | None,
+    cuListRes: s.xrmCuListResource | None,
 ) -> Status:
     """Repeat xrmCuListAlloc, `interval` microseconds apart, until it succeeds."""
     wants, out = reading.several(cuListProp), given(cuListRes, "cuListRes")
@@ -166,7 +157,7 @@ def xrmCuListBlockingAlloc(
 
 
 @API.function(library, on_failure=False)
-def xrmCuRelease(lib: Library, context: Client | None, cuRes: xrmCuResource | None) -> bool:
+def xrmCuRelease(lib: Library, context: Client | None, cuRes: s.xrmCuResource | None) -> bool:
     """Close a channel that this context opened."""
     resource = given(cuRes, "cuRes")
     _release(lib, lib.ask(context), resource)
@@ -174,13 +165,15 @@ def xrmCuRelease(lib: Library, context: Client | None, cuRes: xrmCuResource | No
 
 
 @API.function(library, on_failure=False)
-def xrmCuListRelease(lib: Library, context: Client | None, cuListRes: CuResources | None) -> bool:
+def xrmCuListRelease(lib: Library, context: Client | None, cuListRes: s.CuResources | None) -> bool:
     """Close channels in order, as far as the first that cannot be closed."""
     return _release_all(lib, context, given(cuListRes, "cuListRes"))
 
 
 @API.function(library, on_failure=False)
-def xrmCuGroupRelease(lib: Library, context: Client | None, cuGroupRes: CuResources | None) -> bool:
+def xrmCuGroupRelease(
+    lib: Library, context: Client | None, cuGroupRes: s.CuResources | None
+) -> bool:
     """Close channels in order, as far as the first that cannot be closed."""
     return _release_all(lib, context, given(cuGroupRes, "cuGroupRes"))
 
@@ -194,7 +187,7 @@ def _allocate(
     lib: Library,
     context: Client | None,
     want: Want,
-    cuRes: xrmCuResource | None,
+    cuRes: s.xrmCuResource | None,
     rule: search.Rule = search.by_policy,
 ) -> Status:
     out, client = given(cuRes, "cuRes"), lib.ask(context)
@@ -202,13 +195,13 @@ def _allocate(
 
 
 def _allocate_list(
-    lib: Library, context: Client | None, wants: list[Want], cuListRes: CuResources | None
+    lib: Library, context: Client | None, wants: list[Want], cuListRes: s.CuResources | None
 ) -> Status:
     out, client = given(cuListRes, "cuListRes"), lib.ask(context)
     return filling.several(out, lib.daemon.allocator.allocate(client, wants))
 
 
-def _release_all(lib: Library, context: Client | None, held: CuResources) -> bool:
+def _release_all(lib: Library, context: Client | None, held: s.CuResources) -> bool:
     resources = counted(held.cuResources, held.cuNum, "cuNum")
     client = lib.ask(context)
     for resource in resources:
@@ -216,7 +209,7 @@ def _release_all(lib: Library, context: Client | None, held: CuResources) -> boo
     return True
 
 
-def _release(lib: Library, client: Client, resource: xrmCuResource) -> None:
+def _release(lib: Library, client: Client, resource: s.xrmCuResource) -> None:
     reading.load(resource.channelLoad, "channelLoad")
     cu = lib.daemon.allocator.cu(resource.deviceId, resource.cuId)
     channel = cu.channels.get(resource.channelId)

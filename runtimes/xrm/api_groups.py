@@ -1,25 +1,19 @@
 """User-defined groups."""
 
 from cyclebed.runtimes.xrm import filling, reading
+from cyclebed.runtimes.xrm import structs as s
 from cyclebed.runtimes.xrm.allocator import count_successes
 from cyclebed.runtimes.xrm.constants import Status
 from cyclebed.runtimes.xrm.library import API, Library, library
 from cyclebed.runtimes.xrm.records import Client
 from cyclebed.runtimes.xrm.status import SUCCESS, given, named, no_kernel
-from cyclebed.runtimes.xrm.structs_in import (
-    xrmCuGroupProperty,
-    xrmCuGroupPropertyV2,
-    xrmUdfCuGroupProperty,
-    xrmUdfCuGroupPropertyV2,
-)
-from cyclebed.runtimes.xrm.structs_out import xrmCuGroupResource, xrmCuGroupResourceV2
 
 
 @API.function(library)
 def xrmUdfCuGroupDeclare(
     lib: Library,
     context: Client | None,
-    udfCuGroupProp: xrmUdfCuGroupProperty | None,
+    udfCuGroupProp: s.xrmUdfCuGroupProperty | None,
     udfCuGroupName: str | None,
 ) -> Status:
     """Name a choice between lists of CUs, for all clients."""
@@ -44,8 +38,8 @@ def xrmUdfCuGroupUndeclare(
 def xrmCuGroupAlloc(
     lib: Library,
     context: Client | None,
-    cuGroupProp: xrmCuGroupProperty | None,
-    cuGroupRes: xrmCuGroupResource | None,
+    cuGroupProp: s.xrmCuGroupProperty | None,
+    cuGroupRes: s.xrmCuGroupResource | None,
 ) -> Status:
     """Allocate the first of the group's lists that fits."""
     group, out = reading.group(cuGroupProp), given(cuGroupRes, "cuGroupRes")
@@ -56,7 +50,7 @@ def xrmCuGroupAlloc(
 
 @API.function(library)
 def xrmCheckCuGroupAvailableNum(
-    lib: Library, context: Client | None, cuGroupProp: xrmCuGroupProperty | None
+    lib: Library, context: Client | None, cuGroupProp: s.xrmCuGroupProperty | None
 ) -> int:
     """How many times in a row the group could be allocated."""
     group = reading.group(cuGroupProp)
@@ -69,9 +63,9 @@ def xrmCheckCuGroupAvailableNum(
 def xrmCuGroupBlockingAlloc(
     lib: Library,
     context: Client | None,
-    cuGroupProp: xrmCuGroupProperty | None,
+    cuGroupProp: s.xrmCuGroupProperty | None,
     interval: int,
-    cuGroupRes: xrmCuGroupResource | None,
+    cuGroupRes: s.xrmCuGroupResource | None,
 ) -> Status:
     """Repeat xrmCuGroupAlloc, `interval` microseconds apart, until it succeeds."""
     (name, pool_id), out = reading.group(cuGroupProp), given(cuGroupRes, "cuGroupRes")
@@ -87,7 +81,7 @@ def xrmCuGroupBlockingAlloc(
 def xrmUdfCuGroupDeclareV2(
     lib: Library,
     context: Client | None,
-    udfCuGroupProp: xrmUdfCuGroupPropertyV2 | None,
+    udfCuGroupProp: s.xrmUdfCuGroupPropertyV2 | None,
     udfCuGroupName: str | None,
 ) -> Status:
     """As xrmUdfCuGroupDeclare, for the groups of V2, which have names of their own."""
@@ -112,8 +106,8 @@ def xrmUdfCuGroupUndeclareV2(
 def xrmCuGroupAllocV2(
     lib: Library,
     context: Client | None,
-    cuGroupProp: xrmCuGroupPropertyV2 | None,
-    cuGroupRes: xrmCuGroupResourceV2 | None,
+    cuGroupProp: s.xrmCuGroupPropertyV2 | None,
+    cuGroupRes: s.xrmCuGroupResourceV2 | None,
 ) -> Status:
     """As xrmCuGroupAlloc, for a group of V2."""
     group, out = reading.group(cuGroupProp), given(cuGroupRes, "cuGroupRes")
@@ -124,7 +118,7 @@ def xrmCuGroupAllocV2(
 
 @API.function(library)
 def xrmCheckCuGroupAvailableNumV2(
-    lib: Library, context: Client | None, cuGroupProp: xrmCuGroupPropertyV2 | None
+    lib: Library, context: Client | None, cuGroupProp: s.xrmCuGroupPropertyV2 | None
 ) -> int:
     """As xrmCheckCuGroupAvailableNum, for a group of V2."""
     group = reading.group(cuGroupProp)

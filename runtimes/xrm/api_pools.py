@@ -1,25 +1,16 @@
 """Reserving pools, and asking about them."""
 
 from cyclebed.runtimes.xrm import filling, reading
+from cyclebed.runtimes.xrm import structs as s
 from cyclebed.runtimes.xrm.constants import Status
 from cyclebed.runtimes.xrm.library import API, Library, library
 from cyclebed.runtimes.xrm.records import Client
 from cyclebed.runtimes.xrm.status import given
-from cyclebed.runtimes.xrm.structs_in import (
-    xrmCuPoolProperty,
-    xrmCuPoolPropertyV2,
-    xrmReservationQueryInfoV2,
-)
-from cyclebed.runtimes.xrm.structs_out import (
-    xrmCuPoolResInforV2,
-    xrmCuPoolResource,
-    xrmCuPoolResourceV2,
-)
 
 
 @API.function(library, on_failure=0)
 def xrmCuPoolReserve(
-    lib: Library, context: Client | None, cuPoolProp: xrmCuPoolProperty | None
+    lib: Library, context: Client | None, cuPoolProp: s.xrmCuPoolProperty | None
 ) -> int:
     """Set load aside, all of it or none. Returns the pool's id, or 0."""
     wanted = reading.pool(cuPoolProp)
@@ -31,8 +22,8 @@ def xrmCuPoolReserve(
 def xrmCuPoolReserveV2(
     lib: Library,
     context: Client | None,
-    cuPoolProp: xrmCuPoolPropertyV2 | None,
-    cuPoolResInfor: xrmCuPoolResInforV2 | None,
+    cuPoolProp: s.xrmCuPoolPropertyV2 | None,
+    cuPoolResInfor: s.xrmCuPoolResInforV2 | None,
 ) -> int:
     """As xrmCuPoolReserve, and says which devices the pool is on."""
     wanted, out = reading.pool(cuPoolProp), given(cuPoolResInfor, "cuPoolResInfor")
@@ -55,7 +46,7 @@ xrmCuPoolRelinquishV2 = API.alias("xrmCuPoolRelinquishV2", xrmCuPoolRelinquish)
 
 @API.function(library)
 def xrmCheckCuPoolAvailableNum(
-    lib: Library, context: Client | None, cuPoolProp: xrmCuPoolProperty | None
+    lib: Library, context: Client | None, cuPoolProp: s.xrmCuPoolProperty | None
 ) -> int:
     """How many times in a row xrmCuPoolReserve would succeed."""
     wanted = reading.pool(cuPoolProp)
@@ -65,7 +56,7 @@ def xrmCheckCuPoolAvailableNum(
 
 @API.function(library)
 def xrmCheckCuPoolAvailableNumV2(
-    lib: Library, context: Client | None, cuPoolProp: xrmCuPoolPropertyV2 | None
+    lib: Library, context: Client | None, cuPoolProp: s.xrmCuPoolPropertyV2 | None
 ) -> int:
     """How many times in a row xrmCuPoolReserveV2 would succeed."""
     wanted = reading.pool(cuPoolProp)
@@ -75,7 +66,7 @@ def xrmCheckCuPoolAvailableNumV2(
 
 @API.function(library)
 def xrmReservationQuery(
-    lib: Library, context: Client | None, poolId: int, cuPoolRes: xrmCuPoolResource | None
+    lib: Library, context: Client | None, poolId: int, cuPoolRes: s.xrmCuPoolResource | None
 ) -> Status:
     """List the CUs of which the pool has a slice."""
     out = given(cuPoolRes, "cuPoolRes")
@@ -87,8 +78,8 @@ def xrmReservationQuery(
 def xrmReservationQueryV2(
     lib: Library,
     context: Client | None,
-    reserveQueryInfo: xrmReservationQueryInfoV2 | None,
-    cuPoolRes: xrmCuPoolResourceV2 | None,
+    reserveQueryInfo: s.xrmReservationQueryInfoV2 | None,
+    cuPoolRes: s.xrmCuPoolResourceV2 | None,
 ) -> Status:
     """As xrmReservationQuery, for the CUs of one name or alias if that is given."""
     query, out = given(reserveQueryInfo, "reserveQueryInfo"), given(cuPoolRes, "cuPoolRes")

@@ -1,32 +1,18 @@
 """Asking what is free and what is taken."""
 
 from cyclebed.runtimes.xrm import filling, reading
+from cyclebed.runtimes.xrm import structs as s
 from cyclebed.runtimes.xrm.allocator import count_successes
 from cyclebed.runtimes.xrm.constants import Status
 from cyclebed.runtimes.xrm.library import API, Library, library
 from cyclebed.runtimes.xrm.records import Client
 from cyclebed.runtimes.xrm.status import SUCCESS, given, invalid, named, no_kernel
-from cyclebed.runtimes.xrm.structs_in import (
-    xrmAllocationQueryInfo,
-    xrmAllocationQueryInfoV2,
-    xrmCuListProperty,
-    xrmCuListPropertyV2,
-    xrmCuProperty,
-    xrmCuPropertyV2,
-)
-from cyclebed.runtimes.xrm.structs_out import (
-    CuResources,
-    xrmCuListResource,
-    xrmCuListResourceV2,
-    xrmCuResource,
-    xrmCuStat,
-)
 from cyclebed.runtimes.xrm.wants import Want
 
 
 @API.function(library)
 def xrmCheckCuAvailableNum(
-    lib: Library, context: Client | None, cuProp: xrmCuProperty | None
+    lib: Library, context: Client | None, cuProp: s.xrmCuProperty | None
 ) -> int:
     """How many times in a row xrmCuAlloc would succeed."""
     return _available(lib, context, reading.one(cuProp))
@@ -34,7 +20,7 @@ def xrmCheckCuAvailableNum(
 
 @API.function(library)
 def xrmCheckCuAvailableNumV2(
-    lib: Library, context: Client | None, cuProp: xrmCuPropertyV2 | None
+    lib: Library, context: Client | None, cuProp: s.xrmCuPropertyV2 | None
 ) -> int:
     """How many times in a row xrmCuAllocV2 would succeed."""
     return _available(lib, context, reading.one(cuProp))
@@ -47,7 +33,7 @@ def _available(lib: Library, context: Client | None, want: Want) -> int:
 
 @API.function(library)
 def xrmCheckCuListAvailableNum(
-    lib: Library, context: Client | None, cuListProp: xrmCuListProperty | None
+    lib: Library, context: Client | None, cuListProp: s.xrmCuListProperty | None
 ) -> int:
     """How many times in a row xrmCuListAlloc would succeed."""
     return _lists_available(lib, context, reading.several(cuListProp))
@@ -55,7 +41,7 @@ def xrmCheckCuListAvailableNum(
 
 @API.function(library)
 def xrmCheckCuListAvailableNumV2(
-    lib: Library, context: Client | None, cuListProp: xrmCuListPropertyV2 | None
+    lib: Library, context: Client | None, cuListProp: s.xrmCuListPropertyV2 | None
 ) -> int:
     """How many times in a row xrmCuListAllocV2 would succeed."""
     return _lists_available(lib, context, reading.several(cuListProp))
@@ -68,7 +54,7 @@ def _lists_available(lib: Library, context: Client | None, wants: list[Want]) ->
 
 @API.function(library)
 def xrmCuCheckStatus(
-    lib: Library, context: Client | None, cuRes: xrmCuResource | None, cuStat: xrmCuStat | None
+    lib: Library, context: Client | None, cuRes: s.xrmCuResource | None, cuStat: s.xrmCuStat | None
 ) -> Status:
     """The load of the whole CU, of all clients and pools, in millionths shifted left by 8."""
     resource, out = given(cuRes, "cuRes"), given(cuStat, "cuStat")
@@ -80,7 +66,9 @@ def xrmCuCheckStatus(
 
 
 @API.function(library, on_failure=0)
-def xrmCuGetMaxCapacity(lib: Library, context: Client | None, cuProp: xrmCuProperty | None) -> int:
+def xrmCuGetMaxCapacity(
+    lib: Library, context: Client | None, cuProp: s.xrmCuProperty | None
+) -> int:
     """What the xclbin gives as the capacity of the first loaded CU of that name or alias."""
     prop = given(cuProp, "cuProp")
     named(prop.kernelName or prop.kernelAlias, "kernelName, like kernelAlias,")
@@ -101,8 +89,8 @@ def xrmCuGetMaxCapacity(lib: Library, context: Client | None, cuProp: xrmCuPrope
 def xrmAllocationQuery(
     lib: Library,
     context: Client | None,
-    allocQuery: xrmAllocationQueryInfo | None,
-    cuListRes: xrmCuListResource | None,
+    allocQuery: s.xrmAllocationQueryInfo | None,
+    cuListRes: s.xrmCuListResource | None,
 ) -> Status:
     """List the open channels, of any client, that one call allocated."""
     return _query(lib, context, given(allocQuery, "allocQuery"), given(cuListRes, "cuListRes"))
@@ -112,15 +100,15 @@ def xrmAllocationQuery(
 def xrmAllocationQueryV2(
     lib: Library,
     context: Client | None,
-    allocQuery: xrmAllocationQueryInfoV2 | None,
-    cuListRes: xrmCuListResourceV2 | None,
+    allocQuery: s.xrmAllocationQueryInfoV2 | None,
+    cuListRes: s.xrmCuListResourceV2 | None,
 ) -> Status:
     """As xrmAllocationQuery, with room for 64 channels."""
     return _query(lib, context, given(allocQuery, "allocQuery"), given(cuListRes, "cuListRes"))
 
 
 def _query(
-    lib: Library, context: Client | None, query: xrmAllocationQueryInfo, out: CuResources
+    lib: Library, context: Client | None, query: s.xrmAllocationQueryInfo, out: s.CuResources
 ) -> Status:
     _check_service_id(query.allocServiceId)
     lib.ask(context)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from cyclebed.devices.fpga.xclbin import Bank
 from cyclebed.runtimes.arrays import c_length
-from cyclebed.runtimes.xrm import structs_out as s
+from cyclebed.runtimes.xrm import structs as s
 from cyclebed.runtimes.xrm.constants import XRM_LOAD_GRANULARIY_1000000_SHIFT, Status, xrmCuType
 from cyclebed.runtimes.xrm.pools import Pool
 from cyclebed.runtimes.xrm.records import Channel, Cu

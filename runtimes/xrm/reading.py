@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import lru_cache
 
 from cyclebed.runtimes.xrm import constants as c
-from cyclebed.runtimes.xrm import structs_in as s
+from cyclebed.runtimes.xrm import structs as s
 from cyclebed.runtimes.xrm.groups import Options
 from cyclebed.runtimes.xrm.status import counted, given, invalid, named, within
 from cyclebed.runtimes.xrm.wants import FULL_LOAD, Policy, PoolWant, Want
