@@ -240,15 +240,12 @@ class GraphBuilder:
                 raise ValueError(f"The name {name!r} is taken.")
         renamed = {tensor: replace(tensor, name=name) for name, tensor in named.items()}
 
-        def final(*tensors: Tensor) -> tuple[Tensor, ...]:
-            return tuple(renamed.get(tensor, tensor) for tensor in tensors)
+        def final(tensor: Tensor) -> Tensor:
+            return renamed.get(tensor, tensor)
 
-        operators = tuple(
-            replace(operator, inputs=final(*operator.inputs), output=final(operator.output)[0])
-            for operator in self._operators
-        )
-        results = final(*outputs, *named.values())
-        return Graph(self.name, final(*self._inputs), results, operators, tuple(self._warnings))
+        operators = tuple(operator.with_tensors(final) for operator in self._operators)
+        inputs, results = map(final, self._inputs), map(final, (*outputs, *named.values()))
+        return Graph(self.name, tuple(inputs), tuple(results), operators, tuple(self._warnings))
 
     def _unused(self, name: str) -> str:
         candidate, count = name, 1

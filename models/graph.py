@@ -1,6 +1,7 @@
 """The operator graph: shapes and kinds of work, with no values and no hardware."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from math import prod
 
@@ -106,6 +107,10 @@ class Operator:
         if self.kind in (Kind.MATMUL, Kind.CONV):
             return tuple(tensor for tensor in self.inputs if tensor.constant)
         return ()
+
+    def with_tensors(self, change: Callable[[Tensor], Tensor]) -> "Operator":
+        """The same step, on what `change` makes of each input and of the output."""
+        return replace(self, inputs=tuple(map(change, self.inputs)), output=change(self.output))
 
 
 @dataclass(frozen=True, slots=True)

@@ -27,9 +27,7 @@ def quantised(graph: Graph) -> Graph:
     for op in graph.operators:
         if op.function == "nms" or any(tensor.name in kept for tensor in op.inputs):
             kept.add(op.output.name)
-        operators.append(
-            replace(op, inputs=tuple(map(narrow, op.inputs)), output=narrow(op.output))
-        )
+        operators.append(op.with_tensors(narrow))
     return replace(
         graph,
         inputs=tuple(map(narrow, graph.inputs)),
@@ -49,7 +47,5 @@ def channels_last(graph: Graph) -> Graph:
                 Operator(planes.name, Kind.TRANSPOSE, (x,), planes, LAYOUT, (0, 3, 1, 2))
             )
         inputs.append(x)
-    operators += [
-        replace(op, inputs=tuple(renamed.get(x, x) for x in op.inputs)) for op in graph.operators
-    ]
+    operators += [op.with_tensors(lambda x: renamed.get(x, x)) for op in graph.operators]
     return replace(graph, inputs=tuple(inputs), operators=tuple(operators))

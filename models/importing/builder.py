@@ -180,14 +180,7 @@ class Builder:
             outputs[label] = replace(result, name=label, dtype=dtype)
             if not result.constant:
                 renamed[result] = outputs[label]
-        operators = [
-            replace(
-                operator,
-                inputs=tuple(renamed.get(tensor, tensor) for tensor in operator.inputs),
-                output=renamed.get(operator.output, operator.output),
-            )
-            for operator in self._operators
-        ]
+        operators = (op.with_tensors(lambda x: renamed.get(x, x)) for op in self._operators)
         return prune(Graph(name, self._inputs, tuple(outputs.values()), tuple(operators)))
 
 
