@@ -34,15 +34,11 @@ xrmApiVersionType = Callable[[], int]
 xrmPluginFuncType = Callable[[xrmPluginFuncParam], int]
 
 
-def _empty_slot() -> xrmPluginFuncType | None:
-    return None
-
-
 @dataclass
 class xrmPluginData(WithArrays):
     pluginVersion: xrmPluginVersionType | None = None
     apiVersion: xrmApiVersionType | None = None
-    pluginFunc: list[xrmPluginFuncType | None] = array(_empty_slot, _SLOTS)
+    pluginFunc: list[xrmPluginFuncType | None] = array(lambda: None, _SLOTS)
     extData: list[int] = array(int, 4)
 
 
