@@ -48,6 +48,7 @@ FAMILIES = Registry(
         "edge": Family(edge.FIGURES, EdgeMachine, edge.in_words, edge.check),
         "cpu": Family(HOST_FIGURES, Machine, lambda spec: f"{spec.whole('cpu.cores')} CPU cores"),
     },
+    lambda _, family: isinstance(family, Family) and isinstance(family.catalog, Path | None),
 )
 
 

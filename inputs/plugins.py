@@ -1,10 +1,10 @@
 """Registries of what cyclebed can be extended with, and the packages that extend them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache, cached_property
 from importlib.metadata import entry_points
 from types import ModuleType
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from cyclebed.sim.recorder import logger
 
@@ -31,8 +31,10 @@ class Registry(Mapping[str, T]):
     Plugins import cyclebed, so a registry must not be read while cyclebed is being imported.
     """
 
-    def __init__(self, name: str, built_in: Mapping[str, T]) -> None:
-        self._name, self._built_in = name, built_in
+    def __init__(
+        self, name: str, built_in: Mapping[str, T], is_sound: Callable[[str, Any], bool]
+    ) -> None:
+        self._name, self._built_in, self._is_sound = name, built_in, is_sound
 
     def __getitem__(self, key: str) -> T:
         return self._entries[key]
@@ -47,10 +49,13 @@ class Registry(Mapping[str, T]):
     def _entries(self) -> dict[str, T]:
         entries = dict(self._built_in)
         for module in installed():
-            for key, entry in getattr(module, self._name, {}).items():
-                if entries.setdefault(key, entry) is not entry:
-                    logger.warning(
-                        f"{module.__name__}.{self._name} has {key!r}, which is left out: that name "
-                        "is taken."
-                    )
+            where, added = f"{module.__name__}.{self._name}", getattr(module, self._name, {})
+            if not isinstance(added, Mapping):
+                logger.warning(f"{where} is left out: it must be a dict.")
+                continue
+            for key, entry in added.items():
+                if not self._is_sound(key, entry):
+                    logger.warning(f"{where} has {key!r}, which is left out: it is malformed.")
+                elif entries.setdefault(key, entry) is not entry:
+                    logger.warning(f"{where} has {key!r}, which is left out: that name is taken.")
         return entries

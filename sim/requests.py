@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from cyclebed.sim import limits
+from cyclebed.sim.errors import InputError
 from cyclebed.sim.meter import Level
 from cyclebed.sim.rows import Ledger, Measure, Rows, Status
 
@@ -81,6 +82,8 @@ class RequestLog:
         """Tells whether some request waits for room that is not going to come."""
         self.is_steady = True
         """Whether the load is meant to be the same throughout."""
+        self.is_awaited = True
+        """If not, as with streams, no latency shows a backlog."""
         self.is_closed = False
         """Whether clients wait for their answers, which bounds the backlog."""
         self.expected = math.inf
@@ -159,6 +162,8 @@ class RequestLog:
         columns = (
             zip(*(request.values for request in requests), strict=True) if self.columns else ()
         )
+        if odd := set(map(len, marks_ps)) - {len(self.stages)}:
+            raise InputError(f"{self.name}: {min(odd)} stages were ended, not {self.stages}.")
         rows = Rows(
             self.stages,
             np.fromiter([request.id for request in requests], np.int64),

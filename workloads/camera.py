@@ -159,10 +159,8 @@ def _conversion(table: Camera, network: Network, spec: Spec) -> images.Conversio
     port, *others = ports_of(network)[0]
     dims, is_planar = port.tensor.shape, port.layout == c.LAROD_TENSOR_LAYOUT_NCHW
     if others or len(dims) != 4 or (dims[0], dims[1 if is_planar else 3]) != (1, 3):
-        raise InputError(
-            f"{network.graph.name} takes {list(dims)}{' and more' * bool(others)}, and not one RGB "
-            'image. Set preprocess = "none".'
-        )
+        takes = f"{network.graph.name} takes {list(dims)}{' and more' if others else ''}"
+        raise InputError(f'{takes}, and not one RGB image. Set preprocess = "none".')
     height, width = dims[2:] if is_planar else dims[1:3]
     wanted = images.PLANAR if is_planar else images.INTERLEAVED, width, height
     frame_width, frame_height = sizes(table.resolution, "1920x1080")

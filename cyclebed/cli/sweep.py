@@ -54,6 +54,5 @@ def _folder(scenario: str, question: str) -> Path:
     mark = f"sweep-{digest(question.encode())[:6]}"
     begun = sorted(each.parent for each in RUNS.glob(f"*{mark}-*/{journal.FOLDER}"))
     unfinished = [each for each in begun if not (each / folder.SUMMARY).exists()]
-    return (
-        unfinished[-1] if unfinished else folder.fresh(RUNS, f"{Path(scenario).stem[:40]}-{mark}")
-    )
+    name = f"{Path(scenario).stem[:40]}-{mark}"
+    return unfinished[-1] if unfinished else folder.fresh(RUNS, name)

@@ -42,9 +42,8 @@ def load(source: Source, overrides: Mapping[str, object] | None = None) -> Scena
             changed[override(document, key, value, folder, problems)] = key
         except InputError as error:
             problems.append(str(error))
-    for name, table in named_tables(
-        document, "machines"
-    ).items():  # a price is that of the type beside it
+    for name, table in named_tables(document, "machines").items():
+        # A price is that of the type beside it.
         is_other = str(table.get("type")).lower() != str(types.get(name)).lower()
         if is_other and types.get(name) and f"machines.{name}.price" not in changed:
             table.pop("price", None)

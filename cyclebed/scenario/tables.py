@@ -105,9 +105,16 @@ class Scenario(Table):
             chain.insert(0, earlier)
         return chain
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _from_resolved, (self.resolved(),)  # its class is made at run time
+
     def resolved(self) -> dict[str, Any]:
         """With defaults filled in and whole paths, so that it runs again from anywhere."""
         return self.model_dump(mode="json", exclude_none=True)
+
+
+def _from_resolved(document: dict[str, Any]) -> Scenario:
+    return with_all_kinds().model_validate(document)
 
 
 @cache

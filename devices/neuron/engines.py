@@ -87,9 +87,8 @@ class TensorEngine(Engine[Matmul | Transpose]):
             (work.m, work.n) if isinstance(work, Matmul) else (work.n, work.partitions)
         )
         each = max(min(self._spec["tensor.min_cycles"], stationary), moving)
-        return (
-            work.passes * each * (self._spec["tensor.fp32_slowdown"] if work.dtype == "fp32" else 1)
-        )
+        slowdown = self._spec["tensor.fp32_slowdown"] if work.dtype == "fp32" else 1
+        return work.passes * each * slowdown
 
     def time_ps(self, work: Matmul | Transpose, dependent: bool = False) -> int:
         """Rounded for each pass, so that merged passes end exactly when single ones do."""

@@ -20,7 +20,7 @@ class HbmStack(Link):
         super().__init__(recorder, f"{chip_name}/hbm{index}", "hbm", bytes_per_s)
         self.index = index
         self.demand = 0.0
-        """The sum of the peak rates of the executions that run in phases."""
+        """The sum of the peak rates of the executions and the copies that may contend for it."""
         self.coasting: dict[Action, None] = {}
         """For each of those that nothing can hold up yet, what makes it contend after all."""
         self._spec = spec

@@ -26,7 +26,7 @@ class LogicalCore:
         self._recorder = chip.machine.recorder
         self._usage: dict[Executable | None, Usage] = {}
         self.running: Execution | None = None
-        """The latest to hold it."""
+        """The execution that holds it, or that last did."""
         self._recorder.before_reading(self._settle)
         self.is_down = False
         self.on_failure: Callable[[LogicalCore], object] = lambda core: None
@@ -112,9 +112,15 @@ class LogicalCore:
         if contended:
             rate = link.bytes_per_s
             parts = [(link, size_bytes, rate), (stack, hbm_bytes, rate * passes)]
+            stack.demand += rate * passes  # or an execution that starts meanwhile would coast
+            done = partial(self._end_contended_copy, rate * passes, done)
             self._clock.at(start_ps, partial(transfer_together, parts, done))
         else:
             link.send(start_ps, size_bytes, done)
+
+    def _end_contended_copy(self, bytes_per_s: float, done: Action) -> None:
+        self.stack.demand -= bytes_per_s
+        done()
 
     def _record_copy(self, link: Link, start_ps: int, hbm_bytes: int, done: Action) -> None:
         self.stack.meter.add(start_ps, self._clock.now, hbm_bytes)

@@ -35,6 +35,8 @@ def is_overloaded(
     if not log.is_steady:  # a load may rise. What matters is if it was left unserved
         rose = kept_rising or (is_at_its_peak and lately > chance)
         return bool(rose and growth > chance and unanswered)
+    if not log.is_awaited and backlog[-1] > chance:
+        return True
     gaps_ps = np.diff(arrival_ps)
     burstiness = gaps_ps.std() / (gaps_ps.mean() or 1) * np.sqrt(ledger.one_in)
     by_bursts = chance * max(burstiness, 1)

@@ -20,6 +20,7 @@ VIEWS: Registry[type[View]] = Registry(
         "transcode": TranscodeView,
         "script": ScriptView,
     },
+    lambda _, view: isinstance(view, type) and issubclass(view, View),
 )
 
 

@@ -92,3 +92,15 @@ def test_a_kind_on_the_wrong_machine_and_a_broken_plugin_are_named(home, tmp_pat
     )
     done = cyclebed(home, "run", "search.toml", "--set", "machines.cards.type=inf2.xlarge")
     assert (done.returncode, "inf2.xlarge has no toy card" in done.stderr) == (2, True)
+
+
+def test_a_malformed_entry_is_left_out_and_stops_nothing(tmp_path):
+    (info := tmp_path / "site" / "odd-1.dist-info").mkdir(parents=True)
+    (info / "METADATA").write_text("Name: odd\nVersion: 1\n")
+    (info / "entry_points.txt").write_text("[cyclebed.plugins]\nodd = odd\n")
+    (tmp_path / "site" / "odd.py").write_text(
+        "from cyclebed.plugin import RoutedWorkload\n"
+        "KINDS, FAMILIES, BACKENDS = {'fir': RoutedWorkload}, {'dsp': int}, [int]\n"
+    )
+    done = cyclebed(tmp_path, "profile", "resnet18", "--on", "inf2.xlarge")
+    assert (done.returncode, done.stderr.count("is left out")) == (0, 3)

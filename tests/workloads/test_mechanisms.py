@@ -1,10 +1,12 @@
 """One idea gives one answer, by whichever way it is reached."""
 
+import pickle
 from pathlib import Path
 
 import pytest
 
 import cyclebed
+from cyclebed import scenario
 from cyclebed.devices import catalog
 from cyclebed.devices.neuron.multicore.sharded_decoder import ShardedDecoder
 from cyclebed.models import decoders
@@ -130,3 +132,27 @@ def test_frames_that_catch_up_after_a_fault_are_metered_once():
         top = {"seed": seed, "duration": "1.2 s", "warmup": "1 s", "faults": [slow]}
         resources = cyclebed.run(scenario | top).summary["resources"]
         assert 0.9 < max(each["utilization"] for each in resources.values()) <= 1
+
+
+def test_a_copy_that_reloads_contends_with_the_steps_beside_it():
+    llm = {"kind": "llm", "model": "mistral-7b", "weight_dtype": "int8", "lnc": 1, "cores": "0-1"}
+    llm |= {"max_seq_len": 512, "input_tokens": 10, "output_tokens": 3, "arrivals": BUSY}
+    machine = {"type": "trn2.48xlarge", "set": {"hbm.bandwidth": "400 GB/s"}}
+    fault = {"at": "0 s", "duration": "0.1 s", "kind": "down", "target": "m/0/chip0/core1"}
+    scenario = {"warmup": "1.55 s", "duration": "1.7 s", "faults": [fault]}
+    summary = cyclebed.run(scenario | {"machines": {"m": machine}, "workloads": {"w": llm}}).summary
+    assert summary["resources"]["m/0/chip0/hbm0"]["utilization"] <= 1
+
+
+@pytest.mark.parametrize("seed", [4, 8])
+def test_bursts_of_streams_beyond_the_capacity_are_overloaded(seed):
+    streams = {"kind": "transcode", "input": "1080p60", "session": {"mean": "20 s"}, "wait": True}
+    streams["arrivals"] = {"kind": "bursty", "rate": "0.64/s"}  # 12.8 at once, for 8 places
+    scenario = {"seed": seed, "duration": "600 s", "machines": {"m": {"type": "alveo-u30"}}}
+    summary = cyclebed.run(scenario | {"workloads": {"w": streams}}).summary
+    assert summary["workloads"]["w"]["overloaded"]
+
+
+def test_a_loaded_scenario_can_be_pickled():
+    settings = scenario.load("bert-on-inf2")
+    assert pickle.loads(pickle.dumps(settings)) == settings

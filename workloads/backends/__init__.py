@@ -15,6 +15,7 @@ from cyclebed.workloads.backends.neuron import NeuronBackend
 BACKENDS = Registry[type[Backend[Any]]](
     "BACKENDS",
     {"neuron": NeuronBackend, "fpga": FpgaBackend, "edge": EdgeBackend, "cpu": CpuBackend},
+    lambda _, backend: isinstance(backend, type) and issubclass(backend, Backend),
 )
 
 

@@ -16,7 +16,7 @@ from cyclebed.workloads.fleet.group import Group
 from cyclebed.workloads.settings import Count, PositiveTime, Share, Table, Time
 
 LOOKS = 30
-"""At the demand, in each interval."""
+"""How many times the demand is sampled in each interval."""
 
 
 class AutoscaleTable(Table):

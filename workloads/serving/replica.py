@@ -33,7 +33,7 @@ class Replica:
         """False while its machine is drained or switched off. It then does not load."""
         self._loading: Process | None = None
         self._loads_under_way = 0
-        """One that a fault has spoilt goes on using the hardware."""
+        """A count, since a load that a fault has made useless still runs to its end."""
 
     def start(self, *, cold: bool, on_ready: Action, on_failure: Action) -> None:
         """`on_ready` is called at the end of each load."""

@@ -51,7 +51,7 @@ class Lifecycle:
         self._warned = False
 
         self._log = self._recorder.request_log(name, _STAGES)
-        self._log.has_queue = True
+        self._log.has_queue, self._log.is_awaited = True, False
         self._log.is_stuck = lambda: any(map(self._is_stuck, self._entries))
         self._log.columns = ("ladder",)
         self._log.summaries.append(self._summarise)

@@ -44,9 +44,9 @@ class Ranks:
         self._tallies: dict[tuple[StepCost, bool], Tally] = {}
 
     def steps_made(self, step: StepCost, *, coasting: bool) -> Tally:
-        """A count of such steps, which the meters follow.
+        """The tally of steps of this shape. Meters follow it, so one entry feeds them all.
 
-        Those of cores, the host and shared stacks do so only for steps that nothing holds up.
+        The meters of cores, the host and shared stacks follow it only for `coasting` steps.
         """
         if steps := self._tallies.get((step, coasting)):
             return steps
