@@ -22,8 +22,11 @@ class Family:
     biases: tuple[bool | str, bool | str, bool | str] = (False, False, False)
     """Whether the QKV, output and feed-forward projections have biases.
     A string is the config key that decides it."""
-    alternates: bool = False
-    """Whether only every other layer has a sliding window, if the file gives no `layer_types`."""
+    full_every: int | str = 0
+    """Without `layer_types`, every so many layers one has full attention, or none if 0.
+    A string is the config key that decides it."""
+    windows_first: bool = False
+    """Whether the layers with windows are below `max_window_layers`, and not from there on."""
 
 
 def _sizes(width: int, layers: int, heads: int, kv_heads: int | None, inner: int) -> dict[str, Any]:
@@ -102,6 +105,8 @@ FAMILIES: Mapping[str, Family] = {
         },
         spellings=_EXPERTS,
         biases=("qkv_bias", False, False),
+        full_every=2,
+        windows_first=True,
     ),
     "qwen3_moe": replace(
         _QWEN3,
@@ -131,7 +136,7 @@ FAMILIES: Mapping[str, Family] = {
         },
         spellings=_LOCAL_EXPERTS,
         biases=("attention_bias", "attention_bias", True),
-        alternates=True,
+        full_every=2,
     ),
     "opt": Family(
         prefix="OPT",

@@ -114,14 +114,23 @@ def _windows(config: Config, family: Family, layers: int) -> tuple[int | None, .
         window = None
     types = config.get("layer_types") if config.applies("layer_types") else None
     if types is None:
-        first = _optional(config, "max_window_layers")
-        sliding = range(first, layers, 2 if family.alternates else 1)
+        sliding = _sliding_layers(config, family, layers)
         return tuple(window if index in sliding else None for index in range(layers))
     if not isinstance(types, list) or any(kind not in _LAYER_TYPES for kind in types):
         raise config.error("layer_types", f"only {' and '.join(_LAYER_TYPES)} are modelled.")
     if len(types) != layers:
         raise config.error("layer_types", f"it must have an entry for each of {layers} layers.")
     return tuple(window if kind == "sliding_attention" else None for kind in types)
+
+
+def _sliding_layers(config: Config, family: Family, layers: int) -> list[int]:
+    """The layers that have a window, in a file without `layer_types`."""
+    every = family.full_every
+    if isinstance(every, str):
+        every = config.size(every, most=_MAX_SIZE)
+    border = _optional(config, "max_window_layers")
+    span = range(min(border, layers)) if family.windows_first else range(border, layers)
+    return [index for index in span if not every or (index + 1) % every]
 
 
 def _experts(config: Config, layers: int, inner_width: int) -> Experts | None:

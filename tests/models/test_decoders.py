@@ -73,6 +73,8 @@ def test_windows():
     assert set(read(QWEN).windows) == {None}
     sliding = QWEN | {"use_sliding_window": True, "max_window_layers": 26}
     assert read(sliding).windows[24:] == (None, None, 4096, 4096)
+    sparse = {"model_type": "qwen2_moe", "use_sliding_window": True, "max_window_layers": 4}
+    assert read(sparse).windows == (4096, None, 4096) + (None,) * 21
     gpt_oss = read({"model_type": "gpt_oss"})
     assert gpt_oss.windows[:4] == (128, None, 128, None)
     assert gpt_oss.cached_positions(1000) == 18 * 128 + 18 * 1000
