@@ -113,6 +113,7 @@ def _llama(*, layers: int, width: int, inner_width: int, **others: Any) -> dict[
 DECODERS: Mapping[str, tuple[str, Mapping[str, Any]]] = {
     "llama-3.1-8b": ("Llama 3.1 8B", _llama(layers=32, width=4096, inner_width=14336)),
     "llama-3.1-70b": ("Llama 3.1 70B", _llama(layers=80, width=8192, inner_width=28672)),
+    "llama-3.3-70b": ("Llama 3.3 70B", _llama(layers=80, width=8192, inner_width=28672)),
     "mistral-7b": (
         "Mistral 7B v0.2",
         _llama(
@@ -123,6 +124,19 @@ DECODERS: Mapping[str, tuple[str, Mapping[str, Any]]] = {
             vocab_size=32000,
             max_position_embeddings=32768,
             sliding_window=None,
+        ),
+    ),
+    "qwen3-32b": (
+        "Qwen3 32B",
+        _llama(
+            layers=64,
+            width=5120,
+            inner_width=25600,
+            model_type="qwen3",
+            num_attention_heads=64,
+            head_dim=128,
+            vocab_size=151936,
+            max_position_embeddings=40960,
         ),
     ),
 }

@@ -60,7 +60,9 @@ def test_parameters_are_near_the_card_where_small_ones_are_not_modelled():
     [
         ("llama-3.1-8b", 8_030_261_248),
         ("Llama-3.1-70B", 70_553_706_496),
+        ("llama-3.3-70b", 70_553_706_496),
         ("mistral-7b", 7_241_732_096),
+        ("qwen3-32b", 32_762_123_264),
     ],
 )
 def test_built_in_decoders(name, params):
