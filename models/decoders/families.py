@@ -18,15 +18,21 @@ class Family:
     classic: bool = False
     """Whether it has GPT-2's learned positions, layer norms and ungated feed-forward network."""
     spare_positions: int = 0
-    qk_norm: bool = False
+    qk_norm: bool | str = False
+    """A string is the config key that decides it, here and below."""
+    qk_norm_scales: bool = True
+    post_norms: bool = False
     biases: tuple[bool | str, bool | str, bool | str] = (False, False, False)
-    """Whether the QKV, output and feed-forward projections have biases.
-    A string is the config key that decides it."""
+    """Whether the QKV, output and feed-forward projections have biases."""
     full_every: int | str = 0
-    """Without `layer_types`, every so many layers one has full attention, or none if 0.
-    A string is the config key that decides it."""
+    """Without `layer_types`, every so many layers one has full attention, or none if 0."""
     windows_first: bool = False
     """Whether the layers with windows are below `max_window_layers`, and not from there on."""
+    window_type: str = "sliding_attention"
+    """What `layer_types` calls a layer with a window."""
+    shared_gate: bool = False
+    fixed: Mapping[str, Any] = field(default_factory=dict)
+    """Keys that change the model, each with the only value that is modelled."""
 
 
 def _sizes(width: int, layers: int, heads: int, kv_heads: int | None, inner: int) -> dict[str, Any]:
@@ -70,6 +76,33 @@ _QWEN3 = Family(
     qk_norm=True,
     biases=("attention_bias", "attention_bias", False),
 )
+_DEEPSEEK_V3 = Family(
+    prefix="DeepseekV3",
+    defaults={
+        "hidden_size": 7168,
+        "num_hidden_layers": 61,
+        "num_attention_heads": 128,
+        "intermediate_size": 18432,
+        "hidden_act": "silu",
+        "tie_word_embeddings": False,
+        "vocab_size": 129280,
+        "max_position_embeddings": 4096,
+        "attention_bias": False,
+        "q_lora_rank": 1536,
+        "kv_lora_rank": 512,
+        "qk_nope_head_dim": 128,
+        "qk_rope_head_dim": 64,
+        "v_head_dim": 128,
+        "num_experts": 256,
+        "num_experts_per_tok": 8,
+        "moe_intermediate_size": 2048,
+        "n_shared_experts": 1,
+        "first_k_dense_replace": 3,
+    },
+    spellings={"num_experts": ("n_routed_experts", "num_local_experts")},
+    biases=("attention_bias", "attention_bias", False),
+    fixed={"moe_layer_freq": 1},  # DeepSeek's own code reads it, and transformers does not
+)
 
 FAMILIES: Mapping[str, Family] = {
     "llama": Family(
@@ -107,6 +140,7 @@ FAMILIES: Mapping[str, Family] = {
         biases=("qkv_bias", False, False),
         full_every=2,
         windows_first=True,
+        shared_gate=True,
     ),
     "qwen3_moe": replace(
         _QWEN3,
@@ -138,6 +172,72 @@ FAMILIES: Mapping[str, Family] = {
         biases=("attention_bias", "attention_bias", True),
         full_every=2,
     ),
+    "gemma3_text": Family(
+        prefix="Gemma3",
+        defaults={
+            **_sizes(2304, 26, 8, 4, 9216),
+            "head_dim": 256,
+            "hidden_act": "gelu_pytorch_tanh",
+            "tie_word_embeddings": True,
+            "vocab_size": 262208,
+            "max_position_embeddings": 131072,
+            "sliding_window": 4096,
+            "sliding_window_pattern": 6,
+            "layer_types": None,
+            "attention_bias": False,
+        },
+        spellings={"hidden_act": ("hidden_activation",)},
+        qk_norm=True,
+        post_norms=True,
+        biases=("attention_bias", "attention_bias", False),
+        full_every="sliding_window_pattern",
+        fixed={"use_bidirectional_attention": False},
+    ),
+    "phi3": Family(
+        prefix="Phi3",
+        defaults={
+            **_sizes(3072, 32, 32, None, 8192),
+            "vocab_size": 32064,
+            "max_position_embeddings": 4096,
+            "sliding_window": None,
+        },
+    ),
+    "llama4_text": Family(
+        prefix="Llama4",
+        defaults={
+            **_sizes(5120, 48, 40, 8, 16384),
+            "head_dim": 128,
+            "vocab_size": 202048,
+            "max_position_embeddings": 131072,
+            "sliding_window": 8192,
+            "layer_types": None,
+            "no_rope_layers": None,
+            "no_rope_layer_interval": 4,
+            "use_qk_norm": True,
+            "attention_bias": False,
+            "num_experts": 16,
+            "num_experts_per_tok": 1,
+            "moe_intermediate_size": 8192,
+            "shared_expert_intermediate_size": 8192,
+            "decoder_sparse_step": 1,
+            "moe_layers": None,
+        },
+        spellings={
+            **_LOCAL_EXPERTS,
+            "intermediate_size": ("intermediate_size_mlp",),
+            "moe_intermediate_size": ("intermediate_size",),
+            "shared_expert_intermediate_size": ("intermediate_size",),
+            "decoder_sparse_step": ("interleave_moe_layer_step",),
+            "sliding_window": ("attention_chunk_size",),
+        },
+        qk_norm="use_qk_norm",
+        qk_norm_scales=False,
+        biases=("attention_bias", "attention_bias", False),
+        full_every="no_rope_layer_interval",
+        window_type="chunked_attention",
+    ),
+    "deepseek_v3": _DEEPSEEK_V3,
+    "kimi_k2": _DEEPSEEK_V3,
     "opt": Family(
         prefix="OPT",
         defaults={
@@ -167,6 +267,8 @@ FAMILIES: Mapping[str, Family] = {
 }
 
 TEXT_TYPES = {
+    "gemma3": "gemma3_text",
+    "llama4": "llama4_text",
     "qwen2_vl_text": "qwen2",
     "qwen2_5_vl_text": "qwen2",
     "qwen3_vl_text": "qwen3",

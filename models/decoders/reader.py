@@ -1,11 +1,12 @@
 """Reading a decoder from the values of a Hugging Face config.json."""
 
+import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from cyclebed.inputs.spelling import spelt
 from cyclebed.models.decoders import quantisation
-from cyclebed.models.decoders.decoder import Decoder, Experts
+from cyclebed.models.decoders.decoder import Decoder, Experts, Latent
 from cyclebed.models.decoders.families import FAMILIES, TEXT_TYPES, Family
 from cyclebed.models.huggingface import ACTIVATIONS
 from cyclebed.models.huggingface.config import MAX_LAYERS, Config
@@ -13,7 +14,6 @@ from cyclebed.models.huggingface.config import MAX_LAYERS, Config
 _MAX_SIZE = 2**24  # far beyond any real model, so that only a typing mistake is refused
 
 _CLASSES = ("ForCausalLM", "LMHeadModel", "Model")
-_LAYER_TYPES = ("full_attention", "sliding_attention")
 _INHERITED = ("quantization_config", "tie_word_embeddings")
 _EXPERT_KEYS = ("num_experts", "num_local_experts", "n_routed_experts")
 
@@ -36,10 +36,8 @@ def from_config(values: Mapping[str, Any], *, name: str, where: str = "") -> Dec
 
     width = config.size("hidden_size", most=_MAX_SIZE)
     heads = config.size("num_attention_heads", most=_MAX_SIZE)
-    if width % heads and not _optional(config, "head_dim"):
-        raise config.error(
-            "hidden_size", f"it must be a multiple of {config.quote('num_attention_heads')}."
-        )
+    latent = _latent(config)
+    head_dim = _head_dim(config, width, heads, latent)
     kv_heads = _optional(config, "num_key_value_heads", heads)
     if heads % kv_heads:
         raise config.error(
@@ -48,8 +46,9 @@ def from_config(values: Mapping[str, Any], *, name: str, where: str = "") -> Dec
     layers = config.size("num_hidden_layers", most=MAX_LAYERS)
     inner_width = config.size("intermediate_size", most=_MAX_SIZE, unset=4 * width)
     positions = config.size("max_position_embeddings", most=_MAX_SIZE)
-    qkv_bias, output_bias, feed_forward_bias = (
-        _flag(config, bias) if isinstance(bias, str) else bias for bias in family.biases
+    qk_norm, qkv_bias, output_bias, feed_forward_bias = (
+        _flag(config, flag) if isinstance(flag, str) else flag
+        for flag in (family.qk_norm, *family.biases)
     )
     stored = text.get("quantization_config")
     return Decoder(
@@ -57,7 +56,7 @@ def from_config(values: Mapping[str, Any], *, name: str, where: str = "") -> Dec
         width=width,
         heads=heads,
         kv_heads=kv_heads,
-        head_dim=_optional(config, "head_dim", width // heads),
+        head_dim=head_dim,
         inner_width=inner_width,
         vocabulary=config.size("vocab_size", most=_MAX_SIZE),
         max_positions=positions,
@@ -67,12 +66,15 @@ def from_config(values: Mapping[str, Any], *, name: str, where: str = "") -> Dec
         activation=ACTIVATIONS[config.choice("hidden_act", ACTIVATIONS)],
         gated=not family.classic,
         norm="layer" if family.classic else "rms",
-        qk_norm=family.qk_norm,
+        qk_norm=qk_norm,
         qkv_bias=qkv_bias,
         output_bias=output_bias,
         feed_forward_bias=feed_forward_bias,
         tied=_flag(config, "tie_word_embeddings"),
-        experts=_experts(config, layers, inner_width),
+        qk_norm_scales=family.qk_norm_scales,
+        post_norms=family.post_norms,
+        latent=latent,
+        experts=_experts(config, family, layers, inner_width),
         quantisation=quantisation.from_config(stored, where) if stored else None,
         warnings=tuple(_assumptions(values, config)),
     )
@@ -94,6 +96,9 @@ def _family(values: Mapping[str, Any], where: str) -> Family:
     for key in foreign:
         if values.get(key):
             raise config.error(key, f"that is not modelled in a decoder of the type {kind}.")
+    for key, value in family.fixed.items():
+        if values.get(key) not in (None, value):
+            raise config.error(key, f"only {json.dumps(value)} is modelled.")
     return family
 
 
@@ -108,6 +113,37 @@ def _flag(config: Config, key: str) -> bool:
     return config.get(key) is not None and config.flag(key)
 
 
+def _numbers(config: Config, key: str) -> list[int] | None:
+    """A list, or None if it is null, or this model type does not have it."""
+    numbers = config.get(key) if config.applies(key) else None
+    if numbers is None or (
+        isinstance(numbers, list) and all(n in range(MAX_LAYERS) for n in numbers)
+    ):
+        return numbers
+    raise config.error(key, "it must be a list of whole numbers.")
+
+
+def _latent(config: Config) -> Latent | None:
+    if not config.applies("kv_lora_rank"):
+        return None
+    return Latent(
+        query_rank=_optional(config, "q_lora_rank"),
+        kv_rank=config.size("kv_lora_rank", most=_MAX_SIZE),
+        rope_dim=config.size("qk_rope_head_dim", most=_MAX_SIZE),
+        value_dim=config.size("v_head_dim", most=_MAX_SIZE),
+    )
+
+
+def _head_dim(config: Config, width: int, heads: int, latent: Latent | None) -> int:
+    if latent:
+        return config.size("qk_nope_head_dim", most=_MAX_SIZE) + latent.rope_dim
+    if width % heads and not _optional(config, "head_dim"):
+        raise config.error(
+            "hidden_size", f"it must be a multiple of {config.quote('num_attention_heads')}."
+        )
+    return _optional(config, "head_dim", width // heads)
+
+
 def _windows(config: Config, family: Family, layers: int) -> tuple[int | None, ...]:
     window = _optional(config, "sliding_window") or None
     if window and config.applies("use_sliding_window") and not _flag(config, "use_sliding_window"):
@@ -116,15 +152,22 @@ def _windows(config: Config, family: Family, layers: int) -> tuple[int | None, .
     if types is None:
         sliding = _sliding_layers(config, family, layers)
         return tuple(window if index in sliding else None for index in range(layers))
-    if not isinstance(types, list) or any(kind not in _LAYER_TYPES for kind in types):
-        raise config.error("layer_types", f"only {' and '.join(_LAYER_TYPES)} are modelled.")
+    known = "full_attention", family.window_type
+    if not isinstance(types, list) or any(kind not in known for kind in types):
+        raise config.error("layer_types", f"only {' and '.join(known)} are modelled.")
     if len(types) != layers:
         raise config.error("layer_types", f"it must have an entry for each of {layers} layers.")
-    return tuple(window if kind == "sliding_attention" else None for kind in types)
+    return tuple(window if kind == family.window_type else None for kind in types)
 
 
 def _sliding_layers(config: Config, family: Family, layers: int) -> list[int]:
     """The layers that have a window, in a file without `layer_types`."""
+    if rotated := _numbers(config, "no_rope_layers"):  # despite its name, 1 is a layer with RoPE
+        if len(rotated) != layers:
+            raise config.error(
+                "no_rope_layers", f"it must have an entry for each of {layers} layers."
+            )
+        return [index for index in range(layers) if rotated[index]]
     every = family.full_every
     if isinstance(every, str):
         every = config.size(every, most=_MAX_SIZE)
@@ -133,21 +176,30 @@ def _sliding_layers(config: Config, family: Family, layers: int) -> list[int]:
     return [index for index in span if not every or (index + 1) % every]
 
 
-def _experts(config: Config, layers: int, inner_width: int) -> Experts | None:
+def _experts(config: Config, family: Family, layers: int, inner_width: int) -> Experts | None:
     if not config.applies("num_experts"):
         return None
     count = config.size("num_experts", most=_MAX_SIZE)
-    step = _optional(config, "decoder_sparse_step", 1)
-    plain = (config.get("mlp_only_layers") if config.applies("mlp_only_layers") else None) or []
-    if not isinstance(plain, list):
-        raise config.error("mlp_only_layers", "it must be a list of layer numbers.")
+    if config.applies("moe_intermediate_size"):
+        inner_width = config.size("moe_intermediate_size", most=_MAX_SIZE)
+    shared_width = _optional(config, "n_shared_experts") * inner_width
     return Experts(
         count=count,
         active=config.size("num_experts_per_tok", most=count),
-        inner_width=_optional(config, "moe_intermediate_size", inner_width),
-        shared_width=_optional(config, "shared_expert_intermediate_size"),
-        layers=sum(index not in plain for index in range(step - 1, layers, step)),
+        inner_width=inner_width,
+        shared_width=_optional(config, "shared_expert_intermediate_size", shared_width),
+        layers=_expert_layers(config, layers),
+        shared_gate=family.shared_gate,
     )
+
+
+def _expert_layers(config: Config, layers: int) -> int:
+    if (listed := _numbers(config, "moe_layers")) is not None:
+        return sum(index in listed for index in range(layers))
+    first = _optional(config, "first_k_dense_replace")
+    step = _optional(config, "decoder_sparse_step", 1)
+    plain = _numbers(config, "mlp_only_layers") or []
+    return sum(index not in plain for index in range(first + step - 1, layers, step))
 
 
 def _assumptions(values: Mapping[str, Any], config: Config) -> Iterator[str]:

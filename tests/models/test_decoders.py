@@ -1,10 +1,14 @@
 import json
+from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
 from cyclebed import InputError
 from cyclebed.models import decoders
 from cyclebed.models.decoders import reader
+
+REFERENCE = json.loads(Path(__file__).with_name("decoders_reference.json").read_text())
 
 
 def config(kind, width, layers, heads, kv_heads, inner, vocabulary, **others):
@@ -49,6 +53,30 @@ def test_parameters_are_those_of_the_checkpoint(values, params):
     assert read(values).total_params == params
 
 
+@pytest.mark.parametrize("name", REFERENCE["full"])
+def test_parameters_are_those_that_transformers_builds(name):
+    case = REFERENCE["full"][name]
+    assert read(case["config"]).total_params == case["params"]
+
+
+@pytest.mark.parametrize("case", REFERENCE["small"], ids=lambda case: case["config"]["model_type"])
+def test_a_prompt_runs_as_in_transformers(case):
+    model = read(REFERENCE["base"] | case["config"])
+    assert (model.total_params, model.cache_width) == (case["params"], case["cache_width"])
+    # Between steps, transformers keeps one less than a window, which the next token fills.
+    assert [window - 1 if window else 14 for window in model.windows] == case["cached"]
+    if "macs" in case:
+        assert model.prefill_macs(14) == case["macs"]
+
+
+def test_a_rank_has_all_of_the_latent_and_its_own_heads():
+    rank = replace(read({"model_type": "deepseek_v3"}), heads=2, kv_heads=2)
+    down = 7168 * (1536 + 512 + 64)
+    each_head = 1536 * (128 + 64) + 512 * (128 + 128) + 128 * 7168
+    assert rank.weights.attention == 61 * (down + 2 * each_head)
+    assert rank.cache_width == 512 + 64
+
+
 def test_parameters_are_near_the_card_where_small_ones_are_not_modelled():
     opt = read(OPT_350M | {"num_attention_heads": 16, "word_embed_proj_dim": 512})
     assert opt.total_params == pytest.approx(331.2e6, rel=1e-3)
@@ -75,8 +103,6 @@ def test_windows():
     assert set(read(QWEN).windows) == {None}
     sliding = QWEN | {"use_sliding_window": True, "max_window_layers": 26}
     assert read(sliding).windows[24:] == (None, None, 4096, 4096)
-    sparse = {"model_type": "qwen2_moe", "use_sliding_window": True, "max_window_layers": 4}
-    assert read(sparse).windows == (4096, None, 4096) + (None,) * 21
     gpt_oss = read({"model_type": "gpt_oss"})
     assert gpt_oss.windows[:4] == (128, None, 128, None)
     assert gpt_oss.cached_positions(1000) == 18 * 128 + 18 * 1000
@@ -104,8 +130,12 @@ def test_experts_touched_run_from_one_tokens_to_all():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"model_type": "deepseek_v3"}, "deepseek_v3"),
-        ({"text_config": {"model_type": "gemma3_text"}}, "gemma3_text"),
+        ({"model_type": "deepseek_v2"}, "deepseek_v2"),
+        ({"text_config": {"model_type": "gemma3n_text"}}, "gemma3n_text"),
+        ({"model_type": "deepseek_v3", "moe_layer_freq": 2}, "moe_layer_freq = 2, but only 1"),
+        ({"model_type": "gemma3_text", "use_bidirectional_attention": True}, "only false"),
+        ({"model_type": "llama4_text", "no_rope_layers": [1, 0]}, "each of 32 layers"),
+        ({"model_type": "llama4_text", "moe_layers": ["1"]}, "list of whole numbers"),
         ({"architectures": ["LlamaForSequenceClassification"]}, "LlamaForSequenceClassification"),
         ({"num_key_value_heads": 5}, "must divide num_attention_heads"),
         ({"hidden_size": None}, "hidden_size = null"),

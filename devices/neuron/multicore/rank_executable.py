@@ -12,7 +12,7 @@ from cyclebed.devices.neuron.multicore.step_cost import StepCost
 from cyclebed.devices.neuron.options import Options
 from cyclebed.devices.spec import Spec
 from cyclebed.models.builder import GraphBuilder
-from cyclebed.models.decoders.decoder import Decoder, Experts, Quantisation
+from cyclebed.models.decoders.decoder import Decoder, Experts, Latent, Quantisation
 from cyclebed.models.graph import Graph
 from cyclebed.models.shapes import DEFAULT_SEQ_LEN, Sizes
 from cyclebed.sim.errors import InputError
@@ -72,6 +72,7 @@ def _sharding(document: dict[str, Any]) -> tuple[Decoder, int] | None:
     fields |= {
         "windows": tuple(fields["windows"]),
         "warnings": tuple(fields["warnings"]),
+        "latent": Latent(**fields["latent"]) if fields.get("latent") else None,
         "experts": fields["experts"] and Experts(**fields["experts"]),
         "quantisation": fields["quantisation"] and Quantisation(*fields["quantisation"]),
     }
