@@ -72,14 +72,14 @@ def _read(path: Path, sizes: Sizes) -> Graph:
     return read_onnx(path, sizes)
 
 
-def download_config(name: str) -> Path:
+def download_config(name: str, file: str = "config.json") -> Path:
     from huggingface_hub import hf_hub_download
 
     try:
-        return Path(hf_hub_download(name, "config.json"))
+        return Path(hf_hub_download(name, file))
     except Exception as error:  # the client's errors vary with its version and its HTTP library
         cause = str(error).strip().partition("\n")[0]
         raise InputError(
-            f"{name!r} is not a file, and its config.json could not be had from the Hugging Face "
-            f"Hub ({cause}). Check the name, or download config.json and give its path."
+            f"{name!r} is not a file, and its {file} could not be had from the Hugging Face "
+            f"Hub ({cause}). Check the name, or download {file} and give its path."
         ) from None

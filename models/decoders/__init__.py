@@ -1,12 +1,13 @@
 """Loading a decoder-only language model by its name or from its config.json."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from cyclebed.inputs.files import starts_like_json
 from cyclebed.models import loader, zoo
-from cyclebed.models.decoders import reader
+from cyclebed.models.decoders import quantisation, reader
 from cyclebed.models.decoders.decoder import Decoder
 from cyclebed.models.decoders.families import FAMILIES
 from cyclebed.models.huggingface import config, families
@@ -23,7 +24,9 @@ def load(model: str | Path) -> Decoder:
             f"{model}: {'no such file' if missing else 'this is not a decoder'}. Give one of "
             f"{', '.join(zoo.DECODERS)}, a config.json, or a Hugging Face model name."
         )
-    return reader.from_config(values, name=_name(source), where=str(source))
+    return reader.from_config(
+        values, name=_name(source), where=str(source), sidecar=_sidecar(source)
+    )
 
 
 def is_decoder(model: object, tp: int = 1) -> bool:
@@ -50,6 +53,19 @@ def _config(source: str | Path) -> Mapping[str, Any] | None:
     if path.is_file() and (path.suffix.lower() == ".json" or starts_like_json(path)):
         return config.read_values(path)
     return None
+
+
+def _sidecar(source: str | Path) -> Mapping[str, Any] | None:
+    """It describes its folder's config.json, and no other config that is kept there."""
+    if isinstance(source, str):
+        if not zoo.find(source):
+            with suppress(InputError):  # most models have none
+                source = loader.download_config(source, quantisation.SIDECAR)
+        return config.read_values(source) if isinstance(source, Path) else None
+    if source.name.lower() == "config.json":
+        source = source.parent
+    path = source / quantisation.SIDECAR
+    return config.read_values(path) if source.is_dir() and path.exists() else None
 
 
 def _name(source: str | Path) -> str:

@@ -14,6 +14,8 @@ class Quantisation(NamedTuple):
     """Bits for each weight, with its share of the scales."""
     attention: bool = True
     """Whether attention's matrices are quantised, as well as the feed-forward ones."""
+    method: str = ""
+    """The checkpoint's `quant_method`, such as "awq". Empty for a format that is given by name."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -92,6 +94,8 @@ class Decoder:
     latent: Latent | None = None
     experts: Experts | None = None
     quantisation: Quantisation | None = None
+    kv_dtype: str | None = None
+    """The KV cache's type, if the checkpoint was calibrated for one. Only "fp8" is known."""
     warnings: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
@@ -117,6 +121,7 @@ class Decoder:
             and self.heads % self.kv_heads == 0
             and all(type(flag) is bool for flag in flags)
             and all(type(text) is str for text in (self.name, self.activation, *self.warnings))
+            and self.kv_dtype in (None, "fp8")
             and self.norm in ("layer", "rms")
             and (self.quantisation is None or 0 < self.quantisation.bits <= 64)
         ):

@@ -29,7 +29,14 @@ def text_model(values: Mapping[str, Any]) -> Mapping[str, Any]:
     return {**inherited, **inner, "model_type": kind, **renamed}
 
 
-def from_config(values: Mapping[str, Any], *, name: str, where: str = "") -> Decoder:
+def from_config(
+    values: Mapping[str, Any],
+    *,
+    name: str,
+    where: str = "",
+    sidecar: Mapping[str, Any] | None = None,
+) -> Decoder:
+    """`sidecar` holds the values of the hf_quant_config.json beside the config, if there is one."""
     where, text = where or name, text_model(values)
     family = _family(text, where)
     config = Config(text, where, family.defaults, family.spellings)
@@ -50,7 +57,7 @@ def from_config(values: Mapping[str, Any], *, name: str, where: str = "") -> Dec
         _flag(config, flag) if isinstance(flag, str) else flag
         for flag in (family.qk_norm, *family.biases)
     )
-    stored = text.get("quantization_config")
+    checkpoint = quantisation.read(text.get("quantization_config"), sidecar, layers, where)
     return Decoder(
         name=name,
         width=width,
@@ -75,8 +82,9 @@ def from_config(values: Mapping[str, Any], *, name: str, where: str = "") -> Dec
         post_norms=family.post_norms,
         latent=latent,
         experts=_experts(config, family, layers, inner_width),
-        quantisation=quantisation.from_config(stored, where) if stored else None,
-        warnings=tuple(_assumptions(values, config)),
+        quantisation=checkpoint.weights,
+        kv_dtype=checkpoint.kv_dtype,
+        warnings=(*_assumptions(values, config), *checkpoint.warnings),
     )
 
 

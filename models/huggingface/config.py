@@ -21,7 +21,8 @@ _SYNONYMS = (
     {"max_position_embeddings", "n_positions"},
 )
 _MAIN_SIZES = ("hidden_size", "num_hidden_layers", "num_attention_heads", "intermediate_size")
-_TABLES = ("text_config", "quantization_config")  # in others, such as label2id, keys are names
+# In other tables, such as label2id, keys are names.
+_TABLES = ("text_config", "quantization_config", "quantization", "producer")
 _NEAR_MISS = 0.85  # a slip of a letter or two, but not type_vocab_size for vocab_size
 
 MAX_LAYERS = 1024  # far beyond any real model, so that only a typing mistake is refused

@@ -112,14 +112,14 @@ def test_a_text_config_is_the_model_and_inherits_quantisation():
     awq = {"quant_method": "awq", "bits": 4, "group_size": 64}
     model = read({"model_type": "llava", "text_config": LLAMA, "quantization_config": awq})
     assert model.total_params == read(LLAMA).total_params
-    assert model.quantisation == ("int4", 4.25, True)
+    assert model.quantisation == ("int4", 4.25, True, "awq")
     assert "text_config" in model.warnings[0]
 
 
 def test_attention_can_be_left_unquantised():
     table = {"quant_method": "mxfp4", "modules_to_not_convert": ["model.layers.*.self_attn"]}
     model = read({"model_type": "gpt_oss", "quantization_config": table})
-    assert model.quantisation == ("mxfp4", 4.25, False)
+    assert model.quantisation == ("mxfp4", 4.25, False, "mxfp4")
 
 
 def test_experts_touched_run_from_one_tokens_to_all():
