@@ -4,12 +4,13 @@ from collections.abc import Collection, Mapping
 from functools import lru_cache
 from pathlib import Path
 
+from cyclebed.inputs.traffic.prefixes import Prefixes
 from cyclebed.inputs.traffic.profile import Profile, load_profile
 from cyclebed.inputs.traffic.source import Source
 from cyclebed.inputs.traffic.trace import Trace, load_trace
 from cyclebed.sim.errors import InputError
 
-__all__ = ["Profile", "Trace", "read_profile", "read_trace"]
+__all__ = ["Prefixes", "Profile", "Trace", "read_profile", "read_trace"]
 
 # A plan runs one scenario many times.
 _cached_trace = lru_cache(maxsize=4)(load_trace)
@@ -23,13 +24,19 @@ def read_trace(
     time_unit: str | None = None,
     date_order: str | None = None,
     needs: Collection[str] = (),
+    prefixes: bool = False,
+    block_tokens: int | None = None,
 ) -> Trace:
     """The requests in a log. The result is shared between callers, so its arrays are read-only.
 
     `columns` maps a role to a header, or to a column's number from 1. `needs` names the sizes that
-    the workload will use: a row is dropped if one of those is not above zero.
+    the workload will use: a row is dropped if one of those is not above zero. `prefixes` asks for
+    the `hash_ids`, each of which stands for `block_tokens`: by default, what the lengths suggest.
     """
-    return _cached_trace(_source(path, columns, time_unit, date_order), frozenset(needs))
+    if block_tokens is not None and block_tokens < 1:
+        raise InputError(f"{path}: block_tokens = {block_tokens} must be at least 1.")
+    source = _source(path, columns, time_unit, date_order)
+    return _cached_trace(source, frozenset(needs), prefixes, block_tokens)
 
 
 def read_profile(

@@ -74,10 +74,8 @@ def _date_shapes(cells: Sequence[str]) -> list[dates.Shape]:
 
 
 def _time_column(columns: Columns) -> int:
-    if "time" in columns.chosen:
-        return columns.chosen["time"]
     candidates = (
-        columns.matching(lambda header: headers.role(header) == "time")
+        columns.candidates("time")
         or columns.matching(headers.is_lesser_time)
         or ([0] if list(columns.table.headers) == [""] else [])
     )

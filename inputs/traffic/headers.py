@@ -21,6 +21,7 @@ _NAMES = {
     "|(output|completion|decode)(len|length)|osl",
     "seq_len": "seq(uence)?(len|length)|(num)?tokens",
     "session_s": "(session|stream)(duration|length)|duration",
+    "hash_ids": "hashids",
 }
 # These are the time only where no column has a better name.
 _LESSER_TIMES = "date|t|start|offset|bucket|(second|minute|hour|day)s?"

@@ -47,6 +47,12 @@ class Columns:
             if test(header) and column not in self.chosen.values()
         ]
 
+    def candidates(self, role: str) -> list[int]:
+        """The column that the user chose for a role, or else those whose headers name it."""
+        if role in self.chosen:
+            return [self.chosen[role]]
+        return self.matching(lambda header: headers.role(header) == role)
+
     def one_of(self, candidates: Sequence[int], role: str) -> int:
         if len(candidates) == 1:
             return candidates[0]

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from cyclebed.inputs.traffic import headers
 from cyclebed.inputs.traffic.clocks import find_clock
 from cyclebed.inputs.traffic.headers import SECOND_NS, UNITS_NS
+from cyclebed.inputs.traffic.prefixes import Prefixes, load_prefixes
 from cyclebed.inputs.traffic.rows import Sieve, format_span, gather
 from cyclebed.inputs.traffic.source import Columns, Source
 from cyclebed.sim.errors import InputError
@@ -25,6 +26,10 @@ class Trace:
     """Sorted, with the first at 0."""
     sizes: Mapping[str, NDArray[Any]]
     """By role: int64, or float64 for `session_s`. A size not needed is 0 where it is unusable."""
+    has_prefixes: bool
+    """Whether the file has a column of `hash_ids`."""
+    prefixes: Prefixes | None
+    """In the order of `times_ns`, if the file has them and they were asked for."""
     rows: int
     """All that were read, the dropped ones included."""
     dropped: Mapping[str, int]
@@ -32,20 +37,39 @@ class Trace:
     notes: tuple[str, ...]
 
 
-def load_trace(source: Source, needs: Collection[str]) -> Trace:
-    columns = Columns(source, ("time", *SIZES))
+def load_trace(
+    source: Source, needs: Collection[str], wants_prefixes: bool, block_tokens: int | None
+) -> Trace:
+    columns = Columns(source, ("time", *SIZES, "hash_ids"))
     clock = find_clock(source, columns)
     sizes = _Sizes(columns, needs)
-    rows = gather(columns.table, clock, list(sizes.found.values()), sizes.read)
+    id_columns = columns.candidates("hash_ids")
+    id_column = columns.one_of(id_columns, "hash_ids") if wants_prefixes and id_columns else None
+
+    def read_values(sieve: Sieve) -> dict[str, NDArray[Any]]:
+        if id_column is None:
+            return sizes.read(sieve)
+        return sizes.read(sieve) | {"line": np.array(sieve.chunk.lines, np.int64)}
+
+    rows = gather(columns.table, clock, list(sizes.found.values()), read_values)
+    found = {role: rows.values[role] for role in sizes.found}
+    names = {"time": clock.name} | {role: columns.name(at) for role, at in sizes.found.items()}
     used = {*clock.used, *sizes.found.values()}
     loads = [column for column in columns.matching(headers.is_load) if column not in used]
+    notes = (
+        *rows.notes,
+        *_check_spacing(rows.times_ns, columns, loads),
+        *_coarseness(rows.times_ns),
+    )
+    prefixes = None
+    if id_column is not None:
+        prefixes, prefix_notes = load_prefixes(
+            columns.table, id_column, rows.values["line"], found.get("input_tokens"), block_tokens
+        )
+        names["hash_ids"] = columns.name(id_column)
+        notes += tuple(prefix_notes)
     return Trace(
-        rows.times_ns,
-        {role: rows.values[role] for role in sizes.found},
-        rows.count,
-        rows.dropped,
-        {"time": clock.name} | {role: columns.name(at) for role, at in sizes.found.items()},
-        (*rows.notes, *_check_spacing(rows.times_ns, columns, loads), *_coarseness(rows.times_ns)),
+        rows.times_ns, found, bool(id_columns), prefixes, rows.count, rows.dropped, names, notes
     )
 
 
@@ -72,7 +96,7 @@ class _Sizes:
         columns = self._columns
         if role in columns.chosen:
             return columns.chosen[role]
-        candidates = columns.matching(lambda header: headers.role(header) == role)
+        candidates = columns.candidates(role)
         if not candidates or (len(candidates) > 1 and role not in self._needs):
             return None
         column = columns.one_of(candidates, role)
