@@ -31,6 +31,8 @@ _TIME_QUALIFIERS = {"utc", "gmt", "local", "unix", "epoch", "iso", "in"}
 _LAYOUTS = {
     "BurstGPT": ({"timestamp", "requesttokens", "responsetokens"}, "s"),
     "Vidur": ({"arrivedat", "numprefilltokens", "numdecodetokens"}, "s"),
+    # Before Mooncake, whose headers it has too.
+    "Qwen-Bailian": ({"timestamp", "chatid", "parentchatid", "turn", "hashids"}, "s"),
     "Mooncake": ({"timestamp", "inputlength", "outputlength", "hashids"}, "ms"),
 }
 

@@ -45,6 +45,8 @@ LAYOUTS = {
     "Vidur": "arrived_at,num_prefill_tokens,num_decode_tokens\n0.0,374,44\n2.0,1396,9\n",
     "Mooncake": '{"timestamp": 0, "input_length": 374, "output_length": 44, "hash_ids": [0, 1]}\n'
     '{"timestamp": 2000, "input_length": 1396, "output_length": 9, "hash_ids": []}\n',
+    "Qwen-Bailian": "chat_id,parent_chat_id,timestamp,input_length,output_length,turn,hash_ids\n"
+    "0,-1,0.5,374,44,1,0 1\n1,0,2.5,1396,9,2,0 1 2\n",
     "unsorted log": "id\tprompt_tokens\tcompletionTokens\tCreated At\n"
     "b\t1396\t9\t1700000002000\na\t374\t44\t1700000000000\n",
     "date and time apart": "Date;Time;Input tokens;Output tokens\n"
