@@ -100,7 +100,8 @@ def _cells(table: Table, column: int, lines: set[int]) -> Iterator[tuple[int, ob
 def _ids(cell: object) -> list[int]:
     if isinstance(cell, list) and set(map(type, cell)) <= {int}:  # far faster than through text
         return cell
-    return [] if cell is None else list(map(int, str(cell).translate(_PUNCTUATION).split()))
+    words = [] if cell is None else str(cell).translate(_PUNCTUATION).split()
+    return [int(word.removesuffix(".0")) for word in words]
 
 
 def _infer_block_tokens(path: Path, lengths: NDArray[np.int64], blocks: NDArray[np.int64]) -> int:

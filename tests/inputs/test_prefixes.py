@@ -55,7 +55,7 @@ def test_prefixes_follow_their_rows_through_sorting_and_dropping(tmp_path):
     assert [len(trace.prefixes.of(row)) for row in range(3)] == [1, 2, 3]
 
 
-@pytest.mark.parametrize("cell", ['"[1, 2, 3]"', "1 2 3", '"1,2,3"', "[1 2 3]", "1|2|3"])
+@pytest.mark.parametrize("cell", ['"[1, 2, 3]"', "1 2 3", '"1,2,3"', "[1.0 2.0 3.0]", "1|2|3"])
 def test_a_cell_of_a_csv_holds_the_same_list(tmp_path, cell):
     path = tmp_path / "trace.csv"
     path.write_text(f"time_s,input_tokens,blocks\n1,9,\n0,48,{cell}\n")
