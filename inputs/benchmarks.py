@@ -47,13 +47,16 @@ def read_benchmark(path: Path) -> list[Point]:
 
 def _results(text: str) -> Iterator[Any]:
     # Not `read_json`: results may be appended, and a model's answer may hold a NUL, which it bars.
+    if not text.strip():
+        raise InputError("the file is empty.")
     rest = text
     while rest := rest.lstrip():
         try:
             result, end = json.JSONDecoder().raw_decode(rest)
         except (ValueError, RecursionError) as error:
             line = text.count("\n", 0, len(text) - len(rest)) + getattr(error, "lineno", 1)
-            raise InputError(f"line {line} is not valid JSON, or is cut short. {_KNOWN}") from None
+            cause = getattr(error, "msg", "too deep, or too long a number")
+            raise InputError(f"line {line} is not valid JSON ({cause}). {_KNOWN}") from None
         yield result
         rest = rest[end:]
 

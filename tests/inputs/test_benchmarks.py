@@ -89,7 +89,8 @@ def test_llmperf_counts_the_first_token_in_its_time_per_token(read):
     assert read(LLMPERF | {"timestamp": 1_720_000_000}) == [
         {
             "model": "llama", "load": "waves", "concurrency": 5, "requests": 20,
-            "input_tokens": 561, "input_tokens_sd": 140, "output_tokens": 150, "output_tokens_sd": 9,
+            "input_tokens": 561, "input_tokens_sd": 140,
+            "output_tokens": 150, "output_tokens_sd": 9,
             "ttft_ms": 500, "ttft_stat": "p50", "tpot_ms": 25, "tpot_stat": "p50_e2e_per_token",
             "tokens_per_s": 180, "note": "2 of 20 requests failed.",
         }
@@ -186,6 +187,7 @@ def test_guidellm_0_1_gives_means_over_requests_and_over_all_gaps(read):
     [
         ([{"latency": 3}], "known layout.*vllm.*guidellm.*LLMPerf"),
         ([[{"ttft_s": 0.2}]], r"known layout.*_summary\.json"),
+        ([""], "the file is empty"),
         ([VLLM, '{"num_prompts": 4'], "line 2 is not valid JSON"),
         ([VLLM | {"completed": 0}], "no request that succeeded"),
         ([VLLM | {"total_output_tokens": None}], "total_output_tokens is missing"),
