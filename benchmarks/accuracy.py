@@ -6,10 +6,13 @@ It rewrites the tables of docs/accuracy.md, and the errors that reports state. T
 catalog's own fit, and fails if the catalog holds other values.
 """
 
+import csv
 import json
 import re
 import sys
+from collections.abc import Iterator
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import cyclebed
@@ -21,6 +24,7 @@ from cyclebed.studies.calibration.scores import Entry, grouped, score
 PAGE = Path(__file__).parents[1] / "docs" / "accuracy.md"
 WORST_ROWS = 16
 NEURON = ("encoder", "cnn", "vit", "decoder", "kernel")
+SERVED = ("ttft_ms", "tpot_ms", "tokens_per_s")
 # The families and the metric of each line.
 LINES = {
     "Encoders, throughput": (("encoder",), "throughput"),
@@ -35,29 +39,77 @@ LINES = {
 
 
 def stated_errors(rows: list[Entry]) -> list[dict[str, Any]]:
-    """For each machine and family, and for all the machines that have one Neuron chip."""
+    """For each machine and family, for all the machines with one chip, and for each server."""
     rows = [{**row, "chip": chip_of(catalog.load(row["machine"]))} for row in rows]
-    alike = [{**row, "machine": None} for row in rows if row["chip"]]
+    lone = [row for row in rows if "server" not in row]
+    lone += [{**row, "machine": None} for row in lone if row["chip"]]
+    served = [row for row in rows if "server" in row]
+    served += [{**row, "server": None} for row in served]
     return [
+        {"machine": machine, "chip": chip, "family": family, **_errors(group)}
+        for (machine, chip, family), group in grouped(lone, "machine", "chip", "family").items()
+    ] + [
         {
-            "machine": machine,
-            "chip": chip,
-            "family": family,
-            "rows": len({row["id"] for row in group}),
-            "scored": any(row["scored"] for row in group),
-            "median_error": round(score(group)["median_error"], 3),
-            "by_metric": {
-                metric: round(score(each)["median_error"], 3)
-                for (metric,), each in grouped(group, "metric").items()
-            },
+            "server": server,
+            "family": "served",
+            "chips": sorted({row["chip"] for row in group}),
+            "loaded_rows": len({row["id"] for row in group if row["loaded"]}),
+            **_errors(group),
         }
-        for (machine, chip, family), group in grouped(
-            rows + alike, "machine", "chip", "family"
-        ).items()
+        for (server,), group in grouped(served, "server").items()
     ]
 
 
+def _errors(rows: list[Entry]) -> dict[str, Any]:
+    return {
+        "rows": len({row["id"] for row in rows}),
+        "scored": any(row["scored"] for row in rows),
+        "median_error": round(score(rows)["median_error"], 3),
+        "by_metric": {
+            metric: round(score(each)["median_error"], 3)
+            for (metric,), each in grouped(rows, "metric").items()
+        },
+    }
+
+
+def served_table(rows: list[Entry]) -> str:
+    """By server, for all of them, and for the loaded rows after a fit to their run's lone user."""
+    lines = {f"`{server}`": own for (server,), own in grouped(rows, "server").items()}
+    lines |= {"All": rows, "All, under load": [row for row in rows if row["loaded"]]}
+    lines["Under load, calibrated on one user"] = list(calibrated_on_one_user())
+    cells = []
+    for title, own in lines.items():
+        by_metric = grouped(own, "metric")
+        scores = [score(by_metric[x,]) if (x,) in by_metric else None for x in SERVED]
+        scores.append(score(own))
+        errors = [f"{each['median_error']:.1%}" if each else "" for each in scores]
+        rates = by_metric.get(("tokens_per_s",), [])
+        hopeful = f"{sum(row['error'] > 0.5 for row in rates)} of {len(rates)}" if rates else ""
+        cells.append([title, str(len({row["id"] for row in own})), *errors, hopeful])
+    numbers = ["Rows", "TTFT", "TPOT", "Tokens a second", "All three", "Overstated by half"]
+    return _table(["Server"], numbers, cells)
+
+
+def calibrated_on_one_user() -> Iterator[Entry]:
+    with (published.FOLDER / "serving.csv").open(encoding="utf-8") as file:
+        rows = [row for row in csv.DictReader(file) if "suspect:" not in row["note"]]
+    for run in grouped(rows, "run").values():
+        alone = [row for row in run if row["concurrency"] == "1"]
+        if not (alone and (loaded := [row for row in run if row not in alone])):
+            continue
+        with TemporaryDirectory() as folder:
+            for name, own in ("alone.csv", alone[:1]), ("loaded.csv", loaded):
+                with Path(folder, name).open("w", encoding="utf-8", newline="") as file:
+                    writer = csv.DictWriter(file, list(run[0]))
+                    writer.writeheader()
+                    writer.writerows(own)
+            cyclebed.calibrate(Path(folder, "alone.csv"), out=(mine := Path(folder, "mine.toml")))
+            yield from cyclebed.validate(Path(folder, "loaded.csv"), on=mine).summary["rows"]
+
+
 def tables(rows: list[Entry]) -> dict[str, str]:
+    served = served_table([row for row in rows if "server" in row])
+    rows = [row for row in rows if "server" not in row]
     families, machines = [], []
     for title, (names, metric) in LINES.items():
         own = [row for row in rows if row["family"] in names and metric in (None, row["metric"])]
@@ -74,6 +126,7 @@ def tables(rows: list[Entry]) -> dict[str, str]:
     ]
     errors = ["Figures", "Median error", "Worst", "Within 35%"]
     return {
+        "served": served,
         "families": _table(["Family"], errors, families),
         "machines": _table(["Machine", "Family", "Metric"], errors, machines),
         "worst": _table(

@@ -2,23 +2,29 @@
 
     python -m benchmarks.llm_speed [TRACE]
 
-Without that trace, one of the same size and spread is made up. Exits with 1 if a target is missed.
+Without that trace, one of the same size and spread is made up. Then the same requests run with a
+prefix cache, as turns of conversations. Exits with 1 if either takes too long or too much memory.
 """
 
 import csv
 import json
-import resource
+import os
 import subprocess
 import sys
 import tempfile
+from itertools import count, islice
+from math import ceil
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks.speed import CALLS, bare_timeouts, seconds_each
+from cyclebed.inputs.traffic import read_trace
+from cyclebed.workloads.llm.table import LENGTHS
 
 AZURE = Path(__file__).resolve().parents[2] / "shared/data/traces/AzureLLMInferenceTrace_conv.csv"
-MOST_CPU_S, MOST_MB = 10, 300
+MOST_CPU_S, MOST_CACHED_CPU_S, MOST_MB = 7, 15, 200
+BLOCK_TOKENS = 16
 WORKLOAD = {"kind": "llm", "model": "llama-3.1-8b", "tp": 8, "max_batch": 32, "max_seq_len": 16384}
 
 
@@ -33,38 +39,56 @@ def make_up(trace: Path, requests: int = 19_366) -> Path:
     return trace
 
 
-def run(trace: Path, folder: Path) -> dict[str, int]:
+def with_prefixes(trace: Path, file: Path) -> Path:
+    """Half of the requests go on from one of the 200 before them, as far as both prompts reach."""
+    rng, prompts, blocks = np.random.default_rng(1), list[list[int]](), count()
+    read = read_trace(trace, needs=LENGTHS)
+    with file.open("w") as lines:
+        for time_ns, *tokens in zip(read.times_ns, *map(read.sizes.get, LENGTHS), strict=True):
+            size = ceil(tokens[0] / BLOCK_TOKENS)
+            goes_on = prompts and rng.random() < 0.5
+            ids = prompts[-rng.integers(1, min(len(prompts), 200) + 1)][:size] if goes_on else []
+            prompts.append(ids + list(islice(blocks, size - len(ids))))
+            row = dict(zip(LENGTHS, map(int, tokens), strict=True))
+            print(json.dumps({"time_s": time_ns / 1e9, **row, "hash_ids": prompts[-1]}), file=lines)
+    return file
+
+
+def run(trace: Path, folder: Path, most_cpu_s: float, **keys: object) -> bool:
+    """Whether every token came, soon enough."""
+    arrivals = {"kind": "trace", "file": str(trace)}
     scenario = {
         "machines": {"fleet": {"type": "trn2.48xlarge"}},
-        "workloads": {"chat": WORKLOAD | {"arrivals": {"kind": "trace", "file": str(trace)}}},
+        "workloads": {"chat": WORKLOAD | keys | {"arrivals": arrivals}},
     }
     (file := folder / "hour.json").write_text(json.dumps(scenario))
     command = [sys.executable, "-m", "cyclebed", "run", str(file), "--out", str(folder / "out")]
-    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-    chat: dict[str, int] = json.loads((folder / "out/result.json").read_text())["workloads"]["chat"]
-    return chat
-
-
-def main() -> int:
-    with tempfile.TemporaryDirectory() as folder:
-        trace = Path(sys.argv[1]).absolute() if sys.argv[1:] else AZURE
-        if trace == AZURE and not trace.exists():
-            trace = make_up(Path(folder, "made-up.csv"))
-        chat = run(trace, Path(folder))
-        with trace.open(newline="") as file:
-            tokens = [int(row["GeneratedTokens"]) for row in csv.DictReader(file)]
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
+    chat = json.loads((folder / "out/result.json").read_text())["workloads"]["chat"]
+    tokens = read_trace(trace, needs=LENGTHS).sizes["output_tokens"]
     cpu_s = usage.ru_utime + usage.ru_stime
     peak_mb = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
     print(
         f"{trace.name}: {chat['completed']:,} of {len(tokens):,} requests, and "
-        f"{chat['output_tokens']:,} of {sum(tokens):,} tokens\n"
-        f"{cpu_s:.1f} CPU s (target: {MOST_CPU_S}), or "
+        f"{chat['output_tokens']:,} of {int(tokens.sum()):,} tokens, with "
+        f"{chat['prefix_hit_share']:.0%} of the prompts cached\n"
+        f"{cpu_s:.1f} CPU s (at most {most_cpu_s}), or "
         f"{cpu_s / seconds_each(bare_timeouts, CALLS) / 1e6:.1f} million SimPy timeouts; "
-        f"{peak_mb:.0f} MB (target: {MOST_MB})"
+        f"{peak_mb:.0f} MB (at most {MOST_MB})"
     )
-    is_whole = (chat["completed"], chat["output_tokens"]) == (len(tokens), sum(tokens))
-    return int(not is_whole or cpu_s > MOST_CPU_S or peak_mb > MOST_MB)
+    is_whole = (chat["completed"], chat["output_tokens"]) == (len(tokens), tokens.sum())
+    return bool(is_whole and not status and cpu_s <= most_cpu_s and peak_mb <= MOST_MB)
+
+
+def main() -> int:
+    with tempfile.TemporaryDirectory() as name:
+        folder, trace = Path(name), Path(sys.argv[1]).absolute() if sys.argv[1:] else AZURE
+        if trace == AZURE and not trace.exists():
+            trace = make_up(folder / "made-up.csv")
+        plain = run(trace, folder, MOST_CPU_S)
+        trace = with_prefixes(trace, folder / "with-prefixes.jsonl")
+        cached = run(trace, folder, MOST_CACHED_CPU_S, prefix_cache=True, routing="prefix-affinity")
+    return int(not (plain and cached))
 
 
 if __name__ == "__main__":

@@ -40,7 +40,13 @@ def about(
         "assumptions": _used(groups, "assumed"),
         "fitted": _used(groups, "fitted"),
         "accuracy": [
-            statement(name, family, scenario["machines"][group.name], group.spec)
+            statement(
+                name,
+                family,
+                scenario.get("workloads", {}).get(name, {}),
+                scenario["machines"][group.name],
+                group.spec,
+            )
             for name, (group, family) in subjects.items()
         ],
     }

@@ -12,6 +12,7 @@ from cyclebed.devices.fpga.machine import FpgaMachine
 from cyclebed.devices.machine import Detail, Machine
 from cyclebed.devices.neuron import schema as neuron
 from cyclebed.devices.neuron.machine import NeuronMachine
+from cyclebed.devices.neuron.multicore import llm_server
 from cyclebed.devices.neuron.multicore import schema as multicore
 from cyclebed.devices.readers import Reader, positive_time, price
 from cyclebed.devices.spec import Spec
@@ -42,7 +43,11 @@ FAMILIES = Registry(
     "FAMILIES",
     {
         "neuron": Family(
-            {**neuron.FIGURES, **multicore.FIGURES}, NeuronMachine, neuron.in_words, neuron.check
+            {**neuron.FIGURES, **multicore.FIGURES},
+            NeuronMachine,
+            neuron.in_words,
+            neuron.check,
+            llm_server.FIGURES,
         ),
         "fpga": Family(fpga.FIGURES, FpgaMachine, fpga.in_words, fpga.check, fpga.VIDEO_FIGURES),
         "edge": Family(edge.FIGURES, EdgeMachine, edge.in_words, edge.check),

@@ -77,6 +77,12 @@ def names(written: object) -> tuple[str, ...]:
     return tuple(written)
 
 
+def counts(written: object) -> tuple[int, ...]:
+    if not isinstance(written, list):
+        raise InputError(f"{written!r} must be a list of whole numbers, like [1, 2, 8].")
+    return tuple(map(count, written))
+
+
 def curve(written: object) -> list[tuple[float, float]]:
     """Shares by size, such as [["64 B", 0.03], ["4 KiB", 0.97]]."""
     pairs = written if isinstance(written, list) else []

@@ -30,6 +30,13 @@ _WAVES_UNTIL_S = datetime(2024, 12, 1, tzinfo=UTC).timestamp()
 _CLOSED_FROM_S = datetime(2025, 1, 1, tzinfo=UTC).timestamp()
 
 
+def is_benchmark(path: Path) -> bool:
+    """A table of measurements may be JSON too, but it has none of these keys."""
+    is_json = path.suffix.lower() in (".json", ".jsonl")
+    marks = ('"benchmarks"', '"num_prompts"', '"num_concurrent_requests"')
+    return is_json and any(map(read_text(path).__contains__, marks))
+
+
 def read_benchmark(path: Path) -> list[Point]:
     """The operating points in a saved result, each with only the columns that the file settles.
 

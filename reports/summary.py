@@ -69,6 +69,8 @@ class WorkloadSummary(RequestMetrics):
     end_to_end: NotRequired[EndToEnd]
     retries: NotRequired[int]
     timeouts: NotRequired[int]
+    obstacles: NotRequired[list[str]]
+    delayed_by_cap: NotRequired[int]
     traffic: NotRequired[Table]
     worst_interval: Table | None
     slo: dict[str, TimeBound | ShareBound]
@@ -120,6 +122,8 @@ class ProfileSummary(RunSummary):
     total_params: NotRequired[int]
     tp: NotRequired[int]
     smallest_tp: NotRequired[int | None]
+    obstacles: NotRequired[list[str]]
+    tight: NotRequired[bool]
     kv_bytes_per_token: NotRequired[int]
     ttft_ms: NotRequired[float | None]
     tpot_ms: NotRequired[float | None]

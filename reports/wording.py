@@ -19,7 +19,7 @@ from cyclebed.sim.units import MS, SECOND, format_time, significant, ticks
 
 WITHIN = "95% within"
 
-_ACRONYMS = {"ttft": "TTFT", "tpot": "TPOT"}
+_ACRONYMS = {"ttft": "TTFT", "tpot": "TPOT", "itl": "ITL"}
 _SUMMED = ("time_ms", "macs", "traffic_bytes")
 
 

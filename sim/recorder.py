@@ -86,6 +86,8 @@ class Recorder:
         self.calls: defaultdict[str, CallTotals] = defaultdict(CallTotals)
         self.failures: dict[tuple[str, str], FailedCall] = {}
         self.last_failure: FailedCall | None = None
+        self.is_quiet = False
+        """Whether warnings are only kept, and not logged too."""
         self.warnings: list[str] = []
         self.spans: list[Span] = []
         self.tracing = True
@@ -176,7 +178,8 @@ class Recorder:
     def warn(self, message: str) -> None:
         if message not in self.warnings:
             self.warnings.append(message)
-            logger.warning(message)
+            if not self.is_quiet:
+                logger.warning(message)
 
     def call_failed(self, function: str, status: str, reason: str, thread: str) -> None:
         """Log a failed call. A retry loop logs its reason once, and is counted after that."""

@@ -32,6 +32,10 @@ class Request:
     """What a trace says of it."""
     values: Sequence[Any] = ()
     """One for each of its log's `columns`."""
+    prefix: Sequence[tuple[int, int]] = ()
+    """The parts that its prompt starts with and others may share: a key, and the tokens of each."""
+    turns_left = 0
+    """In its conversation."""
     progress: Progress = ("", [])
     """Shown while it is in flight, unless its log's `being_served` knows better."""
     is_over = False
@@ -80,12 +84,16 @@ class RequestLog:
         """Tells the requests that workers hold just now."""
         self.is_stuck: Callable[[], bool] = bool
         """Tells whether some request waits for room that is not going to come."""
+        self.most_held_back = 0
+        """At one time, by clients that cap their requests in flight."""
         self.is_steady = True
         """Whether the load is meant to be the same throughout."""
         self.is_awaited = True
         """If not, as with streams, no latency shows a backlog."""
         self.is_closed = False
         """Whether clients wait for their answers, which bounds the backlog."""
+        self.obstacles: list[str] = []
+        """Why the real software could not run this workload, although it is simulated."""
         self.expected = math.inf
         """About how many requests the whole run will bring, if that is known."""
         self.columns: tuple[str, ...] = ()

@@ -11,6 +11,7 @@ from pydantic import BeforeValidator, Discriminator, Field, Tag, ValidationInfo
 from cyclebed.devices.neuron.kernel.source import is_kernel, split
 from cyclebed.models import loader
 from cyclebed.models.coarse import coarse
+from cyclebed.models.decoders.quantisation import SIDECAR
 from cyclebed.models.graph import Graph
 from cyclebed.sim.errors import InputError
 from cyclebed.sim.streams import Streams
@@ -96,4 +97,6 @@ def files_of(model: object) -> Iterable[Path]:
         return []
     if kernel := split(model):
         return user_code.files_of(kernel[0])
-    return [path / "config.json" if path.is_dir() else path]
+    file = path / "config.json" if path.is_dir() else path
+    sidecar = file.with_name(SIDECAR)
+    return [file, sidecar] if file.suffix == ".json" and sidecar.is_file() else [file]

@@ -116,6 +116,11 @@ class Workload(Table):
         return self.kind
 
     @property
+    def other_groups(self) -> dict[str, str]:
+        """The groups that it runs on beside its own, by the key that names each."""
+        return {}
+
+    @property
     def script(self) -> str | None:
         """The file of any host code that it runs, to which an exception is traced back."""
         return None

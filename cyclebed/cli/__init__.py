@@ -43,6 +43,7 @@ for command in (
     calibrate.calibrate,
     listings.examples,
     listings.machines,
+    listings.servers,
     listings.models,
     schema.schema,
 ):

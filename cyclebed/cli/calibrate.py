@@ -6,9 +6,9 @@ from typing import Annotated
 import typer
 
 import cyclebed
-from cyclebed.cli.arguments import Json
+from cyclebed.cli.arguments import Json, pairs
 from cyclebed.cli.delivery import RUNS, deliver, simulating
-from cyclebed.cli.validate import On
+from cyclebed.cli.validate import Columns, On
 from cyclebed.reports import folder
 from cyclebed.sim.errors import InputError
 from cyclebed.studies.calibrate import is_machine_file
@@ -16,9 +16,11 @@ from cyclebed.studies.calibrate import is_machine_file
 
 def calibrate(
     file: Annotated[
-        Path | None, typer.Argument(metavar="FILE", help="A table of your measurements.")
+        Path | None,
+        typer.Argument(metavar="FILE", help="Your measurements, or a benchmark's JSON."),
     ] = None,
     on: On = None,
+    set_: Columns = None,
     catalog: Annotated[
         bool, typer.Option("--catalog", help="Repeat the catalog's own fit, in place of a FILE.")
     ] = False,
@@ -34,5 +36,5 @@ def calibrate(
     if file and not out:
         out = folder.fresh(RUNS, f"calibrate {file.stem}")
     with simulating(None, json):
-        study = cyclebed.calibrate(file, on=on, out=out)
+        study = cyclebed.calibrate(file, on=on, out=out, set=pairs("--set", set_))
     deliver(study, out if out and not is_machine_file(out) else None, json=json)

@@ -14,6 +14,8 @@ from cyclebed import examples as bundled
 from cyclebed.cli.arguments import Json
 from cyclebed.devices import catalog
 from cyclebed.devices.families import FAMILIES
+from cyclebed.devices.neuron.multicore.llm_server import SERVERS
+from cyclebed.devices.readers import choice
 from cyclebed.inputs.files import read_text, read_toml
 from cyclebed.models import decoders, zoo
 from cyclebed.models.shapes import Sizes
@@ -72,6 +74,19 @@ def machines(name: Name = None, json: Json = False) -> None:
         for row in rows
     ]
     _list("machines", rows, json, [("machine", "has", "USD/h", ""), *cells])
+
+
+def servers(name: Name = None, json: Json = False) -> None:
+    """List the LLM servers in the catalog."""
+    if name is None:
+        rows = [
+            {"name": each, "description": read_toml(catalog.server_file(each))["description"]}
+            for each in SERVERS
+        ]
+        _list("servers", rows, json, [("server", ""), *((*row.values(),) for row in rows)])
+        return
+    path = catalog.server_file(choice(*SERVERS)(name))
+    sys.stdout.write(tables.to_json(read_toml(path)) if json else read_text(path))
 
 
 def models(json: Json = False) -> None:

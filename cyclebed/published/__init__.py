@@ -6,5 +6,7 @@ README.md here says what each file holds, and whose it is.
 from pathlib import Path
 
 FOLDER = Path(__file__).parent
-MEASUREMENTS = (FOLDER / "neuron.csv", FOLDER / "edge.csv")
+MEASUREMENTS = tuple(
+    FOLDER / f"{name}.csv" for name in ("neuron", "neuron-more", "edge", "serving")
+)
 ERRORS = FOLDER / "errors.json"

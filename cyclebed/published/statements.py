@@ -11,7 +11,12 @@ from cyclebed.devices.spec import Spec
 
 Table = Mapping[str, Any]
 
-_METRICS = {"ttft_ms": "TTFT", "tpot_ms": "TPOT", "throughput": "throughput"}
+_METRICS = {
+    "ttft_ms": "TTFT",
+    "tpot_ms": "TPOT",
+    "throughput": "throughput",
+    "tokens_per_s": "tokens a second",
+}
 _SUBJECTS = {
     "encoder": "encoders",
     "cnn": "CNNs",
@@ -29,13 +34,17 @@ _SUBJECTS = {
 }
 
 
-def statement(workload: str, family: str, machine: Table, spec: Spec) -> dict[str, Any]:
-    """`machine` is the table of the workload's group, as a scenario resolves it."""
+def statement(
+    workload: str, family: str, table: Table, machine: Table, spec: Spec
+) -> dict[str, Any]:
+    """`table` is the workload's and `machine` its group's, as a scenario resolves them."""
     is_own = catalog.is_file(machine["type"])
     errors = _errors(None if is_own else spec.name, chip_of(spec), family)
     subject = _SUBJECTS.get(family, f"{family} workloads")
     name = f"your own machine file, {spec.name}" if is_own else spec.name
-    if errors is None:
+    if family == "served":
+        errors, text = _of_a_server(table, spec)
+    elif errors is None:
         text = f"There is no measurement of {subject} on {name}, so the error is not known"
     elif errors["machine"] == spec.name and not is_own:
         text = f"For {subject} on {name}, {_in_words(errors)}"
@@ -56,6 +65,28 @@ def statement(workload: str, family: str, machine: Table, spec: Spec) -> dict[st
     }
 
 
+def _of_a_server(table: Table, spec: Spec) -> tuple[Table | None, str]:
+    """The error is that of all servers. What it says of this one depends on what was measured."""
+    server = table.get("server") or spec.figures["decoder.server"].value
+    entries = {entry["server"]: entry for entry in _table() if "server" in entry}
+    errors, own = entries[None], entries.get(server)
+    text = f"For LLMs behind real servers, {_in_words(errors)}"
+    if table.get("prefill"):
+        return (
+            None,
+            f"There is no measurement of disaggregated serving, so its error is not known. {text}",
+        )
+    if not own:
+        return None, f"The {server} server is no real one, and real ones are slower. {text}"
+    text += f"; {own['rows']} of them {'is' if own['rows'] == 1 else 'are'} of {server}"
+    gaps = ["under load"] if not own["loaded_rows"] else []
+    if chip_of(spec) not in own["chips"]:
+        gaps.append(f"on {chip_of(spec)}")
+    if table.get("prefix_cache"):
+        gaps.append("with a prefix cache")
+    return errors, f"{text}, and none {' or '.join(gaps)}" if gaps else text
+
+
 def chip_of(spec: Spec) -> str | None:
     """What machines have in common if the error of some says something of the others."""
     figure = spec.figures.get("chip.architecture")
@@ -64,7 +95,7 @@ def chip_of(spec: Spec) -> str | None:
 
 def _errors(machine: str | None, chip: str | None, family: str) -> Table | None:
     """Those of the machine itself, or else those of all that have its chip."""
-    entries = [entry for entry in _table() if entry["family"] == family]
+    entries = [entry for entry in _table() if entry["family"] == family and "chip" in entry]
     own = (entry for entry in entries if machine and entry["machine"] == machine)
     alike = (entry for entry in entries if entry["machine"] is None and entry["chip"] == chip)
     return next(own, None) or next(alike, None)
@@ -76,10 +107,11 @@ def _table() -> list[Table]:
 
 
 def _in_words(errors: Table) -> str:
-    figures = " and ".join(
+    *others, last = (
         f"{error:.0%} in {_METRICS.get(metric, 'latency')}"
         for metric, error in errors["by_metric"].items()
     )
+    figures = f"{', '.join(others)} and {last}" if others else last
     rows = f"{errors['rows']} published measurement{'s' * (errors['rows'] > 1)}"
     basis = "left out of the fit" + ("" if errors["scored"] else ", but too few to be a fair test")
     return f"the median error is {figures} ({rows}, {basis})"

@@ -75,6 +75,12 @@ class References:
             )
         if not sound:
             return
+        for key, other in sound.other_groups.items():
+            if other not in self._machines:
+                yield (
+                    f"workloads.{name}.{key} = {other!r} must name a table in machines."
+                    f"{suggest(other, self._machines)}"
+                )
         has_duration = self._document.get("duration") is not None
         strays = map(str, self._document.keys() - Scenario.model_fields.keys())
         is_misspelt = suggest("duration", strays, list_up_to=0)  # which is reported already

@@ -69,6 +69,10 @@ class Scenario(Table):
         only = next(iter(self.machines)) if len(self.machines) == 1 else ""
         return self.workloads[workload].on or only
 
+    def groups_of(self, workload: str) -> list[str]:
+        """Its own comes first."""
+        return [self.group_of(workload), *self.workloads[workload].other_groups.values()]
+
     def before(self, workload: str) -> str | None:
         """The stage that it follows in a pipeline."""
         after = self._after(workload)

@@ -20,17 +20,23 @@ _LEAST_NOISE = 0.004  # a user's rows are believed this closely, unless they can
 
 
 def calibrate(
-    file: str | Path | None = None, *, on: str | Path | None = None, out: str | Path | None = None
+    file: str | Path | None = None,
+    *,
+    on: str | Path | None = None,
+    out: str | Path | None = None,
+    set: Mapping[str, object] | None = None,
 ) -> Study:
     """Fit each machine of a file of measurements. `on` is one to take the place of them all.
 
     `out` is a .toml file for the fitted machine, or a folder for it and the report. Without a file,
-    this is the catalog's own fit to the published measurements, which gives no machine file.
+    this is the catalog's own fit to the published measurements, which gives no machine file. `set`
+    is as for `validate`.
     """
-    if file is None and on:
-        raise InputError("--on is for your own FILE of measurements.")
+    if file is None and (on or set):
+        raise InputError("--on and --set are for your own FILE of measurements.")
     files = published.MEASUREMENTS if file is None else [Path(file).expanduser()]
-    rows, skipped = reading.read(files, on)
+    with Predictor() as reader:
+        rows, skipped = reading.read(files, on, set, may_assume=False)
     if not rows:
         raise InputError(f"{file}: every row is skipped. For {skipped[0].id}, {skipped[0].reason}.")
     specs = {row.machine: row.spec for row in rows} if file else {}
@@ -55,7 +61,7 @@ def calibrate(
         ],
         "rows": entries,
         "skipped": [each._asdict() for each in skipped],
-        "warnings": predictor.warnings + _doubts(values),
+        "warnings": reader.warnings + predictor.warnings + _doubts(values),
     }
     study = Study("calibration", summary, entries)
     for each in summary["machines"] if target else ():
@@ -87,7 +93,8 @@ def _destinations(out: Path | None, machines: Sequence[str]) -> dict[str, Path]:
 
 def _fit_machine(predictor: Predictor, rows: Sequence[Measurement]) -> Values:
     """The figures that have moved. Rows that cannot all be met are believed less, and move less."""
-    fit = Fit(predictor, rows, unknowns.of_machine(rows[0].machine, rows[0].spec))
+    servers = dict.fromkeys(row.server for row in rows)
+    fit = Fit(predictor, rows, unknowns.of_machine(rows[0].machine, rows[0].spec, servers))
     values = fit.solve(_LEAST_NOISE)
     if (noise := fit.leftover()) > 2 * _LEAST_NOISE:
         values = fit.solve(noise)

@@ -6,9 +6,11 @@ from typing import Any, cast
 
 from cyclebed.devices import catalog
 from cyclebed.devices.neuron.machine import NeuronMachine
+from cyclebed.devices.neuron.multicore.llm_server import TIGHT, LlmServer, tightness, undeployable
 from cyclebed.devices.neuron.multicore.ranks import Ranks, StepExecution
 from cyclebed.devices.neuron.multicore.sharded_decoder import ShardedDecoder
 from cyclebed.devices.neuron.multicore.step_cost import LINKS, StepCost
+from cyclebed.devices.neuron.schema import check_neuron
 from cyclebed.models import decoders
 from cyclebed.models.shapes import DEFAULT_SEQ_LEN
 from cyclebed.outcome import about
@@ -43,11 +45,14 @@ def profile_decoder(
     """
     length, overrides = DEFAULT_SEQ_LEN if seq_len is None else seq_len, dict(set or {})
     spec = catalog.load(on, overrides)
-    sharded = ShardedDecoder(decoders.load(model), spec, tp, lnc, dtype, weight_dtype)
+    check_neuron(spec)
+    decoder, server = decoders.load(model), LlmServer(spec, None)
+    compilation = server.lone_call(decoder)
+    sharded = ShardedDecoder(decoder, spec, tp, lnc, dtype, weight_dtype, compilation=compilation)
     sharded.check(batch, length)
     simulation = Simulation(_SEED)
     group = Group(_MACHINE, spec, 1, simulation, "request")
-    facts = _facts(sharded, batch, length)
+    facts = _facts(sharded, server, batch, length)
     for warning in _warnings(sharded, length, facts):
         simulation.recorder.warn(warning)
     steps = (sharded.prefill(batch, length), sharded.decode(batch, length)) if facts["fits"] else ()
@@ -60,11 +65,12 @@ def profile_decoder(
     profile = Profile(simulation.recorder, basis | facts)
     if steps:
         profile.summary |= _timing(*steps)
-        profile.summary["findings"].append(_fit(facts))
+        if facts["smallest_tp"]:
+            profile.summary["findings"].append(_fit(facts))
     return profile
 
 
-def _facts(sharded: ShardedDecoder, batch: int, length: int) -> dict[str, Any]:
+def _facts(sharded: ShardedDecoder, server: LlmServer, batch: int, length: int) -> dict[str, Any]:
     """What is known without timing anything."""
     decoder, needs = sharded.decoder, sharded.memory(batch, length)
     cores = "one core" if sharded.tp == 1 else f"{sharded.tp} cores"
@@ -80,7 +86,9 @@ def _facts(sharded: ShardedDecoder, batch: int, length: int) -> dict[str, Any]:
         "memory_breakdown_bytes": needs,
         "kv_bytes_per_token": sharded.kv_bytes_per_token,
         "fits": sharded.fits(batch, length),
-        "smallest_tp": sharded.smallest_tp(batch, length),
+        "tight": TIGHT < sum(needs.values()) / sharded.memory_limit_bytes <= 1,
+        "obstacles": list(server.obstacles(sharded)),
+        "smallest_tp": server.smallest_tp(sharded, batch, length),
         "ttft_ms": None,
         "tpot_ms": None,
         "decode": None,
@@ -94,6 +102,11 @@ def _warnings(sharded: ShardedDecoder, length: int, facts: Mapping[str, Any]) ->
     texts = [f"{decoder.name}: {text}" for text in decoder.warnings]
     if length > decoder.max_positions:
         texts.append(f"{decoder.name} was made for {decoder.max_positions} tokens, not {length}.")
+    texts += map(undeployable, facts["obstacles"])
+    if facts["tight"]:
+        texts.append(
+            f"{decoder.name}: {tightness(facts['memory_bytes'] / facts['memory_limit_bytes'])}"
+        )
     if not facts["fits"]:
         mend = "No tp fits this machine. Try a smaller batch, length or weight dtype."
         if facts["smallest_tp"]:

@@ -14,6 +14,7 @@ from cyclebed.sim.recorder import logger
 from cyclebed.studies import grid
 from cyclebed.studies.planning import loads
 from cyclebed.studies.planning.option import Option, offered_per_s
+from cyclebed.studies.planning.trial import Undeployable
 from cyclebed.studies.progress import Progress, unlogged
 from cyclebed.studies.run import where_is
 
@@ -98,7 +99,7 @@ def _most_load(options: list[Option]) -> dict[str, Any]:
                     "has too few requests to find a limit. Give it more, or a tighter SLO."
                 )
         except InputError as error:
-            found[option], option.fault = (0, 0), str(error)
+            found[option], option.fault = (0, 0), error
     _check_any_ran(options)
     options = sorted(options, key=lambda option: -found[option][0])
     candidates = []
@@ -147,8 +148,8 @@ def _roomiest(options: list[Option]) -> Option:
 
 
 def _check_any_ran(options: list[Option]) -> None:
-    if all(option.fault for option in options):
-        raise InputError(options[0].fault)
+    if all(option.fault and not isinstance(option.fault, Undeployable) for option in options):
+        raise InputError(str(options[0].fault))
 
 
 def _next_cheaper(best: Option, options: list[Option]) -> dict[str, Any] | None:

@@ -85,11 +85,13 @@ class Run:
         stack.callback(simulation.scheduler.shut_down)
         self.groups: dict[str, Group] = {}
         self._scripts = [x.script for x in settings.workloads.values() if x.script]
-        sharers = Counter(map(settings.group_of, settings.workloads))
+        sharers = Counter(
+            group for name in settings.workloads for group in settings.groups_of(name)
+        )
         for name in settings.machines:
             with _at(f"{where}machines.{name}"):
                 self.groups[name] = build_group(name, settings, simulation)
-            self.groups[name].is_shared = sharers[name] > 1
+            self.groups[name].is_shared, self.groups[name].others = sharers[name] > 1, self.groups
         for name in settings.in_order():
             with _at(f"{where}workloads.{name}"):
                 self._start(name)
@@ -157,6 +159,8 @@ def build_group(name: str, settings: Scenario, simulation: Simulation) -> Group:
     group = Group(name, spec, table.first, simulation, settings.detail, spare)
     if table.price:
         group.price_per_hour = PRICE.parse(table.price)
+    elif group.price_per_hour:
+        spec.use("price")
     return group
 
 

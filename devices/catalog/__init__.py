@@ -1,6 +1,8 @@
 """Machine files: the bundled ones beside this module, and users' own of the same form.
 
 A bundled file whose name starts with an underscore holds what several machines have in common.
+_FAMILY-defaults.toml holds the figures that a machine file may leave out, and servers/ the settings
+of LLM servers, which every Neuron machine has as figures too.
 """
 
 import json
@@ -14,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from cyclebed.devices.families import FAMILIES, Family
+from cyclebed.devices.neuron.multicore.llm_server import SERVERS, prefix_of
 from cyclebed.devices.spec import ORIGINS, Figure, Spec
 from cyclebed.inputs.files import absent, check_document, check_format, expanded, read_toml
 from cyclebed.inputs.spelling import fold, respelt, spelt
@@ -73,7 +76,10 @@ def load(machine: str | Path, overrides: Mapping[str, object] | None = None) -> 
     draft.problems += [(None, problem) for problem in repeats]
 
     family = FAMILIES[draft.family]
-    spec = Spec(path.stem, draft.family, draft.description, _figures(draft, family), draft.sources)
+    defaults = _defaults(draft.family)
+    figures = {**defaults.figures, **_figures(draft, family)}
+    sources = {**draft.sources, **defaults.sources, **draft.sources}
+    spec = Spec(path.stem, draft.family, draft.description, figures, sources)
     if missing := sorted(family.figures.keys() - spec.figures.keys() - {"price", *family.optional}):
         raise InputError(f"{path}: these figures are missing: {', '.join(missing)}.")
     for keys in _PARTS:
@@ -82,6 +88,22 @@ def load(machine: str | Path, overrides: Mapping[str, object] | None = None) -> 
     family.check(spec)
     spec.used.clear()
     return spec
+
+
+def server_file(name: str) -> Path:
+    return _FOLDER / "servers" / f"{name}.toml"
+
+
+@cache
+def _defaults(family: str) -> Spec:
+    draft = _Draft()
+    if path := _files().get(f"_{family}-defaults"):
+        draft = _read(path, ())
+    for name in SERVERS if family == "neuron" else ():
+        ideal, own = (_bundled(server_file(each)) for each in ("ideal", name))
+        draft.entries |= {prefix_of(name) + k: v for k, v in (ideal.entries | own.entries).items()}
+        draft.sources |= own.sources
+    return Spec("", family, "", _figures(draft, FAMILIES[family]), draft.sources)
 
 
 def spell(key: str, written: object) -> object:
@@ -99,7 +121,11 @@ def spell(key: str, written: object) -> object:
 
 
 def dump(spec: Spec) -> str:
-    """A machine file that holds all of `spec`, and extends nothing."""
+    """A machine file that extends nothing. Of servers it holds only what is not the catalog's."""
+    usual = _defaults(spec.family).figures
+    shown = [
+        k for k, v in spec.figures.items() if not k.startswith("servers.") or v != usual.get(k)
+    ]
     lines = [
         f"format = {FORMAT}",
         f"family = {_toml(spec.family)}",
@@ -109,7 +135,7 @@ def dump(spec: Spec) -> str:
     def table(key: str) -> str:
         return key.rpartition(".")[0]
 
-    for name, keys in groupby(sorted(spec.figures, key=table), key=table):
+    for name, keys in groupby(sorted(shown, key=table), key=table):
         lines += ["", f"[{name}]"] if name else []
         for key in keys:
             figure = spec.figures[key]

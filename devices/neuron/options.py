@@ -41,6 +41,8 @@ class Options:
     """The times of operators that we cannot cost, by name or by type."""
     stored_bits: float | None = None
     """Of each weight of a product, where they are stored narrower than they are multiplied."""
+    flash: bool = False
+    """Whether attention is a flash kernel, which passes over its scores fewer times."""
 
     @property
     def precision(self) -> Precision:

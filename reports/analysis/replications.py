@@ -18,7 +18,7 @@ from cyclebed.reports.views import view_of
 from cyclebed.reports.views.base import Pooling
 
 _OF_REQUESTS: Pooling = {
-    **dict.fromkeys(("offered", *COUNTS, "reasons", "retries", "timeouts"), sum),
+    **dict.fromkeys(("offered", *COUNTS, "reasons", "retries", "delayed_by_cap", "timeouts"), sum),
     **dict.fromkeys(("max", "peak"), max),
     "breakdown_ms": fmean,
 }

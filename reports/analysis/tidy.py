@@ -8,6 +8,7 @@ from cyclebed.reports.metrics.resources import busiest, by_kind
 from cyclebed.reports.summary import RunSummary, WorkloadSummary, share_bounds, table_of
 
 OK, OVERLOADED, LOSSY, EMPTY, ERROR = "ok", "overloaded", "lossy", "empty", "error"
+UNDEPLOYABLE = "undeployable"
 
 _TOLERATED_SHARE = 0.001
 
@@ -39,6 +40,8 @@ def _row(name: str, workload: WorkloadSummary, summary: RunSummary) -> dict[str,
 
 def _status(workload: WorkloadSummary) -> str:
     """Times flatter a point that turns requests away, and mean little at one that falls behind."""
+    if workload.get("obstacles"):
+        return UNDEPLOYABLE
     if falls_behind(workload):
         return OVERLOADED
     shares = [bound["met"] for bound in share_bounds(workload).values()]

@@ -43,6 +43,9 @@ def headline(summary: RunSummary) -> Headline:
     if is_profile(summary):
         return _of_profile(summary)
     workloads = summary["workloads"]
+    for each in workloads.values():
+        if obstacles := each.get("obstacles"):
+            return Headline("bad", f"This cannot be deployed: {obstacles[0].partition('. ')[0]}")
     judged = [each["slo_met"] for each in workloads.values() if each["slo_met"] is not None]
     if False in judged:
         some = f"{judged.count(False)} of {len(judged)} SLOs missed"
@@ -139,11 +142,12 @@ def _currency(summary: RunSummary) -> str:
 def _of_profile(summary: ProfileSummary) -> Headline:
     if not summary["fits"]:
         return Headline("bad", "It does not fit")
+    if obstacles := summary.get("obstacles"):
+        return Headline("bad", f"It fits, but cannot be deployed: {obstacles[0]}")
     if summary.get("ttft_ms"):
         first, later = map(wording.time_ms, (summary["ttft_ms"], summary["tpot_ms"]))
-        return Headline(
-            "good", f"It fits. The first token takes {first}, and each later one {later}"
-        )
+        tone, fits = ("warning", "Memory is tight") if summary.get("tight") else ("good", "It fits")
+        return Headline(tone, f"{fits}. The first token takes {first}, and each later one {later}")
     return Headline("good", f"It fits, and one call takes {wording.time_ms(summary['latency_ms'])}")
 
 
@@ -167,13 +171,20 @@ def cost(summary: RunSummary) -> str:
         return "Unknown: the catalog has no price. A scenario's machines can be given one."
     sign = _currency(summary)
     text = f"{sign}{cost['per_hour']:,.2f} an hour, or {sign}{cost['per_month']:,.0f} a month"
-    text += ", at on-demand US prices." if sign else ", at the scenario's prices."
+    text += f", at {_prices(summary)}." if sign else ", at the scenario's prices."
     each_costs = {"a million requests": cost["per_million_requests"]}
     for kind, view in VIEWS.items():
         if alike := [each for each in workloads if each["kind"] == kind]:
             each_costs |= view.unit_costs(alike, cost["per_hour"])
     known = [f"{sign}{_money(price)} for {what}" for what, price in each_costs.items() if price]
     return f"{text} That is {' and '.join(known)}." if known else text
+
+
+def _prices(summary: RunSummary) -> str:
+    is_assumed = any(each["key"] == "price" for each in summary["assumptions"])
+    return (
+        "the catalog's US prices, of which one is assumed" if is_assumed else "on-demand US prices"
+    )
 
 
 def _money(amount: float) -> str:

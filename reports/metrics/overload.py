@@ -21,6 +21,8 @@ def is_overloaded(
     arrival_ps = rows.arrival_ps[rows.arrival_ps >= recorder.warmup_ps]
     if (unanswered and recorder.clock.ran_dry) or log.is_stuck():  # nothing will ever serve them
         return True
+    if log.most_held_back > _GROWTH_SIGMAS * np.sqrt(log.arrived):  # the backlog is in the client
+        return True
     if log.is_closed or len(arrival_ps) < _ENOUGH_TO_JUDGE:
         return False
     # Long requests pile up on idle workers too, so those that have left the queue do not count.

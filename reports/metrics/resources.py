@@ -31,6 +31,7 @@ LABELS = {
     "ddr": "DDR bandwidth",
     "sram": "On-chip RAM bandwidth",
     "neuronlink": "NeuronLink",
+    "network": "Network",
     "collective": "Collectives",
     "pcie_in": "PCIe to device",
     "pcie_out": "PCIe to host",

@@ -91,6 +91,8 @@ def sentences(summary: Table) -> list[str]:
 def _what_binds(nearest: Table, is_of_load: bool) -> list[str]:
     cure = "Less load does" if is_of_load else "More machines do"
     said = [f"The nearest was {named(nearest)}. {nearest['why']}.", f"{cure} not help."]
+    if not nearest["workloads"]:  # it never ran
+        return said[:1]
     scaling = [name for name, group in nearest["machines"].items() if "autoscale" in group]
     if scaling and not is_of_load:
         said[-1] = (

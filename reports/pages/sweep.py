@@ -20,6 +20,7 @@ _MOST_PRINTED = 40
 _VERDICTS = {True: "SLO met", False: "SLO missed", None: ""}
 _STATUSES = {
     tidy.OVERLOADED: "overloaded: a queue was still growing, so a longer run would be slower yet",
+    tidy.UNDEPLOYABLE: "undeployable: its server cannot run it. `cyclebed run` says why",
     tidy.LOSSY: "lossy: too many requests were rejected or failed, and times cover only the rest",
     tidy.EMPTY: "empty: no request was measured",
 }

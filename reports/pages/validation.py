@@ -49,6 +49,7 @@ def print_summary(out: Console, summary: Row) -> None:
     out.print(f"Validation against {summary['file'] or 'published measurements'}", style="bold")
     out.print(basis(summary))
     _print_scores(out, "family", summary["families"])
+    _print_scores(out, "server", summary.get("servers", ()))
     _print_scores(out, "not scored", [each for each in summary["machines"] if not each["scored"]])
     if rows := [row for row in summary["rows"] if row["main"]]:
         out.print("", *_text_plot(rows), sep="\n", no_wrap=True)
@@ -83,7 +84,7 @@ def _print_scores(out: Console, title: str, scores: Sequence[Row]) -> None:
     table = terminal.table(title, "metric", *numbers, right=numbers)
     for each in scores:
         table.add_row(
-            f"{each.get('machine', '')} {each['family']}".strip(),
+            each.get("server") or f"{each.get('machine', '')} {each['family']}".strip(),
             each["metric"],
             str(each["figures"]),
             f"{each['median_error']:.1%}",
@@ -128,7 +129,7 @@ def figures(summary: Row) -> dict[str, "Figure"]:
     for row in summary["rows"]:
         if row["main"]:
             is_token = row["metric"] in ("ttft_ms", "tpot_ms")
-            name = f"decoder {row['metric'][:4].upper()}" if is_token else row["family"]
+            name = f"{row['family']} {row['metric'][:4].upper()}" if is_token else row["family"]
             series.setdefault(name, []).append(row)
     return {"scatter": scatter(series)} if series else {}
 
@@ -142,7 +143,7 @@ def scatter(series: Mapping[str, Sequence[Row]]) -> "Figure":
     panels: dict[str, dict[str, list[Row]]] = {}
     for name, rows in series.items():
         for row in rows:
-            title = "Throughput, a second" if row["metric"] == "throughput" else "Time, ms"
+            title = "Time, ms" if row["metric"].endswith("_ms") else "Throughput, a second"
             panels.setdefault(title, {}).setdefault(name, []).append(row)
     colours = dict(zip(series, style.PALETTE * len(series), strict=False))
     figure = Figure((style.WIDTH_IN, style.WIDTH_IN / 2), layout="constrained")

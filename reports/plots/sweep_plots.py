@@ -23,7 +23,7 @@ _DIMENSIONS = (
     units.NUMBER, units.TIME, units.RATE, units.BANDWIDTH, units.SIZE, units.FREQUENCY, units.PRICE,
 )  # fmt: skip
 _MARKERS = "os^Dv<>p"
-_UNSOUND = (tidy.OVERLOADED, tidy.LOSSY)
+_UNSOUND = (tidy.OVERLOADED, tidy.LOSSY, tidy.UNDEPLOYABLE)
 _MOST_TICKS, _LONGEST_LABEL, _WIDE_RANGE = 8, 24, 20
 
 
@@ -64,7 +64,7 @@ def curves(
         if label
     ]
     if any(row["status"] in _UNSOUND for row in rows):
-        label = "overloaded or lossy: no time is drawn"
+        label = "overloaded, lossy or undeployable: no time is drawn"
         keys.append(Line2D([], [], color=GREY, marker="x", linestyle="", label=label))
     if keys:
         some = f"{len(labels)} of {len(lines)} combinations" if len(lines) > len(labels) else None
@@ -97,7 +97,7 @@ def frontier(rows: Sequence[Table], found: Table) -> Figure | None:
             axes.plot(x, [row[latency] for row in chosen], "o", color=colour, ms=5, label=label)
             _intervals(axes, chosen, x, latency, colour)
     if unsound := [row[cost] for row in priced if row["status"] in _UNSOUND]:
-        _crosses(axes, unsound, RED, 0, "overloaded or lossy")
+        _crosses(axes, unsound, RED, 0, "overloaded, lossy or undeployable")
     tied: dict[tuple[float, float], list[str]] = {}
     for row in best:
         tied.setdefault((row[cost], row[latency]), []).append(f"#{row['point']}")

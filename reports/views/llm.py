@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from cyclebed.reports.summary import Interval, Statistics, WorkloadSummary
 from cyclebed.reports.views.base import Pooling, View
-from cyclebed.reports.wording import percent, stage, time_ms
+from cyclebed.reports.wording import percent, stage, statistics, time_ms
 from cyclebed.sim.units import significant
 
 
@@ -14,10 +14,15 @@ class LlmSummary(WorkloadSummary):
     ttft_ci_ms: dict[str, Interval | None]
     tpot_ms: Statistics
     tpot_ci_ms: dict[str, Interval | None]
+    itl_ms: Statistics
+    server: str
     max_seq_len: int
     input_tokens: int
     output_tokens: int
     tokens_per_s: float
+    goodput_per_s: float
+    padding_share: float
+    prefix_hit_share: float
     kv_occupancy: dict[str, float]
     cost_per_million_tokens: float | None
 
@@ -26,14 +31,32 @@ class LlmView(View):
     summary: LlmSummary
 
     POOLING: ClassVar[Pooling] = {"input_tokens": sum, "output_tokens": sum}
-    COLUMNS: ClassVar[Mapping[str, str]] = {"output_tokens": "output tokens"}
+    COLUMNS: ClassVar[Mapping[str, str]] = {
+        "output_tokens": "output tokens",
+        "goodput_per_s": "goodput a second",
+    }
     KEY_TIMES = ("ttft", "tpot")
     HIDES_HEADROOM = "decoding keeps cores busy at any load"
 
     def details(self) -> dict[str, str]:
         mean, peak = (percent(self.summary["kv_occupancy"][key]) for key in ("mean", "peak"))
         put_out = f"{self.summary['output_tokens']:,} put out, {significant(self.tokens_per_s())}/s"
-        return {"tokens": f"{put_out}; KV cache {mean} full on average, {peak} at most"}
+        details = {"tokens": f"{put_out}; KV cache {mean} full on average, {peak} at most"}
+        if "server" in self.summary:  # which older results lack
+            details |= self._of_the_server()
+        return details
+
+    def _of_the_server(self) -> dict[str, str]:
+        summary = self.summary
+        text = f"{summary['server']}; {percent(summary['padding_share'])} of its work is padding"
+        if summary["prefix_hit_share"]:
+            text += f"; {percent(summary['prefix_hit_share'])} of prompt tokens were cached"
+        details = {"server": text}
+        if summary["slo"]:
+            details["goodput"] = f"{significant(summary['goodput_per_s'])}/s within every bound"
+        if summary["itl_ms"]["mean"] is not None:
+            details["ITL"] = statistics(summary["itl_ms"])
+        return details
 
     def figures(self) -> dict[str, str]:
         tails = {f"{stage(x)} p99": time_ms(self[f"{x}_ms"]["p99"]) for x in self.KEY_TIMES}

@@ -1,6 +1,7 @@
 """The model against the vendors' published measurements. benchmarks/accuracy.py scores them all."""
 
 import json
+import re
 from collections import Counter
 from statistics import median
 
@@ -12,6 +13,7 @@ from cyclebed.devices import catalog
 from cyclebed.studies.calibration import catalog_fit, reading, unknowns
 from cyclebed.studies.calibration.predictor import Predictor
 
+OF_SERVERS = re.compile(r"servers\.|decoder\.cache_write")
 # Rows of every architecture, with the median and the worst error that they are not to exceed.
 GUARDED = {
     ("encoder", "throughput"): ("m001 m003 m013 m018 m023 m025 m026 m027 m033 m035", 0.04, 0.22),
@@ -19,6 +21,9 @@ GUARDED = {
     ("vit", "throughput"): ("m059 m061", 0.025, 0.03),
     ("decoder", "tpot_ms"): ("m076 m080 m082 m083 m086 m090 m096 m101 m104 m109 m110", 0.05, 0.17),
     ("decoder", "ttft_ms"): ("m082 m083 m086 m090 m096 m101 m104 m109 m110", 0.12, 0.31),
+    ("served", "tpot_ms"): ("s019 s042 s056 s063 s065 s078 s081 s086 s096 s106 s114", 0.08, 0.25),
+    ("served", "ttft_ms"): ("s019 s042 s056 s063 s065 s078 s081 s086", 0.2, 0.3),
+    ("served", "tokens_per_s"): ("s019 s042 s056 s063 s065 s078 s081 s086", 0.05, 0.2),
     ("kernel", "latency_p50_ms"): ("m138", 0.14, 0.14),
 }
 
@@ -58,7 +63,7 @@ def test_only_marked_rows_and_other_families_are_skipped(read):
     reasons = Counter(each.reason.partition(":")[0] for each in read[1])
     assert reasons == {
         "marked superseded": 16,
-        "marked suspect": 15,
+        "marked suspect": 50,
         "marked speculative": 3,
         "diffusion pipelines are not modelled": 7,
         "encoder-decoders are not modelled": 4,
@@ -70,7 +75,8 @@ def test_only_marked_rows_and_other_families_are_skipped(read):
 
 
 def test_the_original_files_give_the_same_experiments(read, shared_data):
-    rows, skipped = reading.read(sorted(shared_data.glob("*_measurements.csv"), reverse=True))
+    names = ("neuron_measurements", "neuron_more", "edge_measurements", "serving")
+    rows, skipped = reading.read([shared_data / f"{name}.csv" for name in names])
     assert skipped == read[1]
     for theirs, ours in zip(rows, read[0], strict=True):
         assert (theirs.id, theirs.measured) == (ours.id, ours.measured)
@@ -85,7 +91,9 @@ def test_twins_leave_the_fit_together(read):
 
 def test_the_fit_has_every_fitted_figure_and_fewer_of_them_than_rows(read):
     for chip in unknowns.of_catalog():
-        rows = sum(row.machine in chip.machines for row in read[0])
+        rows = sum(
+            row.machine in chip.machines and bool(row.server) == chip.is_served for row in read[0]
+        )
         common = [each for each in chip.unknowns if len(each.machines) > 1]
         own = Counter(each.machines for each in chip.unknowns if len(each.machines) == 1)
         assert len(common) <= 12
@@ -93,9 +101,16 @@ def test_the_fit_has_every_fitted_figure_and_fewer_of_them_than_rows(read):
         assert len(chip.machines) == 1 or max(own.values(), default=0) <= 2
         for machine in chip.machines:
             figures = catalog.load(machine).figures
-            assert {key for key, figure in figures.items() if figure.origin == "fitted"} == {
-                each.key for each in chip.unknowns if machine in each.machines
-            }
+            fitted = {key for key, figure in figures.items() if figure.origin == "fitted"}
+            own = {key for key in fitted if bool(OF_SERVERS.match(key)) == chip.is_served}
+            assert own == {each.key for each in chip.unknowns if machine in each.machines}
+
+
+@pytest.mark.parametrize("server", ["nxdi", "vllm_neuron", "optimum", "tgi"])
+def test_a_server_has_at_most_four_fitted_figures(server):
+    figures = catalog.load("trn2.3xlarge").figures
+    own = [key for key in figures if key.startswith((f"servers.{server}.", "decoder.cache_write"))]
+    assert 1 <= sum(figures[key].origin == "fitted" for key in own) <= 4
 
 
 def test_the_catalog_of_the_cameras_equals_its_fit(read, predictor):
@@ -119,11 +134,14 @@ def test_the_held_out_errors_of_neuron_have_not_grown():
     stated = {
         each["family"]: each["by_metric"]
         for each in table
-        if (each["machine"], each["chip"]) == (None, "NeuronCore-v2")
+        if (each.get("machine"), each.get("chip")) == (None, "NeuronCore-v2")
     }
     assert max(stated["encoder"]["throughput"], stated["cnn"]["throughput"]) <= 0.06
     assert stated["decoder"]["tpot_ms"] <= 0.05
     assert stated["decoder"]["ttft_ms"] <= 0.24
+    [served] = [each["by_metric"] for each in table if each.get("server", "") is None]
+    assert max(served["tpot_ms"], served["tokens_per_s"]) <= 0.15
+    assert served["ttft_ms"] <= 0.25
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,10 @@ from cyclebed.devices import catalog
 def test_every_figure_has_an_origin_and_a_source(name):
     spec = catalog.load(name)
     for key, figure in spec.figures.items():
+        if key.startswith("servers.") and figure == spec.figures.get(
+            f"servers.ideal.{key.split('.')[-1]}"
+        ):
+            continue  # a choice that defines the ideal server, and no fact about anything
         assert figure.origin in ("published", "fitted", "assumed"), key
         assert figure.source, key
         if figure.origin != "assumed":

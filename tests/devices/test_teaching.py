@@ -12,7 +12,9 @@ from cyclebed.examples.squash import squash
 
 
 def test_every_figure_is_assumed():
-    assert {figure.origin for figure in catalog.load("teaching").figures.values()} == {"assumed"}
+    figures = catalog.load("teaching").figures
+    own = [figure for key, figure in figures.items() if not key.startswith("servers.")]
+    assert {figure.origin for figure in own} == {"assumed"}
 
 
 def test_a_network_runs_and_claims_no_measurement():

@@ -104,7 +104,7 @@ def test_names_stay_text(tmp_path):
 
 
 def test_a_run_in_which_nothing_happened_can_be_saved(tmp_path):
-    with Testbed("trn2.48xlarge") as bed:
+    with Testbed("trn2u.48xlarge") as bed:
         pass
     assert (
         json.loads((bed.result().save(tmp_path) / "result.json").read_text())["cost"]["per_hour"]

@@ -51,6 +51,7 @@ def run(tiny):
         workload = {
             "kind": "llm",
             "model": tiny,
+            "server": "ideal",
             "tp": 2,
             "max_batch": MAX_BATCH,
             "buckets": BUCKETS,

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import islice, takewhile
+from itertools import islice, repeat, takewhile
 from typing import Any
 
 from cyclebed.sim.requests import Request, RequestLog
@@ -57,14 +57,14 @@ def start_arrivals(
         log.expected = min(table.count or math.inf, per_ps * (simulation.end_ps or math.inf))
         simulation.traffic_ps = max(simulation.traffic_ps, round((table.count or 0) / per_ps))
         times_ps = islice(times.at_rate(table, streams, stream), table.count)
-        return _OnTime(log, simulation, admit, times_ps)
+        return _on_time(table, log, simulation, admit, times_ps)
     log.is_steady = False
     if isinstance(table, Replayed):
         replay = times.Replay.of(table, needs)
         _tell(table, replay.about, float(replay.times_ps.max(initial=0)), log, simulation)
         log.expected = len(replay.times_ps)
-        admit = _with_sizes(admit, replay) if replay.sizes else admit
-        return _OnTime(log, simulation, admit, times.one_by_one(replay.times_ps))
+        admit = _with_sizes(admit, replay) if needs else admit
+        return _on_time(table, log, simulation, admit, times.one_by_one(replay.times_ps))
     curve = times.Curve.of(table, simulation.end_ps)
     _tell(table, curve.about, curve.edges_ps[-1], log, simulation)
     if table.values == "concurrent" and not session_ps:
@@ -74,7 +74,7 @@ def start_arrivals(
     if table.values == "concurrent":  # by Little's law
         curve = times.Curve(curve.edges_ps, curve.levels * SECOND / session_ps, curve.about)
     log.expected = float(curve.totals[-1])
-    return _OnTime(log, simulation, admit, curve.times(table.burstiness, streams, stream))
+    return _on_time(table, log, simulation, admit, curve.times(table.burstiness, streams, stream))
 
 
 def _tell(
@@ -100,9 +100,26 @@ def _tell(
         )
 
 
+def _on_time(
+    table: Open | Replayed | Profiled,
+    log: RequestLog,
+    simulation: Simulation,
+    admit: Admit,
+    times_ps: Iterator[int],
+) -> Arrivals:
+    if simulation.end_ps is not None:
+        times_ps = takewhile(simulation.end_ps.__gt__, times_ps)
+    if table.max_in_flight:
+        return _Capped(log, simulation, admit, times_ps, table.max_in_flight)
+    return _OnTime(log, simulation, admit, times_ps)
+
+
 def _with_sizes(admit: Admit, replay: times.Replay) -> Admit:
     def admit_sized(request: Request) -> None:
         request.sizes = {role: sizes[request.id].item() for role, sizes in replay.sizes.items()}
+        if prefixes := replay.trace.prefixes:
+            keys = prefixes.of(replay.first_row + request.id)
+            request.prefix = list(zip(keys, repeat(prefixes.block_tokens)))
         admit(request)
 
     return admit_sized
@@ -113,8 +130,6 @@ class _OnTime(Arrivals):
         self, log: RequestLog, simulation: Simulation, admit: Admit, times_ps: Iterator[int]
     ) -> None:
         super().__init__(log, simulation, admit)
-        if simulation.end_ps is not None:
-            times_ps = takewhile(simulation.end_ps.__gt__, times_ps)
         at, arrive, now = self._clock.at, log.arrive, next(times_ps, None)
 
         def come() -> None:  # a closure, since this is the hottest path of all
@@ -128,6 +143,56 @@ class _OnTime(Arrivals):
             at(now, come)
 
 
+class _Capped(Arrivals):
+    """A request that is due waits in the client for room. Its times count from when it is sent."""
+
+    waits_for_answers = True
+
+    def __init__(
+        self,
+        log: RequestLog,
+        simulation: Simulation,
+        admit: Admit,
+        times_ps: Iterator[int],
+        most: int,
+    ) -> None:
+        super().__init__(log, simulation, admit)
+        self._times_ps, self._room = times_ps, most
+        self._held_back = self._delayed = 0
+        self._recorder, self._most = simulation.recorder, most
+        self._recorder.before_reading(self._warn)
+        log.summaries.append(lambda: {"delayed_by_cap": self._delayed})
+        self._await_next()
+
+    def answered(self, requests: int) -> None:
+        self._room += requests
+        self._clock.after(0, self._send)
+
+    def _await_next(self) -> None:
+        if (due_ps := next(self._times_ps, None)) is not None:
+            self._clock.at(due_ps, self._become_due)
+
+    def _become_due(self) -> None:
+        self._delayed += self._held_back >= self._room
+        self._held_back += 1
+        self._log.most_held_back = max(self._log.most_held_back, self._held_back - self._room)
+        self._await_next()
+        self._send()
+
+    def _send(self) -> None:
+        while self._room and self._held_back and self._clock.now < self._end_ps:
+            self._room -= 1
+            self._held_back -= 1
+            self._admit(self._log.arrive(self._clock.now))
+
+    def _warn(self) -> None:
+        if self._delayed:
+            self._recorder.warn(
+                f"{self._log.name}: max_in_flight = {self._most} held requests back. As with a "
+                "load generator, that wait is in none of their times, which users would feel."
+            )
+
+
 class _Clients(Arrivals):
     waits_for_answers = True
 
@@ -138,11 +203,17 @@ class _Clients(Arrivals):
         log.is_closed = True
         self._thoughts_ps = thoughts_ps
         self._left: float = math.inf
-        self._clients = self._leaving = 0
+        self._clients = self._leaving = self._returned = self._spacing_ps = 0
+        self._wave = 1
+        """How many must have their answers before any asks again."""
 
     def begin(self, table: Closed) -> None:
         self._left = table.count or math.inf
-        if isinstance(table.think, Spread):
+        if table.waves:
+            self._wave, self._spacing_ps = table.clients, ticks(table.spacing or 0)
+            for client in range(table.clients):
+                self._send(client * self._spacing_ps)
+        elif isinstance(table.think, Spread):
             self.answered(table.clients)
         else:
             think_ps = ticks(table.think)
@@ -156,10 +227,12 @@ class _Clients(Arrivals):
             self._clock.at(time_ps, partial(self._become, round(level)))
 
     def answered(self, requests: int) -> None:
+        waves, self._returned = divmod(self._returned + requests, self._wave)
+        requests = waves * self._wave
         leaving = min(requests, self._leaving)
         self._leaving -= leaving
-        for think_ps in islice(self._thoughts_ps, requests - leaving):
-            self._send(think_ps)
+        for client, think_ps in enumerate(islice(self._thoughts_ps, requests - leaving)):
+            self._send(think_ps + client * self._spacing_ps)
 
     def _become(self, clients: int) -> None:
         """Clients join at once, and leave when they have their answer."""

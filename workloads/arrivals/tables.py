@@ -62,6 +62,7 @@ class Open(_Arrivals):
     kind: Literal["poisson", "fixed"]
     rate: Rate
     count: Count | None = None
+    max_in_flight: Count | None = None
 
     def scaled(self, factor: float) -> dict[str, Any]:
         """They go on for as long as before."""
@@ -80,11 +81,21 @@ class Closed(_Arrivals):
     kind: Literal["closed"]
     clients: Count
     think: Duration = "0 s"
+    waves: bool | None = None
+    """Whether each also waits until all the others have their answers."""
+    spacing: Time | None = None
+    """Between the requests of a wave."""
     count: Count | None = None
 
     def scaled(self, factor: float) -> dict[str, Any]:
         count = {"count": _times(self.count, factor)} if self.count else {}
         return {"clients": _times(self.clients, factor), **count}
+
+    @model_validator(mode="after")
+    def _holds_together(self) -> Self:
+        if self.spacing and not self.waves:
+            raise InputError("spacing is between the requests of a wave, so it needs waves = true.")
+        return self
 
 
 class _Recorded(_Arrivals):
@@ -92,6 +103,7 @@ class _Recorded(_Arrivals):
     time_unit: str | None = None
     date_order: str | None = None
     window: Window | None = None
+    max_in_flight: Count | None = None
 
     @property
     def ends(self) -> bool:
@@ -108,6 +120,8 @@ class Replayed(_Recorded):
     kind: Literal["trace"]
     file: File
     speed: Weight = 1
+    block_tokens: Count | None = None
+    """What each of its hash_ids stands for. It is worked out if it can be."""
 
     def scaled(self, factor: float) -> dict[str, Any]:
         return {"speed": self.speed * factor}

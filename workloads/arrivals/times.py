@@ -17,6 +17,8 @@ from cyclebed.sim.streams import Streams, whole
 from cyclebed.sim.units import NS, RATE, SECOND, format_time
 from cyclebed.workloads.arrivals.tables import Bursty, Open, Profiled, Replayed, parse_window
 
+HASH_IDS = "hash_ids"
+
 _BLOCK = 4096
 _STEPS_IN_A_RAMP = 32
 
@@ -109,10 +111,17 @@ class Replay:
     times_ps: Floats
     sizes: dict[str, NDArray[Any]]
     about: dict[str, Any]
+    trace: traffic.Trace
+    first_row: int
 
     @classmethod
     def of(cls, table: Replayed, needs: tuple[str, ...]) -> "Replay":
-        trace = traffic.read_trace(Path(table.file), needs=needs, **table.reading)
+        """`needs` names sizes, and may also name `HASH_IDS`."""
+        prefixes, needs = HASH_IDS in needs, tuple(role for role in needs if role != HASH_IDS)
+        trace = traffic.read_trace(
+            Path(table.file), needs=needs, prefixes=prefixes, block_tokens=table.block_tokens,
+            **table.reading,
+        )  # fmt: skip
         times_ns, chosen, about = trace.times_ns, slice(None), _about(trace)
         start_ps = 0
         if table.window:
@@ -126,7 +135,7 @@ class Replay:
             chosen = slice(*np.searchsorted(times_ns, [start_ps // NS, start_ps // NS + length_ns]))
         times_ps = (times_ns[chosen] - start_ps // NS).astype(np.float64) * (NS / table.speed)
         sizes = {role: trace.sizes[role][chosen] for role in needs if role in trace.sizes}
-        return cls(times_ps, sizes, about)
+        return cls(times_ps, sizes, about, trace, int(chosen.start or 0))
 
 
 def _about(read: "traffic.Trace | traffic.Profile") -> dict[str, Any]:

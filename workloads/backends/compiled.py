@@ -11,7 +11,15 @@ T = TypeVar("T")
 
 _MOST = 64
 # What a mapping cannot depend on, so that all sizes of an instance share it.
-_OF_THE_HOST = ("price", "instance.", "cpu.cores", "memory.capacity")
+_OF_THE_HOST = (
+    "price",
+    "instance.",
+    "cpu.cores",
+    "memory.capacity",
+    "servers.",
+    "network.",
+    "decoder.cache_write",
+)
 
 _made: OrderedDict[Hashable, tuple[Any, Spec]] = OrderedDict()
 

@@ -48,6 +48,8 @@ class Group:
         ]
         self.serving = dict.fromkeys(self.machines[:count])
         self.tenants: list[Tenant] = []
+        self.others: Mapping[str, Group] = {}
+        """All the groups of its scenario, by name."""
         self.is_shared = False
         """Whether more than one workload runs on it."""
         self.price_per_hour = spec.price_per_hour

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 from cyclebed.devices.machine import Machine
-from cyclebed.sim.clock import Action
 from cyclebed.sim.requests import Request, Status
+from cyclebed.workloads.llm.prefix_cache import Parts
 from cyclebed.workloads.serving.station import Report, Worker
 
 
@@ -15,29 +15,33 @@ class Slot(Worker):
     queue, where limits, timeouts and other copies reach it.
     """
 
-    input_tokens = output_tokens = 0
+    input_tokens = output_tokens = tokens = 0
+    prefix: Parts = ()
+    read_tokens: int | None = None
+    """Of its prompt, once that is begun. The first `cached_tokens` did not have to be run."""
+    cached_tokens = 0
     last_step = 0
     """How many decode steps its scheduler will have made when its last token comes."""
+    context_at_0 = 0.0
+    """The tokens that it would have attended to in its scheduler's first decode step."""
+    holds_a_cache = False
+    """For a request that has gone on to another copy."""
 
-    def __init__(
-        self, machine: Machine, report: Report, take: Callable[["Slot"], object], fail: Action
-    ) -> None:
+    def __init__(self, machine: Machine, report: Report, take: Callable[["Slot"], object]) -> None:
         super().__init__(machine, report)
         self.batch = []
-        self._take, self._fail = take, fail
+        self._take = take
 
     def serve(self, batch: list[Request]) -> None:
         (request,) = self.batch = batch
         self.input_tokens, self.output_tokens = request.values
-        self.marks_ps = []
+        self.tokens, self.prefix = self.input_tokens + self.output_tokens, request.prefix
+        self.marks_ps, self.read_tokens = [], None
         self._take(self)
 
     @property
     def is_working(self) -> bool:
-        return bool(self.batch)
-
-    def give_up(self) -> None:
-        self._fail()
+        return bool(self.batch) or self.holds_a_cache
 
     def open(self) -> None:
         self._report(self, Status.COMPLETED, "")  # of no request, which only asks for one
@@ -47,8 +51,7 @@ class Slot(Worker):
             self.station.idle.remove(self)
         self.batch = []
 
-    def complete(self) -> None:
-        self.end_stage()
+    def end(self, status: Status, reason: str = "") -> None:
         is_wanted, self.is_wanted = self.is_wanted, False  # or it would be opened
-        self._report(self, Status.COMPLETED, "")
+        self._report(self, status, reason)
         self.batch, self.is_wanted = [], is_wanted

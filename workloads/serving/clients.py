@@ -51,7 +51,7 @@ class _Attempt(Request):
     def __init__(self, request: Request, now: int, earlier: int) -> None:
         super().__init__(request.id, now)
         self.request, self.earlier, self.is_over = request, earlier, False
-        self.sizes, self.values = request.sizes, request.values
+        self.sizes, self.values, self.prefix = request.sizes, request.values, request.prefix
 
 
 class Clients:

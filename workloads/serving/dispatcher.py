@@ -1,33 +1,94 @@
-"""One workload's way from arrivals to replicas, which come and go."""
+"""One workload's way from arrivals, through clients, to what serves them."""
 
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from functools import partial
-from itertools import zip_longest
+from typing import Protocol
 
-from cyclebed.devices.machine import Machine
 from cyclebed.sim.requests import Outcome, Progress, Request, RequestLog, Status
 from cyclebed.sim.simulation import Simulation
 from cyclebed.sim.units import ticks
-from cyclebed.workloads.arrivals import Arrivals, start_arrivals
+from cyclebed.workloads.arrivals import Admit, start_arrivals
 from cyclebed.workloads.fleet.group import Group
 from cyclebed.workloads.serving.clients import Clients
+from cyclebed.workloads.serving.pool import Finish, Pool
 from cyclebed.workloads.serving.queued import RoutedWorkload
-from cyclebed.workloads.serving.replica import Replica
-from cyclebed.workloads.serving.routing import RANDOM_RANGE, ROUTERS, Router
-from cyclebed.workloads.serving.station import Station, Worker
 
 Screen = Callable[[Request], str]
 """Gives an arriving request its sizes. Returns why it can never be served, if so."""
+FollowUp = Callable[[Request, Admit], bool]
+"""Hears of a completed request. True if its client stays, to send another later."""
 
 _MOST_UNFINISHED = 0.15
 
 
-class Dispatcher:
-    """Takes a workload's requests from their arrival, through clients and queues, to its replicas.
+class Service(Protocol):
+    """A `Pool`, or several in a row."""
 
-    Workers report to `served`. `needs` names the sizes that a trace may give.
-    """
+    admit: Admit
+    finish: Finish
+
+    def withdraw(self, request: Request) -> bool: ...
+
+    def being_served(self) -> Mapping[int, Progress]: ...
+
+
+class Traffic:
+    """Sends a workload's requests to a service. `needs` names the sizes that a trace may give."""
+
+    def __init__(
+        self,
+        table: RoutedWorkload,
+        log: RequestLog,
+        simulation: Simulation,
+        service: Service,
+        screen: Screen | None = None,
+        needs: tuple[str, ...] = (),
+        follow_up: FollowUp | None = None,
+    ) -> None:
+        self._log, self._clock, self._recorder = log, simulation.clock, simulation.recorder
+        admit = service.admit
+        if table.timeout or table.retries:
+            clients = Clients(table, log, simulation, admit, service.withdraw)
+            service.finish, admit = clients.finish, clients.ask
+        if screen:
+            admit = partial(self._screen, screen, admit)
+        self._admit, self._follow_up, self._backoff_ps = admit, follow_up, ticks(table.backoff)
+        self._arrivals = start_arrivals(table.arrivals, log, simulation, admit, needs=needs)
+        if self._arrivals.waits_for_answers or follow_up:
+            log.on_end.append(self._answer)
+        log.has_queue, log.being_served = True, service.being_served
+        self._recorder.before_reading(self._warn_of_a_short_run)
+
+    def _warn_of_a_short_run(self) -> None:
+        """While workers are still filling up, even too few of them show no queue."""
+        served, arrived = len(self._log.being_served()), self._log.arrived
+        if self._log.slo.bounds_ps and served > max(_MOST_UNFINISHED * arrived, 1):
+            self._recorder.warn(
+                f"{self._log.name}: over {_MOST_UNFINISHED:.0%} of its requests were being served "
+                "when the run ended, so its times may be far too low. Run for at least ten times "
+                "as long as a request takes."
+            )
+
+    def _answer(self, outcome: Outcome) -> None:
+        requests, answered = outcome[0], self._arrivals.answered
+        if outcome[2] is not Status.COMPLETED:
+            # Asking again at once, they could be refused for ever with no time passing.
+            self._clock.after(self._backoff_ps, partial(answered, len(requests)))
+        elif follow_up := self._follow_up:
+            answered(sum(not follow_up(request, self._admit) for request in requests))
+        else:
+            answered(len(requests))
+
+    def _screen(self, screen: Screen, admit: Admit, request: Request) -> None:
+        if reason := screen(request):
+            marks_ps = self._log.ending_now((), self._clock.now)
+            self._log.finish((request,), "", Status.REJECTED, marks_ps, reason)
+        else:
+            admit(request)
+
+
+class Dispatcher(Pool):
+    """A pool with the traffic of its workload: all that most kinds need."""
 
     def __init__(
         self,
@@ -41,191 +102,5 @@ class Dispatcher:
         screen: Screen | None = None,
         needs: tuple[str, ...] = (),
     ) -> None:
-        self.slots_each: Callable[[], float] = lambda: 1
-        """How many places in a batch one request is worth just now, to an autoscaler."""
-        self._log, self._group, self._batch = log, group, batch
-        self._clock, self._cold_start = simulation.clock, simulation.cold_start
-        self._new_station = partial(Station, self._clock, batch, max_wait_ps, table.queue_limit)
-        self._shared = self._new_station()
-        """The one queue. With a router, where requests wait while no replica is up."""
-        self._router: Router | None = None
-        if table.routing in ROUTERS:
-            numbers = simulation.streams.times(
-                f"{log.owner}/routing", lambda rng, size: rng.integers(RANDOM_RANGE, size=size)
-            )
-            self._router = ROUTERS[table.routing](numbers)
-        self._replicas: defaultdict[Machine, list[Replica]] = defaultdict(list)
-
-        admit: Callable[[Request], object] = self._route
-        if not self._router and table.queue_limit is None:
-            admit = self._shared.add
-        self._finish = log.finish
-        if table.timeout or table.retries:
-            clients = Clients(table, log, simulation, admit, self._withdraw)
-            self._finish, admit = clients.finish, clients.ask  # type: ignore[assignment]
-        if screen:
-            admit = partial(self._screen, screen, admit)
-        arrivals = start_arrivals(table.arrivals, log, simulation, admit, needs=needs)
-        if arrivals.waits_for_answers:
-            log.on_end.append(partial(self._answer, arrivals, ticks(table.backoff)))
-        group.tenants.append(self)
-        log.has_queue, log.being_served = True, self._being_served
-        self._recorder = simulation.recorder
-        self._recorder.before_reading(self._warn_of_a_short_run)
-
-    def add(self, replicas: Sequence[Replica]) -> None:
-        """Take replicas on. A spare machine's are loaded, as its start-up includes that."""
-        for replica in replicas:
-            station = self._new_station() if self._router else self._shared
-            for worker in replica.workers:
-                worker.station = station
-            self._replicas[replica.machine].append(replica)
-            replica.is_wanted = replica.machine in self._group.serving
-            replica.start(
-                cold=self._cold_start and replica.is_wanted,
-                on_ready=partial(self._open, [replica]),
-                on_failure=partial(self._fail, replica),
-            )
-        self._open(replicas)
-
-    def served(self, worker: Worker, status: Status, reason: str) -> None:
-        batch, worker.batch = worker.batch, None
-        if batch:
-            marks_ps = worker.marks_ps
-            if reason:
-                marks_ps = self._log.ending_now(marks_ps, self._clock.now)
-            self._finish(batch, worker.machine_name, status, marks_ps, reason)
-            if self._router:
-                self._router.count(worker.station, -len(batch))
-        if worker.is_wanted:
-            worker.station.hire(worker)
-
-    def demand(self) -> float:
-        slots = sum(len(each.workers) for each in self._replicas[self._group.machines[0]])
-        return len(self._log.in_flight) / (slots * self._batch) * self.slots_each()
-
-    def use(self, machine: Machine) -> None:
-        for replica in self._replicas[machine]:
-            replica.is_wanted = True
-            replica.load_if_needed()
-        self._open(self._replicas[machine])
-
-    def drain(self, machine: Machine) -> None:
-        waiting = []
-        for replica in self._replicas[machine]:
-            replica.is_wanted = False
-            waiting += self._close(replica)
-        for request in waiting:
-            self._route(request)
-
-    def is_using(self, machine: Machine) -> bool:
-        return any(replica.is_working for replica in self._replicas[machine])
-
-    def _being_served(self) -> dict[int, Progress]:
-        now, before_the_end = self._clock.now, len(self._log.stages) - 1
-        return {
-            request.id: (
-                worker.machine_name,
-                [mark_ps for mark_ps in worker.marks_ps[:before_the_end] if mark_ps <= now],
-            )
-            for replicas in self._replicas.values()
-            for replica in replicas
-            for worker in replica.workers
-            for request in worker.batch or ()
-            if not request.is_over
-        }
-
-    def _warn_of_a_short_run(self) -> None:
-        """While workers are still filling up, even too few of them show no queue."""
-        served, arrived = len(self._being_served()), self._log.arrived
-        if self._log.slo.bounds_ps and served > max(_MOST_UNFINISHED * arrived, 1):
-            self._recorder.warn(
-                f"{self._log.name}: over {_MOST_UNFINISHED:.0%} of its requests were being served "
-                "when the run ended, so its times may be far too low. Run for at least ten times "
-                "as long as a request takes."
-            )
-
-    def _answer(self, clients: Arrivals, backoff_ps: int, outcome: Outcome) -> None:
-        if outcome[2] is Status.COMPLETED:
-            clients.answered(len(outcome[0]))
-        else:  # asking again at once, they could be refused for ever with no time passing
-            self._clock.after(backoff_ps, partial(clients.answered, len(outcome[0])))
-
-    def _screen(self, screen: Screen, admit: Callable[[Request], object], request: Request) -> None:
-        if reason := screen(request):
-            marks_ps = self._log.ending_now((), self._clock.now)
-            self._log.finish((request,), "", Status.REJECTED, marks_ps, reason)
-        else:
-            admit(request)
-
-    def _route(self, request: Request) -> None:
-        router = self._router
-        station = request.station = router.choose() if router and router.stations else None
-        if not (station or self._shared).add(request):
-            self._give_up([request], "", Status.REJECTED, (), "queue full")
-        elif router and station:
-            router.count(station, +1)
-
-    def _withdraw(self, request: Request) -> None:
-        station = request.station or self._shared
-        if station.withdraw(request) and self._router and request.station:
-            self._router.count(station, -1)
-
-    def _give_up(
-        self,
-        requests: list[Request],
-        machine: str,
-        status: Status,
-        marks_ps: Sequence[float],
-        reason: str,
-    ) -> None:
-        if requests:
-            marks = self._log.ending_now(marks_ps, self._clock.now)
-            self._finish(requests, machine, status, marks, reason)
-
-    def _fail(self, replica: Replica) -> None:
-        """Its hardware is down: give up the requests that it serves, or that wait for it alone."""
-        name, failure = replica.machine.name, replica.failure
-        self._give_up(self._close(replica), name, Status.FAILED, (), failure)
-        for worker in replica.workers:
-            if batch := worker.batch:
-                worker.batch = []
-                worker.give_up()
-                self._give_up(batch, name, Status.FAILED, worker.marks_ps, failure)
-                if self._router:
-                    self._router.count(worker.station, -len(batch))
-
-    def _open(self, replicas: Sequence[Replica]) -> None:
-        """Each one's first worker is hired before any one's second."""
-        replicas = [x for x in replicas if x.is_wanted and x.is_loaded and not x.is_open]
-        for replica in replicas:
-            replica.is_open = True
-            if self._router:
-                self._router.add(replica.workers[0].station)
-        for rank in zip_longest(*(replica.workers for replica in replicas)):
-            for worker in filter(None, rank):
-                worker.is_wanted = True
-                if worker.batch is None:
-                    worker.station.hire(worker)
-        if self._router and replicas and self._shared.queue:
-            self._clock.after(0, self._route_waiting)  # after others that open at this instant
-
-    def _route_waiting(self) -> None:
-        for request in self._shared.empty():
-            self._route(request)
-
-    def _close(self, replica: Replica) -> list[Request]:
-        """Give it no more work. Returns what was waiting in a queue of its own."""
-        if not replica.is_open:
-            return []
-        replica.is_open, station = False, replica.workers[0].station
-        for worker in replica.workers:
-            worker.is_wanted = False
-            if worker.batch is None:
-                station.idle.remove(worker)
-        if not self._router:
-            return []
-        waiting = station.empty()
-        self._router.remove(station)
-        self._router.count(station, -len(waiting))
-        return waiting
+        super().__init__(table, log, group, simulation, batch=batch, max_wait_ps=max_wait_ps)
+        Traffic(table, log, simulation, self, screen, needs)

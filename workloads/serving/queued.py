@@ -10,6 +10,8 @@ from cyclebed.workloads.arrivals.tables import ArrivalsTable
 from cyclebed.workloads.settings import PositiveTime, Whole
 from cyclebed.workloads.workload import Workload
 
+Routing = Literal["shared-queue", "round-robin", "least-loaded", "power-of-two", "random"]
+
 
 class QueuedWorkload(Workload):
     arrivals: ArrivalsTable
@@ -33,6 +35,4 @@ class QueuedWorkload(Workload):
 class RoutedWorkload(QueuedWorkload):
     """A workload whose requests a `Dispatcher` routes to replicas."""
 
-    routing: Literal["shared-queue", "round-robin", "least-loaded", "power-of-two", "random"] = (
-        "shared-queue"
-    )
+    routing: Routing = "shared-queue"

@@ -12,7 +12,7 @@ _FEWEST_ARCHITECTURES = 3
 
 
 def fit_chip(predictor: Predictor, chip: Chip, rows: Sequence[Measurement]) -> Values:
-    own = [row for row in rows if row.machine in chip.machines]
+    own = _rows_of(chip, rows)
     return Fit(predictor, own, chip.unknowns).solve(chip.noise)
 
 
@@ -20,7 +20,7 @@ def held_out_specs(predictor: Predictor, rows: Sequence[Measurement]) -> dict[Me
     """Each row's machine as it is fitted to the rows of all other architectures."""
     specs = {row: row.spec for row in rows}  # a chip that is not fitted has seen none of them
     for chip in of_catalog():
-        own = [row for row in rows if row.machine in chip.machines]
+        own = _rows_of(chip, rows)
         for architecture in dict.fromkeys(row.architecture for row in own):
             values = fit_chip(predictor, chip, [x for x in own if x.architecture != architecture])
             specs |= {
@@ -31,11 +31,18 @@ def held_out_specs(predictor: Predictor, rows: Sequence[Measurement]) -> dict[Me
     return specs
 
 
-def scored_machines(rows: Sequence[Measurement]) -> set[str]:
-    """Those that are fitted, and have enough architectures for leaving one out to be a test."""
+def scored(rows: Sequence[Measurement]) -> set[Measurement]:
+    """Those that are fitted, among enough architectures for leaving one out to be a test."""
+    fitted = [row for chip in of_catalog() for row in _rows_of(chip, rows) if not row.server]
     return {
-        machine
-        for chip in of_catalog()
-        for machine in chip.machines
-        if len({x.architecture for x in rows if x.machine == machine}) >= _FEWEST_ARCHITECTURES
-    }
+        row
+        for row in fitted
+        if len({x.architecture for x in fitted if x.machine == row.machine})
+        >= _FEWEST_ARCHITECTURES
+    } | {row for row in rows if row.server}
+
+
+def _rows_of(chip: Chip, rows: Sequence[Measurement]) -> list[Measurement]:
+    return [
+        row for row in rows if row.machine in chip.machines and bool(row.server) == chip.is_served
+    ]

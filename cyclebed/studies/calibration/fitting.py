@@ -23,7 +23,9 @@ _AGREEMENT = 0.005  # between the stand-in and the simulator
 _NEGLIGIBLE = 0.005  # a move that is not worth writing down
 _MOST_ROUNDS, _MOST_HALVINGS = 12, 3
 _DIGITS = 3
-_COARSE_DOUBT = 5  # times the noise of other rows: the layers of a coarse model are made up
+# Times the noise of other rows. The layers of a coarse model are made up, and a server's repeated
+# runs agree within 11% under load, but within 2% with one user.
+_DOUBT = 5
 
 
 class Fit:
@@ -38,7 +40,9 @@ class Fit:
         self._bench, self._unknowns = predictor, unknowns
         self._figures = [(row, metric) for row in rows for metric in row.main_metrics]
         self._spreads = np.array([unknown.spread for unknown in unknowns])
-        self._doubts = np.array([_COARSE_DOUBT if row.is_coarse else 1 for row, _ in self._figures])
+        self._doubts = np.array(
+            [_DOUBT if row.is_coarse or row.is_loaded else 1 for row, _ in self._figures]
+        )
         self._moves: Floats = np.zeros(len(unknowns))
 
     def solve(self, noise: float) -> Values:
@@ -74,7 +78,7 @@ class Fit:
         for row, metric in self._figures if wanted is None else compress(self._figures, wanted):
             predicted = self._bench.predict(row, with_values(row.spec, row.machine, values))
             ratio = predicted[metric] / row.measured[metric]
-            ratios.append(1 / ratio if metric == "throughput" else ratio)
+            ratios.append(1 / ratio if metric in ("throughput", "tokens_per_s") else ratio)
         return np.log(ratios)
 
     def _measure(

@@ -41,7 +41,18 @@ class KernelRun:
     sizes: Mapping[str, int]
 
 
-Experiment = ClosedLoop | Generation | KernelRun
+@dataclass(frozen=True)
+class Served:
+    """Copies of a server under a client, as the table of an `llm` workload."""
+
+    workload: Mapping[str, Any]
+    replicas: int
+    window_ps: int | None
+    ttft_stat: str
+    tpot_stat: str
+
+
+Experiment = ClosedLoop | Generation | KernelRun | Served
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,9 +78,21 @@ class Measurement:
         return isinstance(loop, ClosedLoop) and not isinstance(loop.workload["model"], str)
 
     @property
+    def server(self) -> str | None:
+        return self.experiment.workload["server"] if isinstance(self.experiment, Served) else None
+
+    @property
+    def is_loaded(self) -> bool:
+        """Whether a server had more than one user."""
+        run = self.experiment
+        return isinstance(run, Served) and run.workload["arrivals"].get("clients") != 1
+
+    @property
     def main_metrics(self) -> list[str]:
         """Those that are fitted and scored. In a closed loop the others follow from the first."""
-        return list(self.measured)[: None if isinstance(self.experiment, Generation) else 1]
+        return list(self.measured)[
+            : None if isinstance(self.experiment, Generation | Served) else 1
+        ]
 
 
 class Skipped(NamedTuple):

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable
 from copy import copy
+from functools import partial
 from logging import LogRecord
 from statistics import fmean, median
 from typing import Any, Self, TypeVar, cast
@@ -10,8 +11,10 @@ from typing import Any, Self, TypeVar, cast
 from cyclebed import kernels
 from cyclebed import scenario as scenarios
 from cyclebed.devices.neuron.executable import Executable
+from cyclebed.devices.neuron.multicore.llm_server import LlmServer
 from cyclebed.devices.neuron.multicore.sharded_decoder import Build, ShardedDecoder
 from cyclebed.devices.neuron.multicore.step_cost import Compute
+from cyclebed.devices.neuron.schema import check_neuron
 from cyclebed.devices.spec import Spec
 from cyclebed.models import decoders
 from cyclebed.sim.errors import InputError
@@ -19,11 +22,13 @@ from cyclebed.sim.recorder import logger
 from cyclebed.sim.requests import Outcome, Status
 from cyclebed.sim.simulation import Simulation
 from cyclebed.sim.units import MS, SECOND
+from cyclebed.studies.calibration import serving
 from cyclebed.studies.calibration.measurement import (
     ClosedLoop,
     Generation,
     KernelRun,
     Measurement,
+    Served,
     at,
 )
 from cyclebed.workloads.backends.backend import Compiled
@@ -85,6 +90,10 @@ class Predictor:
                     return self._generation(generation, spec)
                 case KernelRun() as run:
                     return self._kernel(run, spec)
+                case Served() as served:
+                    make = partial(serving.table_of, served, row.machine)
+                    table, machines = self._memo.get(("table", served, row.machine), spec, make)
+                    return serving.simulate(served, table, machines, spec)
 
         self._on_simulating(row.id)
         with at(row.where):
@@ -146,22 +155,29 @@ class _Decoder(ShardedDecoder):
     """One whose graphs are not mapped again when only the host or the links have changed."""
 
     def __init__(self, run: Generation, spec: Spec, memo: _Memo) -> None:
-        self._options = run.tp, run.lnc, run.dtype, run.weight_dtype
-        super().__init__(
-            memo.get(run.model, spec, lambda _: decoders.load(run.model)), spec, *self._options
-        )
+        options = run.tp, run.lnc, run.dtype, run.weight_dtype
+        decoder = memo.get(run.model, spec, lambda _: decoders.load(run.model))
+        check_neuron(spec)
+        kernels = LlmServer(spec, None).lone_call(decoder)
+        super().__init__(decoder, spec, *options, compilation=kernels)
         self._model, self._memo = run.model, memo
 
     def _compute(
-        self, build: Build, sizes: tuple[int, ...], times: float, stored_bits: float | None = None
+        self,
+        build: Build,
+        sizes: tuple[object, ...],
+        times: float,
+        stored_bits: float | None = None,
+        *,
+        flash: bool = False,
     ) -> Compute:
         def mapped(spec: Spec) -> Executable:
-            plain = ShardedDecoder(self.decoder, spec, *self._options)
-            executable = plain._compute(build, sizes, times, stored_bits).executable
+            plain = self.on(spec)
+            executable = plain._compute(build, sizes, times, stored_bits, flash=flash).executable
             _ = executable.duration_ps  # now, so that the figures that it reads are known
             return executable
 
-        what = self._model, self._options, build, sizes
+        what = self._model, self.options, build, sizes, flash
         return Compute(self._memo.get(what, self.spec, mapped), times)
 
 

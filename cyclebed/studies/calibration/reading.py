@@ -9,6 +9,8 @@ from typing import Any
 from cyclebed import kernels
 from cyclebed.devices import catalog, networks
 from cyclebed.devices.spec import Spec
+from cyclebed.inputs.benchmarks import is_benchmark, read_benchmark
+from cyclebed.inputs.spelling import spelt
 from cyclebed.inputs.tables import read_rows
 from cyclebed.models import decoders
 from cyclebed.models.architectures import architecture_of
@@ -16,7 +18,7 @@ from cyclebed.models.graph import Graph
 from cyclebed.models.shapes import Sizes
 from cyclebed.sim.errors import InputError, suggest
 from cyclebed.sim.recorder import logger
-from cyclebed.studies.calibration import naming
+from cyclebed.studies.calibration import naming, serving
 from cyclebed.studies.calibration.cells import HEADERS, METRICS, REMARKS, Cells
 from cyclebed.studies.calibration.measurement import (
     ClosedLoop,
@@ -36,13 +38,23 @@ _TOKEN_METRICS = ("ttft_ms", "tpot_ms")
 
 
 def read(
-    files: Sequence[Path], on: str | Path | None = None
+    files: Sequence[Path],
+    on: str | Path | None = None,
+    given: Mapping[str, object] | None = None,
+    *,
+    may_assume: bool = True,
 ) -> tuple[list[Measurement], list[Skipped]]:
-    """The rows to simulate, and those to leave out. `on` takes the place of their machines."""
+    """The rows to simulate, and those to leave out. `on` takes the place of their machines.
+
+    `given` fills or replaces columns in every row. `may_assume` is as for `serving.read`.
+    """
+    given = {spelt(key, HEADERS): value for key, value in (given or {}).items()}
+    for key in given.keys() - set(HEADERS):
+        raise InputError(f"set: there is no column {key!r}.{suggest(key, HEADERS, list_up_to=0)}")
     measurements, skipped, faults = [], [], []
     specs = {str(on): catalog.load(on)} if on else {}
     for file in files:
-        for number, cells in enumerate(_rows(file), start=1):
+        for number, cells in enumerate(_rows(file, given), start=1):
             name = cells.text("id") or f"row {number}"
             try:
                 with at(cells.where):
@@ -50,7 +62,8 @@ def read(
                         skipped.append(Skipped(name, reason))
                     else:
                         machine = str(on) if on else _machine(cells, specs)
-                        measurements.append(_measurement(name, cells, machine, specs[machine]))
+                        row = _measurement(name, cells, machine, specs[machine], may_assume)
+                        measurements.append(row)
             except InputError as error:
                 faults.append(str(error))
     if faults:
@@ -59,12 +72,25 @@ def read(
     return measurements, skipped
 
 
-def _rows(file: Path) -> list[Cells]:
+def _rows(file: Path, given: Mapping[str, object]) -> list[Cells]:
+    if is_benchmark(file):
+        points = read_benchmark(file)
+        for point in points:
+            if "note" in point:
+                logger.warning(f"{file.name}: {point['note']}")
+            if "model" in given:
+                point.pop("config", None)
+        return [
+            Cells(None, file, f"{file}, result {number}", {"load": "", **point, **given})
+            for number, point in enumerate(points, start=1)
+            if "input_tokens" in point
+        ]
     table = read_rows(file, HEADERS + REMARKS)
-    rows = [cells for row in table if not (cells := Cells(row, file)).is_remark]
+    rows = [Cells(row, file, f"{file}, line {row.line}", given) for row in table]
+    rows = [cells for cells in rows if not cells.is_remark]
     if not rows:
         raise InputError(f"{file}: there are no measurements below the header.")
-    if not any(map(rows[0].has, METRICS)):
+    if not any(map(rows[0].has, (*METRICS, *serving.METRICS))):
         raise InputError(f"{file}: no column holds a result. Name one {', '.join(METRICS)}.")
     for header in table[0].cells:
         if header not in HEADERS + REMARKS:
@@ -77,6 +103,8 @@ def _reason_to_skip(cells: Cells) -> str | None:
     family, model = cells.text("family").lower(), cells.text("model_file", "model")
     if marked := naming.mark(cells.text("note")):
         return marked
+    if _is_served(cells):
+        return serving.reason_to_skip(cells)
     if family == "kernel":
         is_known = naming.find_kernel(model, cells.folder)
         return None if is_known else "a hand-written kernel that is not here as a tile kernel"
@@ -88,6 +116,10 @@ def _reason_to_skip(cells: Cells) -> str | None:
     return other and f"{other} are not modelled"
 
 
+def _is_served(cells: Cells) -> bool:
+    return bool(cells.text("server", "load")) or (cells.has("load") and not cells.has("batch"))
+
+
 def _machine(cells: Cells, specs: dict[str, Spec]) -> str:
     if not (name := cells.text("machine")):
         raise InputError("no machine is named. Give it in a column `machine`, or with --on.")
@@ -97,16 +129,22 @@ def _machine(cells: Cells, specs: dict[str, Spec]) -> str:
     return name
 
 
-def _measurement(name: str, cells: Cells, machine: str, spec: Spec) -> Measurement:
+def _measurement(
+    name: str, cells: Cells, machine: str, spec: Spec, may_assume: bool
+) -> Measurement:
     if not backend_of(spec).STAGES:
         raise InputError(f"{spec.name} runs no networks. Name a Neuron instance or a camera.")
-    if not (figures := cells.figures()):
-        raise InputError(f"nothing was measured. Give one of {', '.join(METRICS)}.")
+    is_served = _is_served(cells)
+    if not (figures := serving.figures(cells) if is_served else cells.figures()):
+        metrics = serving.METRICS if is_served else METRICS
+        raise InputError(f"nothing was measured. Give one of {', '.join(metrics)}.")
     source, family = _source(cells), cells.text("family").lower()
     tp = cells.count("tp_degree") or 1
-    has_tokens = bool(figures.keys() & set(_TOKEN_METRICS))
+    has_tokens = bool(figures.keys() & set(_TOKEN_METRICS)) and not is_served
     experiment: Experiment
-    if isinstance(source, str) and naming.find_kernel(source, cells.folder):
+    if is_served:
+        family, experiment = "served", serving.read(cells, str(source), spec, may_assume=may_assume)
+    elif isinstance(source, str) and naming.find_kernel(source, cells.folder):
         family, experiment = "kernel", _kernel_run(cells, source)
     elif family == "decoder" or has_tokens or decoders.is_decoder(source, tp):
         family, experiment = "decoder", _generation(cells, str(source), tp, figures)

@@ -25,6 +25,7 @@ def entries(row: Measurement, predicted: Mapping[str, float]) -> list[dict[str, 
             "model": row.model,
             "simulated_as": row.simulated_as,
             "family": row.family,
+            **({"server": row.server, "loaded": row.is_loaded} if row.server else {}),
             "architecture": row.architecture,
             "main": metric in row.main_metrics,
         }

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from cyclebed import published
 from cyclebed.devices import catalog
 from cyclebed.devices.families import FAMILIES
+from cyclebed.devices.neuron.multicore.llm_server import prefix_of
 from cyclebed.devices.spec import Figure, Spec
 from cyclebed.inputs.files import read_toml
 from cyclebed.sim.errors import InputError
@@ -50,6 +51,8 @@ class Chip(NamedTuple):
     machines: tuple[str, ...]
     unknowns: list[Unknown]
     noise: float
+    is_served: bool
+    """Whether it is fitted to the rows of servers, and not to lone calls."""
 
 
 def with_values(spec: Spec, machine: str, values: Values) -> Spec:
@@ -60,14 +63,28 @@ def with_values(spec: Spec, machine: str, values: Values) -> Spec:
     return Spec(spec.name, spec.family, spec.description, figures, spec.sources)
 
 
-def of_machine(machine: str, spec: Spec) -> list[Unknown]:
-    """Those for a user's rows, which start at the machine's values. What the user has set stays."""
-    if spec.family not in _priors()["figures"]:
+def of_machine(
+    machine: str, spec: Spec, servers: Collection[str | None] = (None,)
+) -> list[Unknown]:
+    """Those for a user's rows, which start at the machine's values. What the user has set stays.
+
+    `servers` are those of the rows, with None for lone calls.
+    """
+    priors = _priors()
+    if spec.family not in priors["figures"]:
         raise InputError(f"No figure of the {spec.family} family is known to be one for fitting.")
+    spreads = priors["served"]
+    if None in servers:
+        spreads = {key: prior["spread"] for key, prior in priors["figures"][spec.family].items()}
+    spreads = spreads | {
+        prefix_of(server) + key: prior["spread"]
+        for server in filter(None, servers)
+        for key, prior in priors["figures"]["server"].items()
+    }
     return [
-        _unknown(key, (machine,), spec.family, figure.written, prior["spread"])
-        for key, prior in _priors()["figures"][spec.family].items()
-        if (figure := spec.figures[key]).value and figure.origin != "user"
+        _unknown(key, (machine,), spec.family, figure.written, spread)
+        for key, spread in spreads.items()
+        if (figure := spec.figures.get(key)) and figure.value and figure.origin != "user"
     ]
 
 
@@ -86,7 +103,7 @@ def of_catalog() -> list[Chip]:
             )
             for fit in chip["fits"]
         ]
-        chips.append(Chip(name, machines, unknowns, priors["noise"]))
+        chips.append(Chip(name, machines, unknowns, priors["noise"], chip.get("served", False)))
     return chips
 
 
@@ -102,7 +119,8 @@ def _matching(globs: Collection[str], names: Iterable[str]) -> tuple[str, ...]:
 def _unknown(
     key: str, machines: tuple[str, ...], family: str, start: object, spread: float
 ) -> Unknown:
-    prior, read = _priors()["figures"][family][key], FAMILIES[family].figures[key]
+    priors, read = _priors()["figures"], FAMILIES[family].figures[key]
+    prior = priors[family].get(key) or priors["server"][key.rpartition(".")[2]]
     is_rate = prior.get("rate", False)
     ends = [math.log(read(prior[end]) / read(start)) for end in ("low", "high")]
     moves = [0.0, *(-end if is_rate else end for end in ends)]

@@ -8,6 +8,7 @@ from cyclebed.reports.summary import WorkloadSummary, used
 from cyclebed.reports.views import view_of
 from cyclebed.scenario.tables import Scenario
 from cyclebed.studies.planning.trial import Trial
+from cyclebed.workloads.fleet.faults import Target
 from cyclebed.workloads.serving.queued import QueuedWorkload
 
 Counts = dict[str, int]
@@ -26,11 +27,12 @@ def sized_groups(settings: Scenario) -> Counts:
         for stage in (settings.chain(name) if table.slo else ())
         if isinstance(settings.workloads[stage], QueuedWorkload)
     }
-    groups = {settings.group_of(name) for name in judged}
+    groups = {group for name in judged for group in settings.groups_of(name)}
     least = {name: 1 for name, x in settings.machines.items() if name in groups and not x.autoscale}
-    for group, number, *_ in (f"{fault.target}/".split("/") for fault in settings.faults):
-        if group in least and number.isdecimal():
-            least[group] = max(least[group], int(number) + 1)
+    sizes = dict.fromkeys(settings.machines, math.inf)
+    for group, machine, _ in (Target.parse(fault.target, sizes) for fault in settings.faults):
+        if group in least and machine is not None:
+            least[group] = max(least[group], machine + 1)
     return least
 
 
@@ -116,24 +118,32 @@ def _short_groups(trial: Trial, counts: Counts) -> dict[str, float]:
     settings, short = trial.settings, dict[str, float]()
     for name in trial.missed:
         stages = settings.chain(name) if name in settings.workloads else []
-        sized = {s: trial.workloads[s] for s in stages if settings.group_of(s) in counts}
-        busy = [stage for stage in sized if _is_busy(trial, counts, settings.group_of(stage))]
+        groups = {stage: _fullest(trial, counts, stage) for stage in stages}
+        sized = {stage: trial.workloads[stage] for stage in stages if groups[stage]}
+        busy = [stage for stage in sized if _is_busy(trial, counts, groups[stage])]
         behind = [stage for stage in busy if _is_behind(sized[stage])]
         waiting = sorted(busy, key=lambda stage: -_waiting_ms(sized[stage]))
         for stage in behind or waiting[:1] or sized:
-            group = settings.group_of(stage)
-            ratio = _shortage(trial, stage, counts[group]) if behind else 1
-            short[group] = max(short.get(group, 1), ratio)
+            ratio = _shortage(trial, stage, groups[stage], counts) if behind else 1
+            # One group of a workload may hold up its other. What is too much is taken back later.
+            for group in counts.keys() & settings.groups_of(stage):
+                short[group] = max(short.get(group, 1), ratio)
     return short
 
 
-def _shortage(trial: Trial, stage: str, count: int) -> float:
+def _fullest(trial: Trial, counts: Counts, stage: str) -> str:
+    """Of its groups that are being sized, if any is."""
+    groups = [group for group in trial.settings.groups_of(stage) if group in counts]
+    return max(groups, key=lambda group: trial.demand[group] / counts[group], default="")
+
+
+def _shortage(trial: Trial, stage: str, group: str, counts: Counts) -> float:
     """Its load over what it served. Long requests may have been taken up, yet not served."""
     each = trial.workloads[stage]
     view = view_of(each)
     served = view[view.THROUGHPUT] * (trial.measured_s if view.THROUGHPUT.endswith("_per_s") else 1)
     kept = each["offered"] - each["rejected"] - each["failed"]
-    filled = trial.demand[trial.settings.group_of(stage)] / count
+    filled = trial.demand[group] / counts[group]
     with_room_for_all = max(filled * each["offered"] / max(kept, 1), 2)
     return float(min(each["offered"] / max(served, 1), with_room_for_all, _BOLDEST_STEP))
 

@@ -41,7 +41,7 @@ class Option:
         self.counts = {name: self.settings.machines[name].count - spare for name in self.least}
         """The best fleet so far. At first it is the scenario's own."""
         self.outcome = "untried"
-        self.fault = ""
+        self.fault: InputError | None = None
         """Why it cannot run at all."""
         self.may_pass_early = True
         self.trials: dict[tuple[tuple[int, ...], float], Trial] = {}
@@ -76,7 +76,7 @@ class Option:
             found, self.outcome = search.cheapest(budget if is_priced else math.inf)
             self.counts |= found
         except InputError as error:
-            self.outcome, self.fault = "impossible", str(error)
+            self.outcome, self.fault = "impossible", error
 
     def check_spare(self, counts: Counts) -> None:
         for group, count in counts.items():
@@ -115,7 +115,7 @@ class Option:
             "cost_per_month": None if per_hour is None else per_hour * HOURS_IN_A_MONTH,
             "slo_met": bool(trial and trial.met),
             "whole_run": bool(trial and trial.summary),
-            "why": trial.why if trial else self.fault,
+            "why": trial.why if trial else str(self.fault or ""),
             "workloads": {
                 name: {key: each.get(key) for key in _SHOWN} for name, each in workloads.items()
             },

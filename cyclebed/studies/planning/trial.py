@@ -9,6 +9,7 @@ from cyclebed.reports.metrics.requests import Requests, is_hopeless
 from cyclebed.reports.summary import WorkloadSummary
 from cyclebed.reports.views import view_of
 from cyclebed.scenario.tables import Scenario
+from cyclebed.sim.errors import InputError
 from cyclebed.sim.units import SECOND
 from cyclebed.studies.run import Run, simulate, started
 
@@ -16,6 +17,10 @@ _STEPS = 64  # of the measured time
 _CHECKPOINTS = (1, 2, 4, 8, 16, 32, 48)
 _ENOUGH_TO_PASS = 3000  # requests of each workload
 _ROOM_TO_PASS = 0.9  # of each bound, for the upper end of its interval
+
+
+class Undeployable(InputError):
+    """A choice that can be simulated, but that the real software would not run."""
 
 
 @dataclass(frozen=True)
@@ -68,6 +73,9 @@ def attempt(settings: Scenario, where: str, *, may_pass_early: bool) -> Trial:
     with started(settings, where) as run:
         recorder = run.simulation.recorder
         recorder.tracing = False
+        for log in recorder.requests.values():
+            if log.obstacles:
+                raise Undeployable(f"{log.name} cannot be deployed: {'; '.join(log.obstacles)}")
         may_pass_early &= _is_steady(run)
         measured_ps = run.length_ps - recorder.warmup_ps
         demand = dict.fromkeys(run.groups, 0.0)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from math import prod
 from typing import NamedTuple
 
-from cyclebed.devices.neuron.instructions import Form, Matmul, Vector
+from cyclebed.devices.neuron.instructions import Form, Matmul, Scalar, Vector
 from cyclebed.devices.neuron.mapper import rows
 from cyclebed.devices.neuron.mapper.chain import Chain
 from cyclebed.devices.neuron.mapper.layout import Block, Span, Split, cut, cut_evenly, spans
@@ -133,7 +133,13 @@ class _AttentionMapper:
             yield
 
             weights = step.scratch(keys * tiler.item_bytes)
-            yield from rows.softmax(step, (scores,), keys, rows.WIDE, weights, causal=self._causal)
+            if tiler.options.flash:
+                # The copy has masked them and found their maxima. The sums divide the context.
+                tiler.program.scalar(Scalar(keys, rows.WIDE, sums=True), (scores,), weights)
+                yield
+            else:
+                causal = self._causal
+                yield from rows.softmax(step, (scores,), keys, rows.WIDE, weights, causal=causal)
             if self._after:
                 source, weights = weights, step.scratch(keys * tiler.item_bytes)
                 self._after.bind(step, heads.span, block, keys).apply((source,), keys, weights)
@@ -149,7 +155,9 @@ class _AttentionMapper:
                 work = Matmul(width, queries, self._dtype, tiler.slabs(keys))
                 tiler.matmul(work, [*heads.values, turned], bank)
                 yield
-                if accumulate:  # rescale what earlier keys gave, and add to it
+                if (
+                    accumulate or tiler.options.flash
+                ):  # rescale what earlier keys gave, and add to it
                     rescale = Vector(Form.ONE_INPUT, queries, rows.WIDE)
                     tiler.program.vector(rescale, (heads.context,), heads.context)
                 form = Form.ARITHMETIC if accumulate else Form.ONE_INPUT

@@ -8,7 +8,7 @@ measured steps grow with the context by the time of the loads plus that of the s
 
 from math import prod
 
-from cyclebed.devices.neuron.instructions import Form, Matmul, Vector
+from cyclebed.devices.neuron.instructions import ITEM_BYTES, Form, Matmul, Vector
 from cyclebed.devices.neuron.mapper import rows
 from cyclebed.devices.neuron.mapper.layout import Block, cut_evenly, spans
 from cyclebed.devices.neuron.mapper.residency import WEIGHT_QUEUE
@@ -37,6 +37,7 @@ class _CacheMapper:
     def __init__(self, tiler: Tiler, stage: Stage) -> None:
         first, softmax, last = stage.operators
         self._tiler, self._q = tiler, first.inputs[0]
+        self._is_narrow = first.inputs[1].dtype == "fp8"
         self._masked = softmax.function == "causal"
         self._depth, self._width = self._q.shape[-1], last.output.shape[-1]
         *lead, self._queries, self._keys = first.output.shape
@@ -88,7 +89,11 @@ class _CacheMapper:
         tiler = self._tiler
         work = tiler.transfer(Block(depth, keys), tiler.item_bytes)
         cached = tiler.weights.take(work.partition_bytes)
+        if self._is_narrow:
+            work = tiler.transfer(Block(depth, keys), ITEM_BYTES["fp8"])
         tiler.program.dma(work, moving, cached, WEIGHT_QUEUE)
+        if self._is_narrow:
+            tiler.widen(cached, tiler.slabs(depth) * keys)
         passes = tiler.slabs(keys) * tiler.slabs(depth)
         parts = cut_evenly(n, tiler.tile_columns)
         for part in parts:

@@ -7,6 +7,7 @@ from typing import Any
 from cyclebed.devices import artifact
 from cyclebed.devices.neuron import artifact as neff
 from cyclebed.devices.neuron.executable import Executable
+from cyclebed.devices.neuron.multicore.llm_server import LlmServer
 from cyclebed.devices.neuron.multicore.sharded_decoder import ShardedDecoder
 from cyclebed.devices.neuron.multicore.step_cost import StepCost
 from cyclebed.devices.neuron.options import Options
@@ -61,7 +62,9 @@ def load(data: bytes, spec: Spec) -> Executable:
     graph, options = neff.decode(data)
     if stored := artifact.unpack(data, "neuron", _sharding):
         decoder, tp = stored
-        return RankExecutable(graph, ShardedDecoder(decoder, spec, tp, options.lnc, options.dtype))
+        kernels = LlmServer(spec, None).lone_call(decoder)
+        sharded = ShardedDecoder(decoder, spec, tp, options.lnc, options.dtype, compilation=kernels)
+        return RankExecutable(graph, sharded)
     return Executable(graph, options, spec)
 
 

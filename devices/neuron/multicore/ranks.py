@@ -74,6 +74,9 @@ class Ranks:
 class StepExecution(Execution):
     """A step made so many `times` in a row: the host's part, and then the ranks'.
 
+    The host may have `sampling_ps` of work beside the step's own, and do `hidden_ps` of it all
+    while the ranks still run the step before.
+
     While every shared stack has room for the peaks of all its users, it coasts, with one event for
     all its steps. Otherwise each step is a transfer on those stacks, no faster than it was alone.
     """
@@ -93,6 +96,8 @@ class StepExecution(Execution):
         times: int,
         done: Action,
         not_before: int = 0,
+        sampling_ps: int = 0,
+        hidden_ps: int = 0,
     ) -> None:
         self._clock = ranks.machine.clock
         slowdown = max(map(_SLOWDOWN, ranks.healths))  # ranks meet in every layer
@@ -100,7 +105,8 @@ class StepExecution(Execution):
         self.times = times
         """How many steps it will have made when it ends."""
         self._ranks, self._name, self._step = ranks, name, step
-        self._host_ps = 0 if ranks.host_code else step.host_ps
+        self._host_ps = 0 if ranks.host_code else step.host_ps + sampling_ps - hidden_ps
+        self._sampling_ps = sampling_ps
         self._device_ps = round(step.device_ps * slowdown)
         self._each_ps = self._host_ps + self._device_ps
         self._timer = self._clock.at(self.start_ps + times * self._each_ps, self._finish)
@@ -158,6 +164,8 @@ class StepExecution(Execution):
         )
         steps, self._progress = progress - self._progress, progress
         self._count(start_ps, end_ps, steps)
+        if self._sampling_ps:
+            self._ranks.machine.cpu.cores.meter.add(start_ps, end_ps, steps * self._sampling_ps)
         if self.slowdown != 1:  # the same work holds the cores for longer
             self._usage.held.add(start_ps, end_ps, steps * (self._device_ps - self._step.device_ps))
 

@@ -1,5 +1,6 @@
 """The figures of work that spans cores. _multicore.toml says what each means."""
 
+from cyclebed.devices.neuron.multicore import llm_server
 from cyclebed.devices.readers import Reader, bandwidth, choice, count, flag, size_or_none, time
 
 FIGURES: dict[str, Reader] = {
@@ -19,4 +20,11 @@ FIGURES: dict[str, Reader] = {
     "decoder.host_step": time,
     "decoder.block_tokens": count,
     "decoder.skips_masked_blocks": flag,
+    "decoder.server": choice(*llm_server.SERVERS),
+    "decoder.prefill_setup": time,
+    "decoder.cache_write": time,
+    "decoder.takes_mxfp4": flag,
+    "network.chip_bandwidth": bandwidth,
+    "network.latency": time,
+    **llm_server.FIGURES,
 }

@@ -1,14 +1,17 @@
 """A decoder spread over the cores of one machine: the cost of its steps, and its memory."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
 from math import ceil
+from typing import NamedTuple
 
 from cyclebed.devices.neuron.executable import Executable
 from cyclebed.devices.neuron.multicore import prefetch, sharding
 from cyclebed.devices.neuron.multicore.algorithms import Collective
+from cyclebed.devices.neuron.multicore.compilation import Compilation
+from cyclebed.devices.neuron.multicore.experts import expert_work
 from cyclebed.devices.neuron.multicore.fabric import IdleFabric
 from cyclebed.devices.neuron.multicore.formats import Formats
 from cyclebed.devices.neuron.multicore.step_cost import Communication, Compute, StepCost
@@ -23,9 +26,19 @@ from cyclebed.sim.errors import InputError
 
 _CANDIDATE_BYTES = DTYPE_BYTES["int32"] + DTYPE_BYTES["fp32"]  # a token and its score
 _EXPERTS_TOGETHER = 8  # enough that one's weights load behind the work of another
+_FLASH_TILES = 4  # of keys, in the blocks that flash attention skips or computes whole
+_SUM = Collective.ALL_REDUCE
 
 Build = Callable[..., Graph]
 Parts = Iterator[Compute | Communication]
+
+
+class _Shape(NamedTuple):
+    batch: int
+    new: int
+    """The tokens of each sequence that pass through the model."""
+    context: int
+    is_prompt: bool
 
 
 class ShardedDecoder:
@@ -51,37 +64,56 @@ class ShardedDecoder:
         weight_dtype: str | None = None,
         *,
         has_neighbours: bool = False,
+        compilation: Compilation = Compilation(),  # noqa: B008, since it is frozen
     ) -> None:
         """With `has_neighbours`, other copies share the room in a rank's HBM stack."""
         check_neuron(spec)
-        self.decoder, self.spec, self.tp = decoder, spec, tp
+        self.decoder, self.spec, self.tp, self.compilation = decoder, spec, tp, compilation
         self.lnc = logical_size(spec, lnc)
         sharding.check_tp(spec, tp, self.lnc)
         self.formats = Formats.of(decoder, dtype, weight_dtype)
-        self.rank = sharding.shard(decoder, tp)
+        self.rank = sharding.shard(decoder, tp, shares_kv_heads=compilation.kv_heads == "shared")
         """The part of the model that each rank holds."""
         self._dtypes, self._has_neighbours = (dtype, weight_dtype), has_neighbours
         self._fabric = IdleFabric(spec)
-        self._steps: dict[tuple[int, int, int], StepCost] = {}
+        self._steps: dict[_Shape, StepCost] = {}
         self._executables: dict[object, Executable] = {}
 
     @property
     def options(self) -> tuple[object, ...]:
         """All that its steps depend on, beside the model and the machine."""
-        return self.tp, self.lnc, *self._dtypes
+        return self.tp, self.lnc, *self._dtypes, self.compilation
 
     def on(self, spec: Spec, tp: int | None = None) -> "ShardedDecoder":
         """The same model on another machine, or on another number of cores."""
         options = tp or self.tp, self.lnc, *self._dtypes
-        return ShardedDecoder(self.decoder, spec, *options, has_neighbours=self._has_neighbours)
+        return ShardedDecoder(
+            self.decoder,
+            spec,
+            *options,
+            has_neighbours=self._has_neighbours,
+            compilation=self.compilation,
+        )
 
-    def prefill(self, batch: int, length: int) -> StepCost:
-        """Reading `batch` prompts of `length` tokens, and giving each its first token."""
-        return self._step(batch, length, length)
+    def unquantised(self) -> "ShardedDecoder":
+        """With its weights stored as they are multiplied."""
+        plain = self.on(self.spec)
+        plain._dtypes = self.formats.dtype, self.formats.dtype
+        return plain.on(self.spec)
 
-    def decode(self, batch: int, context: int) -> StepCost:
-        """Giving one more token to each of `batch` sequences, which attend to `context`."""
-        return self._step(batch, 1, context)
+    def prefill(self, batch: int, length: int, cached: int = 0) -> StepCost:
+        """Reading `batch` prompts of `length` tokens, and giving each its first token.
+
+        They also attend to `cached` earlier tokens, whose keys and values are there already.
+        """
+        return self._step(_Shape(batch, length, cached + length, is_prompt=length > 1))
+
+    def decode(self, batch: int, context: int, positions: int = 1) -> StepCost:
+        """Giving one more token to each of `batch` sequences, which attend to `context`.
+
+        To check drafted tokens, it runs several `positions` of each.
+        """
+        return self._step(_Shape(batch, positions, context, is_prompt=False))
 
     @property
     def allowed_tp(self) -> list[int]:
@@ -95,8 +127,8 @@ class ShardedDecoder:
     def kv_bytes(self, length: int) -> int:
         """What a sequence of that length keeps on each rank."""
         rank = self.rank
-        each_bytes = 2 * rank.kv_heads * rank.head_dim * self.formats.item_bytes
-        return rank.cached_positions(length) * each_bytes
+        item_bytes = DTYPE_BYTES[self.compilation.kv_dtype or self.formats.activations]
+        return rank.cached_positions(length) * rank.cache_width * item_bytes
 
     @property
     def memory_limit_bytes(self) -> int:
@@ -105,11 +137,18 @@ class ShardedDecoder:
         sharers = self._stack_cores if self._has_neighbours else min(self.tp, self._stack_cores)
         return spec.whole("hbm.capacity") // spec.whole("hbm.stacks") // sharers
 
+    @property
+    def bytes_per_s(self) -> float:
+        """The most that a rank can move to and from its HBM."""
+        spec = self._rank_spec
+        engines = self.lnc * spec["dma.engines"] * spec["dma.engine_bandwidth"]
+        return min(spec["hbm.bandwidth"] / spec["hbm.stacks"], engines)
+
     def memory(self, max_batch: int, max_seq_len: int) -> dict[str, int]:
         """The bytes of one rank, with a full cache and the activations of one longest prompt."""
         spec, rank = self.spec, self.rank
         # Two residuals, an update and its sum over the ranks, and attention's inputs and result.
-        token_items = 4 * rank.width + rank.qkv_width + rank.heads * rank.head_dim
+        token_items = 4 * rank.width + rank.qkv_width + rank.heads * rank.value_dim
         scratch_bytes = max(max_seq_len, max_batch) * token_items * self.formats.item_bytes
         page_bytes = spec.whole("runtime.scratchpad_page")
         return {
@@ -123,9 +162,11 @@ class ShardedDecoder:
     def fits(self, max_batch: int, max_seq_len: int) -> bool:
         return sum(self.memory(max_batch, max_seq_len).values()) <= self.memory_limit_bytes
 
-    def smallest_tp(self, max_batch: int, max_seq_len: int) -> int | None:
+    def smallest_tp(
+        self, max_batch: int, max_seq_len: int, among: Iterable[int] | None = None
+    ) -> int | None:
         """None if the whole machine is too small."""
-        for tp in self.allowed_tp:
+        for tp in self.allowed_tp if among is None else among:
             if self.on(self.spec, tp).fits(max_batch, max_seq_len):
                 return tp
         return None
@@ -141,73 +182,82 @@ class ShardedDecoder:
                 f"{length} tokens."
             )
 
-    def _step(self, batch: int, new: int, context: int) -> StepCost:
-        key = batch, new, context
-        if key not in self._steps:
-            self.check(batch, context)
+    def _step(self, shape: _Shape) -> StepCost:
+        if shape not in self._steps:
+            self.check(shape.batch, shape.context)
             spec = self.spec
             host_ps = spec.whole("decoder.host_step") + spec.whole("runtime.launch")
             setup_ps = spec.whole("runtime.core_setup")
-            self._steps[key] = StepCost.of(self._parts(*key), self.lnc, host_ps, setup_ps)
-        return self._steps[key]
+            if shape.is_prompt:
+                setup_ps += spec.whole("decoder.prefill_setup")
+            self._steps[shape] = StepCost.of(self._parts(shape), self.lnc, host_ps, setup_ps)
+        return self._steps[shape]
 
-    def _parts(self, batch: int, new: int, context: int) -> Parts:
-        """A step in which each sequence has `new` tokens."""
-        rank, formats, tokens = self.rank, self.formats, batch * new
+    def _parts(self, shape: _Shape) -> Parts:
+        rank, formats, tokens = self.rank, self.formats, shape.batch * shape.new
         rows, blocks = self._blocks(tokens)
         hidden_bytes = tokens * rank.width * formats.item_bytes
+        is_split = shape.is_prompt and self.compilation.sequence_parallel and self.tp > 1
 
-        def by_token(build: Build, layers: int, stored_bits: float | None = None) -> Compute:
-            return self._compute(build, (rows,), layers * blocks, stored_bits)
-
-        def after_sum(part: Compute, layers: int) -> Parts:
-            """A graph whose input is the sum of what all ranks left."""
+        def after(collective: Collective, part: Compute, layers: int) -> Parts:
             head_start_ps = prefetch.head_start_ps(part.executable)
-            yield from self._communicate(Collective.ALL_REDUCE, hidden_bytes, layers, head_start_ps)
+            yield from self._communicate(collective, hidden_bytes, layers, head_start_ps)
             yield part
 
+        def sublayer(build: Build, layers: int, stored_bits: float | None) -> Parts:
+            """A graph whose input is the sum of what all ranks left."""
+            if is_split:
+                yield from self._communicate(Collective.REDUCE_SCATTER, hidden_bytes, layers)
+                own_rows, own_blocks = self._blocks(ceil_div(tokens, self.tp))
+                yield self._compute(graphs.entry, (own_rows,), layers * own_blocks)
+            part = self._compute(build, (rows, is_split), layers * blocks, stored_bits)
+            yield from after(Collective.ALL_GATHER if is_split else _SUM, part, layers)
+
         layers, bits = rank.layers, formats.attention_bits
-        yield by_token(graphs.embedding, 1)
-        yield from after_sum(by_token(graphs.projections, layers, bits), layers)
+        yield self._compute(graphs.embedding, (rows,), blocks)
+        yield from sublayer(graphs.projections, layers, bits)
         for window, alike in Counter(rank.windows).items():
-            yield self._attention(batch, new, context, window, alike)
-        yield by_token(graphs.attention_output, layers, bits)
+            yield self._attention(shape, window, alike)
+        yield self._compute(graphs.attention_output, (rows,), layers * blocks, bits)
 
-        plain, bits = rank.plain_layers, formats.feed_forward_bits
-        if plain:
-            yield from after_sum(by_token(graphs.feed_forward, plain, bits), plain)
+        if plain := rank.plain_layers:
+            yield from sublayer(graphs.feed_forward, plain, formats.feed_forward_bits)
         if (experts := rank.experts) and experts.layers:
-            yield from after_sum(by_token(graphs.router, experts.layers, bits), experts.layers)
-            yield self._experts(experts, tokens)
-        yield from after_sum(self._compute(graphs.head, (batch,), 1), 1)
-        yield from self._communicate(Collective.ALL_GATHER, batch * self.tp * _CANDIDATE_BYTES, 1)
+            yield from sublayer(graphs.router, experts.layers, formats.feed_forward_bits)
+            yield self._experts(experts, tokens, is_prompt=shape.is_prompt)
+        sampled = shape.batch if shape.is_prompt else tokens
+        yield from after(_SUM, self._compute(graphs.head, (sampled,), 1), 1)
+        yield from self._communicate(Collective.ALL_GATHER, sampled * self.tp * _CANDIDATE_BYTES, 1)
 
-    def _experts(self, experts: Experts, tokens: int) -> Compute:
-        touched = experts.touched(tokens)
-        rows, blocks = self._blocks(round(tokens * experts.active / touched))
-        together = max(1, min(round(touched), _EXPERTS_TOGETHER, self._block_tokens // rows))
-        times = experts.layers * blocks * touched / together
-        return self._compute(
-            graphs.experts, (together, rows), times, self.formats.feed_forward_bits
-        )
+    def _experts(self, experts: Experts, tokens: int, *, is_prompt: bool) -> Compute:
+        work = expert_work(experts, tokens, self.compilation, is_prompt=is_prompt)
+        rows, blocks = self._blocks(work.rows)
+        together = max(1, min(round(work.runs), _EXPERTS_TOGETHER, self._block_tokens // rows))
+        times = experts.layers * blocks * work.runs / together
+        build = graphs.all_experts if work.share_tokens else graphs.experts
+        sizes = together, rows, experts.inner_width * self.compilation.ep
+        return self._compute(build, sizes, times, self.formats.feed_forward_bits)
 
-    def _attention(
-        self, batch: int, new: int, context: int, window: int | None, layers: int
-    ) -> Compute:
-        rank = self.rank
+    def _attention(self, shape: _Shape, window: int | None, layers: int) -> Compute:
+        rank, (batch, new, context, is_prompt) = self.rank, shape
         heads, group = batch * rank.kv_heads, rank.heads // rank.kv_heads
-        if new == 1:
-            sizes = heads, group, min(context, window or context)
-            return self._compute(graphs.attention, sizes, layers)
+        if not is_prompt:
+            if rank.latent:  # the queries are projected down, so that all heads read the one latent
+                heads, group = batch, rank.heads
+            sizes = heads, group * new, min(context, window or context), self.compilation.kv_dtype
+            return self._compute(graphs.cached_attention, sizes, layers)
         # A tile of queries needs the keys in the window of any of them.
-        reach = window + self.spec.whole("core.partitions") if window else context
+        tile = self.spec.whole("core.partitions")
+        seen = min(context, window + tile if window else context)
         queries, query_blocks = self._blocks(group * new)
-        keys, key_blocks = self._blocks(min(context, reach))
+        keys = self._blocks(seen)[0] if context == new else min(seen, self._block_tokens)
         together = max(1, min(heads, self._block_tokens // queries))
-        times = layers * query_blocks * key_blocks * heads / together
-        if reach >= context and self.spec.value("decoder.skips_masked_blocks"):
-            times *= (key_blocks + 1) / (2 * key_blocks)  # the diagonal, and what is below it
-        return self._compute(graphs.attention, (together, queries, keys), times)
+        flash_from = self.compilation.flash_from
+        flash = self.spec.value("decoder.skips_masked_blocks") or 0 < flash_from <= new
+        if flash:  # the mean query sees the cached tokens, and half of the new ones
+            seen = min(seen, context - max(new - _FLASH_TILES * tile, 0) // 2)
+        times = layers * query_blocks * heads / together * seen / keys
+        return self._compute(graphs.attention, (together, queries, keys), times, flash=flash)
 
     @cached_property
     def _block_tokens(self) -> int:
@@ -221,15 +271,20 @@ class ShardedDecoder:
     def _compute(
         self,
         build: Build,
-        sizes: tuple[int, ...],
+        sizes: tuple[object, ...],
         times: float,
         stored_bits: float | None = None,
+        *,
+        flash: bool = False,
     ) -> Compute:
-        if (build, sizes) not in self._executables:
+        if (key := (build, sizes, flash)) not in self._executables:
             graph = build(self.rank, self.formats.activations, *sizes)
-            options = Options(self.formats.dtype, self.lnc, stored_bits=stored_bits)
-            self._executables[build, sizes] = Executable(graph, options, self._rank_spec)
-        return Compute(self._executables[build, sizes], times)
+            options = Options(self.formats.dtype, self.lnc, stored_bits=stored_bits, flash=flash)
+            stored = self.formats.stored
+            if stored_bits and stored and stored.name == "fp8" and self.compilation.multiplies_fp8:
+                options = Options("fp8", self.lnc)
+            self._executables[key] = Executable(graph, options, self._rank_spec)
+        return Compute(self._executables[key], times)
 
     def _communicate(
         self, collective: Collective, size_bytes: int, times: int, head_start_ps: float = 0

@@ -28,14 +28,16 @@ def check_tp(spec: Spec, tp: int, lnc: int) -> None:
         )
 
 
-def shard(model: Decoder, tp: int) -> Decoder:
+def shard(model: Decoder, tp: int, *, shares_kv_heads: bool = False) -> Decoder:
     """One rank's part of a model, which is itself a narrow decoder. Uneven shares are padded.
 
     KV heads are divided among the ranks, or copied if there are fewer. Where the query heads must
-    be padded, or their groups would straddle ranks, each query head gets a copy of its own.
+    be padded, or their groups would straddle ranks, each query head gets a copy of its own,
+    unless it `shares_kv_heads` and their number divides `tp`.
     """
     heads = ceil_div(model.heads, tp)
     grouped = model.heads % tp == 0 and (model.kv_heads % tp == 0 or tp % model.kv_heads == 0)
+    grouped |= shares_kv_heads and model.kv_heads < model.heads and tp % model.kv_heads == 0
     experts = model.experts and replace(
         model.experts,
         inner_width=ceil_div(model.experts.inner_width, tp),

@@ -50,6 +50,8 @@ class StepCost:
     """Of one rank."""
     link_bytes: dict[Wire, float]
     """Of all ranks, if the first is on core 0."""
+    setup_ps: int
+    """The part of the device's time that is in no graph or collective."""
     compute: list[Compute] = field(repr=False)
     communication: list[Communication] = field(repr=False)
 
@@ -74,8 +76,15 @@ class StepCost:
                     link_bytes[wire] += part.times * size_bytes
         busy = tuple(dict(zip(UNITS, core, strict=True)) for core in busy_ps.tolist())
         return cls(
-            host_ps, round(device_ps), busy, hbm_bytes, dict(link_bytes), compute, communication
-        )
+            host_ps, round(device_ps), busy, hbm_bytes, dict(link_bytes), setup_ps, compute,
+            communication,
+        )  # fmt: skip
+
+    def followed_by(self, other: "StepCost", times: int = 1) -> "StepCost":
+        """One execution that also does the other's work, so many times."""
+        parts: list[Compute | Communication] = [*self.compute, *self.communication]
+        parts += [*other.compute, *other.communication] * times
+        return StepCost.of(parts, len(self.busy_ps), self.host_ps, self.setup_ps)
 
     @property
     def duration_ps(self) -> int:

@@ -1,0 +1,93 @@
+"""What a server's steps take: the models' graphs, and the server's own work around them."""
+
+from dataclasses import replace
+from functools import cache
+from typing import NamedTuple
+
+from cyclebed.devices.neuron.multicore.sharded_decoder import ShardedDecoder
+from cyclebed.devices.neuron.multicore.step_cost import StepCost
+from cyclebed.devices.spec import Spec
+from cyclebed.sim.units import SECOND
+from cyclebed.workloads.backends.compiled import remembered
+from cyclebed.workloads.llm.buckets import Buckets
+from cyclebed.workloads.llm.deployment import Deployment
+
+
+class Decode(NamedTuple):
+    cost: StepCost
+    hidden_ps: int
+    """The part of the host's time that passes while the ranks run the step before."""
+
+
+class Costs:
+    """Sizes here are padded ones."""
+
+    def __init__(self, deployment: Deployment, buckets: Buckets) -> None:
+        table, server = deployment.table, deployment.server
+        self._deployment, self._server, self._spec = deployment, server, deployment.target.spec
+        self._target = _remembered(deployment.target, buckets)
+        self._draft = deployment.draft and _remembered(deployment.draft, buckets)
+        self._drafted = table.speculation.tokens if table.speculation else 0
+        self._logits_ps = self.sampling_ps = 0
+        """The second is the host's time in a decode step for each running request."""
+        if server["sampling"] == "cpu":
+            entries = self._target.decoder.vocabulary * (1 + self._drafted)
+            self._logits_ps = round(entries * server["host_logit"])
+            self.sampling_ps = round(entries * server["host_sampling"])
+        self._overlaps = server["overlap"] and not (self._drafted or server["sampling"] == "cpu")
+        self.prefill, self.decode = cache(self._prefill), cache(self._decode)
+
+    def _prefill(self, batch: int, new: int, cached: int, is_first: bool) -> StepCost:
+        """Of a whole prompt, or of a chunk. Only the first bears the host's time for the prompt."""
+        cost = self._target.prefill(batch, new, cached)
+        if self._draft:
+            cost = cost.followed_by(self._draft.prefill(batch, new, cached))
+        host_ps = self._host_ps(cost)
+        if is_first:
+            host_ps += batch * (self._server["host_prompt"] + self._logits_ps + self.sampling_ps)
+        return replace(cost, host_ps=round(host_ps))
+
+    def _decode(self, batch: int, context: int) -> Decode:
+        server, layers = self._server, self._target.decoder.layers
+        cost = self._target.decode(batch, context, 1 + self._drafted)
+        if self._draft:
+            cost = cost.followed_by(self._draft.decode(batch, context), self._drafted)
+            layers += self._drafted * self._draft.decoder.layers
+        device_ps: float = cost.device_ps
+        if server["writes_by_sequence"]:
+            device_ps += batch * layers * self._spec["decoder.cache_write"]
+        copied_bytes = 0
+        if self._deployment.has_prefix_cache:
+            copied_bytes = server["gather_passes"] * batch * self._deployment.kv_bytes(context)
+            device_ps += copied_bytes * SECOND / self._deployment.target.bytes_per_s
+        host_ps = self._host_ps(cost) + batch * self._logits_ps
+        hidden_ps = min(host_ps - server["dispatch"], device_ps) if self._overlaps else 0
+        cost = replace(
+            cost,
+            hbm_bytes=cost.hbm_bytes + copied_bytes,
+            host_ps=round(host_ps),
+            device_ps=round(device_ps),
+        )
+        return Decode(cost, round(hidden_ps))
+
+    def _host_ps(self, cost: StepCost) -> float:
+        own_ps = self._server["host_step"]
+        step_ps = cost.host_ps if own_ps is None else own_ps + self._spec["runtime.launch"]
+        return float(step_ps + self._server["dispatch"])
+
+
+def _remembered(sharded: ShardedDecoder, buckets: Buckets) -> ShardedDecoder:
+    batches, contexts = buckets.batches.buckets, buckets.contexts.buckets
+    extremes = [(batches[end], buckets.prompts.buckets[end], contexts[end]) for end in (0, -1)]
+
+    def costed(spec: Spec) -> ShardedDecoder:
+        # A result lists the figures that it used. They are taken from the extreme steps, since the
+        # steps that have been costed so far depend on the runs before.
+        twin = sharded.on(spec.copy())
+        for batch, length, context in extremes:
+            twin.prefill(1, length)
+            twin.decode(batch, context)
+        spec.use(*twin.spec.used)
+        return twin
+
+    return remembered(sharded.decoder, (sharded.options, extremes), sharded.spec, costed)
