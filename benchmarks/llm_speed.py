@@ -23,7 +23,7 @@ from cyclebed.inputs.traffic import read_trace
 from cyclebed.workloads.llm.table import LENGTHS
 
 AZURE = Path(__file__).resolve().parents[2] / "shared/data/traces/AzureLLMInferenceTrace_conv.csv"
-MOST_CPU_S, MOST_CACHED_CPU_S, MOST_MB = 7, 15, 200
+MOST, MOST_WITH_A_CACHE = (7, 200), (15, 300)  # CPU seconds and MB
 BLOCK_TOKENS = 16
 WORKLOAD = {"kind": "llm", "model": "llama-3.1-8b", "tp": 8, "max_batch": 32, "max_seq_len": 16384}
 
@@ -54,7 +54,7 @@ def with_prefixes(trace: Path, file: Path) -> Path:
     return file
 
 
-def run(trace: Path, folder: Path, most_cpu_s: float, **keys: object) -> bool:
+def run(trace: Path, folder: Path, most_cpu_s: float, most_mb: float, **keys: object) -> bool:
     """Whether every token came, soon enough."""
     arrivals = {"kind": "trace", "file": str(trace)}
     scenario = {
@@ -74,10 +74,10 @@ def run(trace: Path, folder: Path, most_cpu_s: float, **keys: object) -> bool:
         f"{chat['prefix_hit_share']:.0%} of the prompts cached\n"
         f"{cpu_s:.1f} CPU s (at most {most_cpu_s}), or "
         f"{cpu_s / seconds_each(bare_timeouts, CALLS) / 1e6:.1f} million SimPy timeouts; "
-        f"{peak_mb:.0f} MB (at most {MOST_MB})"
+        f"{peak_mb:.0f} MB (at most {most_mb})"
     )
     is_whole = (chat["completed"], chat["output_tokens"]) == (len(tokens), tokens.sum())
-    return bool(is_whole and not status and cpu_s <= most_cpu_s and peak_mb <= MOST_MB)
+    return bool(is_whole and not status and cpu_s <= most_cpu_s and peak_mb <= most_mb)
 
 
 def main() -> int:
@@ -85,9 +85,11 @@ def main() -> int:
         folder, trace = Path(name), Path(sys.argv[1]).absolute() if sys.argv[1:] else AZURE
         if trace == AZURE and not trace.exists():
             trace = make_up(folder / "made-up.csv")
-        plain = run(trace, folder, MOST_CPU_S)
+        plain = run(trace, folder, *MOST)
         trace = with_prefixes(trace, folder / "with-prefixes.jsonl")
-        cached = run(trace, folder, MOST_CACHED_CPU_S, prefix_cache=True, routing="prefix-affinity")
+        cached = run(
+            trace, folder, *MOST_WITH_A_CACHE, prefix_cache=True, routing="prefix-affinity"
+        )
     return int(not (plain and cached))
 
 

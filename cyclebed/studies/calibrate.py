@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from cyclebed import published
 from cyclebed.devices import catalog
 from cyclebed.reports import folder
 from cyclebed.reports.study import Study
@@ -34,9 +33,7 @@ def calibrate(
     """
     if file is None and (on or set):
         raise InputError("--on and --set are for your own FILE of measurements.")
-    files = published.MEASUREMENTS if file is None else [Path(file).expanduser()]
-    with Predictor() as reader:
-        rows, skipped = reading.read(files, on, set, may_assume=False)
+    rows, skipped, warnings = reading.read_file(file, on, set, may_assume=False)
     if not rows:
         raise InputError(f"{file}: every row is skipped. For {skipped[0].id}, {skipped[0].reason}.")
     specs = {row.machine: row.spec for row in rows} if file else {}
@@ -56,12 +53,14 @@ def calibrate(
         **_errors(entries),
         "figures": figures,
         "machines": [
-            _machine(machine, spec.name, files[0].name, figures, entries, paths.get(spec.name))
+            _machine(
+                machine, spec.name, Path(file or "").name, figures, entries, paths.get(spec.name)
+            )
             for machine, spec in specs.items()
         ],
         "rows": entries,
         "skipped": [each._asdict() for each in skipped],
-        "warnings": reader.warnings + predictor.warnings + _doubts(values),
+        "warnings": warnings + predictor.warnings + _doubts(values),
     }
     study = Study("calibration", summary, entries)
     for each in summary["machines"] if target else ():

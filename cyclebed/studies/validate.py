@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from cyclebed import published
 from cyclebed.reports.study import Study
 from cyclebed.sim.errors import InputError
 from cyclebed.studies.calibration import catalog_fit, reading, scores
@@ -28,9 +27,7 @@ def validate(
         raise InputError(
             "--on and --set are for your own FILE, and --held-out for the catalog's machines."
         )
-    files = published.MEASUREMENTS if file is None else [Path(file).expanduser()]
-    with Predictor() as reader:
-        measurements, skipped = reading.read(files, on, set)
+    measurements, skipped, warnings = reading.read_file(file, on, set, may_assume=True)
     steps = None if held_out else len(measurements)
     with Progress("simulating", steps) as progress, Predictor(progress.advance) as predictor:
         specs = catalog_fit.held_out_specs(predictor, measurements) if held_out else {}
@@ -48,6 +45,6 @@ def validate(
         "servers": scores.scores_by([row for row in rows if "server" in row], "server", "metric"),
         "rows": rows,
         "skipped": [each._asdict() for each in skipped],
-        "warnings": reader.warnings + predictor.warnings,
+        "warnings": warnings + predictor.warnings,
     }
     return Study("validation", summary, rows)

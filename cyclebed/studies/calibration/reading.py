@@ -6,7 +6,7 @@ from inspect import signature
 from pathlib import Path
 from typing import Any
 
-from cyclebed import kernels
+from cyclebed import kernels, published
 from cyclebed.devices import catalog, networks
 from cyclebed.devices.spec import Spec
 from cyclebed.inputs.benchmarks import is_benchmark, read_benchmark
@@ -29,12 +29,29 @@ from cyclebed.studies.calibration.measurement import (
     Skipped,
     at,
 )
+from cyclebed.studies.calibration.predictor import Predictor
 from cyclebed.workloads.backends import backend_of
 from cyclebed.workloads.backends.backend import CompileOptions
 
 _SHORTEST_BUCKET = 128
 _FAULTS_SHOWN = 10
 _TOKEN_METRICS = ("ttft_ms", "tpot_ms")
+
+
+def read_file(
+    file: str | Path | None,
+    on: str | Path | None,
+    given: Mapping[str, object] | None,
+    *,
+    may_assume: bool,
+) -> tuple[list[Measurement], list[Skipped], list[str]]:
+    """A user's file, or else the published ones. With its warnings, each logged only once."""
+    files = published.MEASUREMENTS if file is None else [Path(file).expanduser()]
+    with Predictor() as gatherer:
+        rows, skipped = read(files, on, given, may_assume=may_assume)
+    for warning in gatherer.warnings if file else ():
+        logger.warning(warning)
+    return rows, skipped, gatherer.warnings
 
 
 def read(
