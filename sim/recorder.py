@@ -86,6 +86,8 @@ class Recorder:
         self.calls: defaultdict[str, CallTotals] = defaultdict(CallTotals)
         self.failures: dict[tuple[str, str], FailedCall] = {}
         self.last_failure: FailedCall | None = None
+        self.end_ps: int | None = None
+        """When the run is to end, if it has a duration."""
         self.is_quiet = False
         """Whether warnings are only kept, and not logged too."""
         self.warnings: list[str] = []

@@ -86,6 +86,8 @@ class RequestLog:
         """Tells whether some request waits for room that is not going to come."""
         self.most_held_back = 0
         """At one time, by clients that cap their requests in flight."""
+        self.places: Callable[[], float] = lambda: math.inf
+        """Tells how many requests can be served at once, where that is fixed and none is shed."""
         self.is_steady = True
         """Whether the load is meant to be the same throughout."""
         self.is_awaited = True

@@ -26,6 +26,7 @@ class Simulation:
         self.clock = Clock()
         self.clock.runs_dry = end_ps is None
         self.recorder = Recorder(self.clock, warmup_ps, has_duration=end_ps is not None)
+        self.recorder.end_ps = end_ps
         self.scheduler = Scheduler(self.clock)
         self.streams = Streams(seed)
         self.clean_up = ExitStack()

@@ -168,13 +168,14 @@ RATE = Dimension(
     why_case_matters="M is a million and m a thousandth",
 )
 """In events a second."""
+HOURS_IN_A_MONTH = 730
 PRICE = Dimension(
     "price",
     "0.76/h",
     {
         f"{usd}/{unit}": Fraction(_TICKS["h"], ticks)
         for usd in ("", "USD", "$")
-        for unit, ticks in _TICKS.items()
+        for unit, ticks in (_TICKS | {"month": HOURS_IN_A_MONTH * _TICKS["h"]}).items()
     },
 )
 """Per hour."""

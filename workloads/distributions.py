@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from itertools import repeat
-from statistics import NormalDist
+from statistics import NormalDist, fmean
 from typing import Annotated, Any, Generic, Self, TypeVar
 
 import numpy as np
@@ -15,6 +15,8 @@ from cyclebed.sim.units import ticks
 from cyclebed.workloads.settings import Count, PositiveTime, Table, Time, Whole
 
 Weight = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+
+_SLICES = 4096  # of a truncated distribution, for its mean
 
 P = TypeVar("P")
 V = TypeVar("V")
@@ -32,10 +34,12 @@ class Spread(Table, Generic[P, V]):
     p99: P | None = None
     values: list[V] | None = None
     weights: list[Weight] | None = None
+    max: P | None = None
+    """Any draw above it is this."""
 
     @model_validator(mode="after")
     def _has_one_form(self) -> Self:
-        given = {name for name, value in self if value is not None}
+        given = {name for name, value in self if value is not None} - {"max"}
         if given not in ({"mean"}, {"p50", "p99"}, {"values"}, {"values", "weights"}):
             raise InputError("give a mean; or p50 and p99; or values, with or without weights.")
         if self.p50 and self.p99 and _number(self.p99) < _number(self.p50):
@@ -45,6 +49,10 @@ class Spread(Table, Generic[P, V]):
         return self
 
     def sample(self, generator: "np.random.Generator", size: int) -> Any:
+        drawn = self._sample(generator, size)
+        return np.minimum(drawn, _number(self.max)) if self.max else drawn
+
+    def _sample(self, generator: "np.random.Generator", size: int) -> Any:
         if self.mean:
             return generator.standard_exponential(size) * _number(self.mean)
         if self.values:
@@ -54,14 +62,20 @@ class Spread(Table, Generic[P, V]):
 
     @property
     def average(self) -> float:
+        most = _number(self.max) if self.max else math.inf
+        if self.values:
+            return float(self._shares @ [min(_number(value), most) for value in self.values])
+        if self.max:
+            return fmean(self.quantile((n + 0.5) / _SLICES) for n in range(_SLICES))
         if self.mean:
             return _number(self.mean)
-        if self.values:
-            return float(self._shares @ [float(_number(value)) for value in self.values])
         return _number(self.p50) * math.exp(self._sigma**2 / 2)
 
     def quantile(self, share: float) -> float:
         """For `values`, the largest."""
+        return min(self._quantile(share), _number(self.max) if self.max else math.inf)
+
+    def _quantile(self, share: float) -> float:
         if self.mean:
             return -math.log(1 - share) * _number(self.mean)
         if self.values:

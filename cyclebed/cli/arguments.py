@@ -15,6 +15,10 @@ Out = Annotated[Path | None, typer.Option(metavar="DIR", help="The folder to wri
 
 _QUOTED_OR_MARK = re.compile(r""""(?:\\.|[^"\\])*"|'[^']*'|[][{},]""")
 _THOUSANDS = re.compile(r"(^|,)\s*[1-9]\d{0,2},(0\d\d\b|\d{3}\s*[^\d\s,.])")
+Prices = Annotated[
+    list[str] | None,
+    typer.Option("--price", metavar="TYPE=PRICE", help="What you pay: trn2.48xlarge=30/h."),
+]
 
 
 def pairs(option: str, given: list[str] | None) -> dict[str, str]:
@@ -27,9 +31,10 @@ def pairs(option: str, given: list[str] | None) -> dict[str, str]:
     return found
 
 
-def settings(given: list[str] | None) -> dict[str, object]:
+def settings(given: list[str] | None, prices: list[str] | None = None) -> dict[str, object]:
     """Each value as TOML reads it, or else as text, so that `2 ms` needs no inner quotes."""
-    return {key: _value(text) for key, text in pairs("--set", given).items()}
+    keys = {key: _value(text) for key, text in pairs("--set", given).items()}
+    return keys | {f"prices.{name}": text for name, text in pairs("--price", prices).items()}
 
 
 def varied(given: list[str] | None) -> dict[str, list[object]]:
@@ -46,7 +51,10 @@ def varied(given: list[str] | None) -> dict[str, list[object]]:
             raise InputError(
                 f"--vary {each!r}: commas part the values, so write thousands without: 4000/s."
             )
-        found[key] = [_value(part) for part in parts]
+        found[key] = [
+            [_value(x.strip()) for x in part.split(":")] if ":" in key else _value(part)
+            for part in parts
+        ]
     return found
 
 

@@ -25,6 +25,7 @@ def plan(
         bool, typer.Option("--max-rate", help="Keep the fleet, and find the load that it holds.")
     ] = False,
     set_: Set = None,
+    price: arguments.Prices = None,
     out: Out = None,
     json: Json = False,
 ) -> None:
@@ -33,7 +34,7 @@ def plan(
         study = cyclebed.plan(
             scenario,
             vary=arguments.varied(vary),
-            set=arguments.settings(set_),
+            set=arguments.settings(set_, price),
             spare=spare,
             max_rate=max_rate,
         )

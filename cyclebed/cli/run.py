@@ -22,20 +22,22 @@ Set = Annotated[
 def run(
     scenario: Scenario,
     set_: Set = None,
+    price: arguments.Prices = None,
     out: Out = None,
     trace: Trace = False,
     explain: Annotated[
         bool, typer.Option("--explain", help="Rank what making each resource 20% better gains.")
     ] = False,
     check: Annotated[
-        bool, typer.Option("--check", help="Exit with 1 if an SLO is missed.")
+        bool, typer.Option("--check", help="Exit with 1 on a missed SLO, or overload.")
     ] = False,
     json: Json = False,
 ) -> None:
     """Simulate a scenario, and write its results to a new folder under runs/."""
     with simulating(out, json):
-        result = cyclebed.run(scenario, set=arguments.settings(set_), explain=explain)
+        result = cyclebed.run(scenario, set=arguments.settings(set_, price), explain=explain)
     out = out or folder.fresh(RUNS, result.summary["scenario"]["name"])
     deliver(result, result.save(out, trace=trace), json=json)
-    if check and any(each["slo_met"] is False for each in result.summary["workloads"].values()):
+    workloads = result.summary["workloads"].values()
+    if check and any(each["slo_met"] is False or each["overloaded"] for each in workloads):
         raise typer.Exit(SLO_MISSED)

@@ -33,11 +33,12 @@ def sweep(
     jobs: Annotated[
         int | None, typer.Option(metavar="N", help="Local processes. One a core by default.")
     ] = None,
+    price: arguments.Prices = None,
     out: Out = None,
     json: Json = False,
 ) -> None:
     """Run a scenario over a grid of values. If it is interrupted, the same command resumes."""
-    varied, fixed = arguments.varied(vary), arguments.settings(set_)
+    varied, fixed = arguments.varied(vary), arguments.settings(set_, price)
     out = out or _folder(scenario, repr((scenario, varied, fixed)))
     try:
         study = cyclebed.sweep(

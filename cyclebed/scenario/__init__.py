@@ -13,6 +13,7 @@ from cyclebed.inputs.validation import describe, in_file
 from cyclebed.scenario import size
 from cyclebed.scenario.overrides import override
 from cyclebed.scenario.references import References, named_tables
+from cyclebed.scenario.short_keys import full_key, is_short
 from cyclebed.scenario.spelling import Place
 from cyclebed.scenario.tables import FORMAT, Scenario, with_all_kinds
 from cyclebed.sim.errors import InputError, suggest
@@ -21,13 +22,27 @@ from cyclebed.workloads.workload import Workload
 Source = str | Path | Mapping[str, Any]
 
 
-def load(source: Source, overrides: Mapping[str, object] | None = None) -> Scenario:
-    """The scenario in a file, a bundled example or a dict, with dotted keys set to other values."""
+def load(
+    source: Source,
+    overrides: Mapping[str, object] | None = None,
+    varied: Mapping[str, object] | None = None,
+) -> Scenario:
+    """The scenario in a file, a bundled example or a dict, with dotted keys set to other values.
+
+    Those in `varied` are set last. A key of `overrides` may be short, as `batch` is.
+    """
+    check_document(overrides or {}, "set")
+    overrides = dict(overrides or {})
+    if short := [key for key in overrides if is_short(key)]:
+        settings = load(source, {k: v for k, v in overrides.items() if k not in short})
+        overrides = {
+            full_key(k, settings, "set") if k in short else k: v for k, v in overrides.items()
+        }
     path = None if isinstance(source, Mapping) else _locate(source)
     where, folder = (str(path), path.parent) if path else ("The scenario", Path())
     written = source if isinstance(source, Mapping) else _read(path or Path())
     check_document(written, where)
-    check_document(overrides or {}, "set")
+    check_document(varied or {}, "vary")
 
     problems: list[str] = []
     document = Place((with_all_kinds(),)).canonical(written, problems)
@@ -35,23 +50,34 @@ def load(source: Source, overrides: Mapping[str, object] | None = None) -> Scena
     if path:
         document.setdefault("name", path.stem)
     check_format(document.get("format", FORMAT), FORMAT, where)
+    changed = _change(document, overrides, folder, problems)
+    changed |= _change(document, varied or {}, folder, problems)
+
+    scenario = _checked(document, folder, problems)
+    if problems or not scenario:
+        raise InputError("\n".join(in_file(path, problems, changed) if path else problems))
+    return scenario
+
+
+def _change(
+    document: dict[str, Any], keys: Mapping[str, object], folder: Path, problems: list[str]
+) -> dict[str, str]:
+    """Returns each key as it was written, by its canonical spelling."""
     changed: dict[str, str] = {}
     types = {name: table.get("type") for name, table in named_tables(document, "machines").items()}
-    for key, value in (overrides or {}).items():
+    for key, value in keys.items():
         try:
             changed[override(document, key, value, folder, problems)] = key
         except InputError as error:
             problems.append(str(error))
     for name, table in named_tables(document, "machines").items():
         # A price is that of the type beside it.
-        is_other = str(table.get("type")).lower() != str(types.get(name)).lower()
-        if is_other and types.get(name) and f"machines.{name}.price" not in changed:
-            table.pop("price", None)
-
-    scenario = _checked(document, folder, problems)
-    if problems or not scenario:
-        raise InputError("\n".join(in_file(path, problems, changed) if path else problems))
-    return scenario
+        if types.get(name) and str(table.get("type")).lower() != str(types[name]).lower():
+            if f"machines.{name}.price" not in changed:
+                table.pop("price", None)
+            if isinstance(table.get("set"), dict) and f"machines.{name}.set.price" not in changed:
+                table["set"].pop("price", None)
+    return changed
 
 
 def _locate(source: str | Path) -> Path:

@@ -5,7 +5,7 @@ from typing import Any
 
 from cyclebed.inputs.files import absent
 from cyclebed.scenario.spelling import Place
-from cyclebed.scenario.tables import Scenario, with_all_kinds
+from cyclebed.scenario.tables import with_all_kinds
 from cyclebed.sim.errors import InputError, suggest
 
 _PATH_KEYS = ("model", "type", "file", "xclbin")
@@ -25,12 +25,6 @@ def override(
         if not known and passed in (["machines"], ["workloads"]):
             raise InputError(
                 f"set: {key}: there is no {name!r} in {passed[0]}.{suggest(name, table)}"
-            )
-        if not passed and name not in Scenario.model_fields:
-            raise InputError(
-                f"set: {key}: a key starts at the top of the scenario, as in machines.GROUP.set."
-                "dma.engine_bandwidth or workloads.NAME.batch."
-                f"{suggest(name, Scenario.model_fields, list_up_to=0)}"
             )
         place = place.below(name)
         passed.append(name)

@@ -3,11 +3,13 @@
 from functools import cache, reduce
 from operator import or_
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, ValidationInfo, create_model, field_validator
+from pydantic import Field, ValidationInfo, create_model, field_validator, model_validator
 
 from cyclebed.devices import catalog
+from cyclebed.inputs.spelling import fold
+from cyclebed.sim.errors import InputError, suggest
 from cyclebed.workloads.arrivals.tables import After
 from cyclebed.workloads.fleet.autoscaler import AutoscaleTable
 from cyclebed.workloads.fleet.faults import FaultTable
@@ -38,6 +40,11 @@ class MachinesTable(Table):
         return {key: catalog.spell(key, entry) for key, entry in figures.items()}
 
     @property
+    def name(self) -> str:
+        """Of its type: that in the catalog, or its file's."""
+        return Path(self.type).stem if catalog.is_file(self.type) else self.type
+
+    @property
     def first(self) -> int:
         """How many machines there are at first."""
         if not self.autoscale:
@@ -62,8 +69,22 @@ class Scenario(Table):
     cold_start: bool = False
     replications: Count = 1
     machines: Annotated[dict[str, MachinesTable], Field(min_length=1)]
+    prices: Annotated[dict[str, Price], DOTTED] | None = None
+    """By type of machine."""
     workloads: dict[str, Workload]
     faults: list[FaultTable] = Field(default_factory=list)
+
+    @model_validator(mode="after")
+    def _prices_name_machines(self) -> Self:
+        known = [*catalog.names(), *(table.name for table in self.machines.values())]
+        for name in (self.prices or {}).keys() - map(fold, known):
+            raise InputError(f"prices: there is no machine {name!r}.{suggest(name, known)}")
+        return self
+
+    def price_of(self, group: str) -> str | None:
+        """That of one machine, if the scenario gives it."""
+        table = self.machines[group]
+        return table.price or (self.prices or {}).get(fold(table.name))
 
     def group_of(self, workload: str) -> str:
         only = next(iter(self.machines)) if len(self.machines) == 1 else ""

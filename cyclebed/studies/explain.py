@@ -7,8 +7,9 @@ from cyclebed import scenario as scenarios
 from cyclebed.devices import catalog
 from cyclebed.devices.spec import Spec
 from cyclebed.reports import wording
+from cyclebed.reports.metrics.requests import turned_away
 from cyclebed.reports.result import Result
-from cyclebed.reports.summary import RunSummary, WorkloadSummary, table_of, time_bounds
+from cyclebed.reports.summary import RunSummary, table_of, time_bounds
 from cyclebed.reports.summary import used as share_used
 from cyclebed.reports.views import view_of
 from cyclebed.scenario.tables import Scenario
@@ -90,13 +91,6 @@ def _improved(spec: Spec, key: str, unit: str) -> str | float:
     return f"{value / 1e9:.5g} G{unit}" if unit else value
 
 
-def _turned_away(workload: WorkloadSummary) -> int:
-    """For lack of capacity. No faster part saves a request that is too long."""
-    reasons = workload["reasons"]
-    too_long = sum(count for reason, count in reasons.items() if reason.startswith("longer than"))
-    return workload["rejected"] - too_long + reasons.get("timeout", 0)
-
-
 class _Metric:
     """What matters in this run: throughput if a workload is short of it, and else a latency."""
 
@@ -106,7 +100,7 @@ class _Metric:
         self._path: tuple[str, ...] = ()
         for name, each in workloads.items():
             is_closed = table_of(summary, name).get("arrivals", {}).get("kind") == "closed"
-            if each["overloaded"] or _turned_away(each) > each["offered"] / 100 or is_closed:
+            if each["overloaded"] or turned_away(each) > each["offered"] / 100 or is_closed:
                 view = view_of(each)
                 key, is_rate = view.THROUGHPUT, view.THROUGHPUT.endswith("_per_s")
                 self.words = f"throughput of {name}" if is_rate else f"{view.NOUN} {key} of {name}"

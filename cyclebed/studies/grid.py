@@ -1,17 +1,15 @@
 """The points of a study: every combination of the values that it varies."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
-from itertools import product
+from collections.abc import Iterable, Mapping
+from itertools import chain, product
 from pathlib import Path
 
 import numpy as np
 
 from cyclebed import scenario as scenarios
-from cyclebed.devices import catalog
-from cyclebed.devices.families import FAMILIES
-from cyclebed.scenario.tables import MachinesTable, Scenario
-from cyclebed.sim.errors import InputError, suggest
+from cyclebed.scenario.short_keys import full_key, is_short
+from cyclebed.sim.errors import InputError
 
 Point = dict[str, object]
 
@@ -25,14 +23,16 @@ def points(
 ) -> list[Point]:
     """Each point's varied keys, in full, with their values. The last key changes fastest.
 
-    A point is run as `load(scenario, {**set, **point})`. Some may be wrong, but not all.
+    A point is run as `load(scenario, set, point)`. Some may be wrong, but not all. Keys that are
+    joined by colons change together, and each of their values has a part for each.
     """
     fixed = dict(set or {})
     given = {key: _values(key, values) for key, values in vary.items()}
     if (size := math.prod(map(len, given.values()))) > MOST_POINTS:
         raise InputError(f"vary: {size:,} points are more than {MOST_POINTS:,}. Split the grid.")
-    keys = _full_keys(scenario, list(given), fixed)
-    grid = [dict(zip(keys, values, strict=True)) for values in product(*given.values())]
+    keys = _full_keys(scenario, [part for key in given for part in key.split(":")], fixed)
+    parts = ([_parts(key, value) for value in values] for key, values in given.items())
+    grid = [dict(zip(keys, chain(*values), strict=True)) for values in product(*parts)]
     _refuse_if_all_are_wrong(scenario, grid, fixed)
     return grid
 
@@ -46,6 +46,14 @@ def _values(key: str, given: Iterable[object]) -> list[object]:
     return list({repr(value): value for value in values}.values())
 
 
+def _parts(key: str, value: object) -> list[object]:
+    if ":" not in key:
+        return [value]
+    if not isinstance(value, list) or len(value) != len(key.split(":")):
+        raise InputError(f"vary: {key}: {value!r} must have one part for each of these keys.")
+    return list(map(_plain, value))
+
+
 def _plain(value: object) -> object:
     if isinstance(value, np.generic | np.ndarray):
         return value.tolist()
@@ -55,56 +63,20 @@ def _plain(value: object) -> object:
 
 
 def _full_keys(scenario: scenarios.Source, keys: list[str], fixed: Point) -> list[str]:
-    short = [key for key in keys if key.partition(".")[0] not in Scenario.model_fields]
+    short = list(filter(is_short, keys))
     settings = scenarios.load(scenario, fixed) if short else None
-    full = [_full_key(key, settings) if settings and key in short else key for key in keys]
+    full = [full_key(key, settings, "vary") if settings and key in short else key for key in keys]
     for key in full:
         if full.count(key) > 1 or key in fixed:
             raise InputError(f"vary: {key} is given twice. Vary it once, and do not also set it.")
     return full
 
 
-def _full_key(key: str, settings: Scenario) -> str:
-    meanings: dict[str, list[str]] = {}
-    for table, name, rest, short in _places(settings):
-        for written in dict.fromkeys((rest, short, f"{name}.{rest}", f"{name}.{short}")):
-            meanings.setdefault(written, []).append(f"{table}.{name}.{rest}")
-    # What lies within a table, as slo.p99 does, is checked when the scenario is loaded.
-    head = max((x for x in meanings if f"{key}.".startswith(f"{x}.")), key=len, default=None)
-    found = [full + key[len(head) :] for full in meanings[head]] if head else []
-    if len(found) > 1:
-        raise InputError(f"vary: {key} could mean {' or '.join(found)}. Write one of those.")
-    if not found:
-        raise InputError(
-            f"vary: {key}: the scenario and its machines have no such key."
-            f"{suggest(key, [*Scenario.model_fields, *meanings], list_up_to=0)} In full, a key "
-            "reads workloads.NAME.batch or machines.GROUP.set.hbm.bandwidth."
-        )
-    return found[0]
-
-
-def _places(settings: Scenario) -> Iterator[tuple[str, str, str, str]]:
-    """Each key that a short one may mean: its table, whose it is, the key there, and in short."""
-    for name, group in settings.machines.items():
-        for key in MachinesTable.model_fields:
-            yield "machines", name, key, key
-        for key in FAMILIES[catalog.load(group.type).family].figures:
-            if key not in MachinesTable.model_fields:
-                yield "machines", name, f"set.{key}", key
-    for name, workload in settings.workloads.items():
-        for key in type(workload).model_fields:
-            yield "workloads", name, key, key
-        written = workload.model_dump(exclude_none=True)
-        for inner in ("arrivals", "params"):
-            for key in written.get(inner, ()):
-                yield "workloads", name, f"{inner}.{key}", key
-
-
 def _refuse_if_all_are_wrong(scenario: scenarios.Source, grid: list[Point], fixed: Point) -> None:
     first: InputError | None = None
     for point in grid:
         try:
-            scenarios.load(scenario, fixed | point)
+            scenarios.load(scenario, fixed, point)
         except InputError as error:
             first = first or error
         else:

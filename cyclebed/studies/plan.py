@@ -19,7 +19,6 @@ from cyclebed.studies.progress import Progress, unlogged
 from cyclebed.studies.run import where_is
 
 _RUNNERS_UP = 4  # whose own cheapest fleets are found
-_LOADS_TO_BREAK_A_TIE = (1.1, 1.2, 1.414, 2.0)
 
 
 def plan(
@@ -139,12 +138,13 @@ def _roomiest(options: list[Option]) -> Option:
     """Of the cheapest, the one that still meets the SLOs with the most load."""
     ranked = sorted(options, key=_rank)
     tied = [each for each in ranked if _rank(each)[:2] == _rank(ranked[0])[:2]]
-    if ranked[0].outcome == "met" and loads.scaled(ranked[0].settings, 2):
-        for load in _LOADS_TO_BREAK_A_TIE:
-            if len(tied) == 1 or not (left := [x for x in tied if x.trial(x.counts, load).met]):
-                break
-            tied = left
-    return tied[0]
+    best = tied[0]
+    if len(tied) > 1 and best.outcome == "met" and loads.scaled(best.settings, 2):
+        missed = best.least_load_missed()
+        for option in tied[1:]:  # each is tried once, at a load that the best so far missed
+            if missed < math.inf and option.trial(option.counts, missed).met:
+                best, missed = option, option.least_load_missed(held=missed)
+    return best
 
 
 def _check_any_ran(options: list[Option]) -> None:
@@ -184,7 +184,7 @@ def _winner(
     if unpriced := sorted({x["type"] for each in costless for x in each["machines"].values()}):
         warnings.append(
             f"A fleet of {', '.join(unpriced)} has no known price, so it is not ranked by cost. "
-            'Give one, as in --set "machines.GROUP.price=10/h".'
+            "Give one, as in --price TYPE=10/h."
         )
     return {
         "best": {

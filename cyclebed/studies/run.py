@@ -157,8 +157,8 @@ def build_group(name: str, settings: Scenario, simulation: Simulation) -> Group:
     table = settings.machines[name]
     spec, spare = catalog.load(table.type, table.set), table.most - table.first
     group = Group(name, spec, table.first, simulation, settings.detail, spare)
-    if table.price:
-        group.price_per_hour = PRICE.parse(table.price)
+    if price := settings.price_of(name):
+        group.price_per_hour = PRICE.parse(price)
     elif group.price_per_hour:
         spec.use("price")
     return group

@@ -43,7 +43,7 @@ def sweep(
     inputs, work, outcomes = Inputs(), dict[int, Job](), dict[int, Outcome]()
     for number, point in enumerate(points):
         try:
-            work[number] = inputs.job(scenarios.load(scenario, {**(set or {}), **point}))
+            work[number] = inputs.job(scenarios.load(scenario, set, point))
         except InputError as error:
             outcomes[number] = {"error": str(error)}
 

@@ -6,6 +6,7 @@ of LLM servers, which every Neuron machine has as figures too.
 """
 
 import json
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -28,6 +29,8 @@ FORMAT = 1
 
 _FOLDER = Path(__file__).parent
 _HEADER_KEYS = ("format", "extends", "family", "description", "sources", "$schema")
+_NUMBER_AND_UNIT = re.compile(r"(\d[\d._]*(?:[eE][-+]?\d+)?)\s*([^\d,]*)")
+_RELATIVE = re.compile(r"[-+]\d+(\.\d+)? ?%")
 _FIGURE_FIELDS = ("value", "origin", "source")
 # The figures for which the simulator builds that many objects.
 _PARTS = (
@@ -72,11 +75,13 @@ def load(machine: str | Path, overrides: Mapping[str, object] | None = None) -> 
     check_document(overrides or {}, "set")
     repeats: list[str] = []
     changes = respelt(flatten(overrides or {}), fold, repeats)
-    draft.entries |= {key: (None, entry) for key, entry in changes.items()}
+    defaults = _defaults(draft.family)
+    for key, entry in changes.items():
+        usual = defaults.figures[key].written if key in defaults.figures else None
+        draft.entries[key] = None, _changed(draft.entries.get(key, (None, usual))[1], entry)
     draft.problems += [(None, problem) for problem in repeats]
 
     family = FAMILIES[draft.family]
-    defaults = _defaults(draft.family)
     figures = {**defaults.figures, **_figures(draft, family)}
     sources = {**draft.sources, **defaults.sources, **draft.sources}
     spec = Spec(path.stem, draft.family, draft.description, figures, sources)
@@ -88,6 +93,24 @@ def load(machine: str | Path, overrides: Mapping[str, object] | None = None) -> 
     family.check(spec)
     spec.used.clear()
     return spec
+
+
+def scaled(written: object, factor: float, digits: int = 9) -> object:
+    """A figure times a factor, in its own unit. None if it is no quantity."""
+    if not (found := _NUMBER_AND_UNIT.fullmatch(str(written).strip())):
+        return None
+    number = float(f"{float(found[1]) * factor:.{digits}g}")
+    return f"{number:.12g} {found[2]}" if found[2] else number
+
+
+def _changed(before: object, entry: object) -> object:
+    """A change such as +50% is one from the value before."""
+    if not _RELATIVE.fullmatch(str(entry)):
+        return entry
+    written = before.get("value") if isinstance(before, Mapping) else before
+    if (after := scaled(written, 1 + float(str(entry)[:-1]) / 100)) is None:
+        raise InputError(f"set: {entry} needs a figure that is a quantity, not {written!r}.")
+    return after
 
 
 def server_file(name: str) -> Path:
@@ -109,7 +132,7 @@ def _defaults(family: str) -> Spec:
 def spell(key: str, written: object) -> object:
     """A figure in canonical spelling. What is wrong with one is left for `load` to say."""
     read = next((each.figures[key] for each in FAMILIES.values() if key in each.figures), None)
-    if read and isinstance(written, str):
+    if read and isinstance(written, str) and not _RELATIVE.fullmatch(written):
         with suppress(InputError):
             if isinstance(value := read(written), str):
                 return value

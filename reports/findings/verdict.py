@@ -136,7 +136,9 @@ def _key_figures_of_run(summary: RunSummary) -> dict[str, str]:
 
 def _currency(summary: RunSummary) -> str:
     """The catalog's prices are in dollars. A scenario's may be in anything."""
-    return "$" * (not any(table.get("price") for table in summary["scenario"]["machines"].values()))
+    scenario = summary["scenario"]
+    own = [scenario.get("prices"), *(table.get("price") for table in scenario["machines"].values())]
+    return "" if any(own) else "$"
 
 
 def _of_profile(summary: ProfileSummary) -> Headline:

@@ -1,8 +1,7 @@
 """What a run's machines cost, by the month and by the request."""
 
 from cyclebed.reports.summary import Cost, RunSummary, table_of
-
-HOURS_IN_A_MONTH = 730
+from cyclebed.sim.units import HOURS_IN_A_MONTH
 
 
 def cost(summary: RunSummary) -> Cost:

@@ -1,12 +1,15 @@
 """Whether more requests come than a workload can serve, for every kind of workload."""
 
+import math
+
 import numpy as np
 
 from cyclebed.sim.recorder import Recorder
 from cyclebed.sim.requests import RequestLog
-from cyclebed.sim.rows import Ledger, Rows
+from cyclebed.sim.rows import Ledger, Rows, Status
 
 _GROWTH_SIGMAS, _ENOUGH_TO_JUDGE = 2, 30
+_CHANCE_SIGMAS, _ROUNDING = 4, 1 - 1e-9
 _NEAR_THE_PEAK = 0.9
 _LEAST_LATE_GROWTH = 0.05  # of all growth. A queue at its limit only wavers
 
@@ -25,6 +28,8 @@ def is_overloaded(
         return True
     if log.is_closed or len(arrival_ps) < _ENOUGH_TO_JUDGE:
         return False
+    if _places_needed(log, recorder, ledger, unanswered) >= log.places() * _ROUNDING:
+        return True
     # Long requests pile up on idle workers too, so those that have left the queue do not count.
     left_ps = np.sort(rows.marks_ps[:, 0 if log.has_queue else -1])
     arrived = np.searchsorted(rows.arrival_ps, arrival_ps, side="right")
@@ -46,3 +51,19 @@ def is_overloaded(
     is_clear = late.min() > early.max() and growth > chance * burstiness / 2
     throughout = early.mean() < middle.mean() and kept_rising and (growth > by_bursts or is_clear)
     return bool(throughout or (is_at_its_peak and lately > by_bursts))
+
+
+def _places_needed(log: RequestLog, recorder: Recorder, ledger: Ledger, unanswered: int) -> float:
+    """By Little's law: the rate of a steady load, times how long a request holds its place.
+
+    With no more than that the queue grows without end, however little a short run shows of it.
+    """
+    completed, end_ps = ledger.counts[Status.COMPLETED], recorder.end_ps
+    if not (completed and end_ps and log.is_steady and log.expected < math.inf):
+        return 0
+    # The rate that is meant, unless far fewer came, or were let in.
+    admitted = completed + unanswered
+    measured_ps = recorder.clock.now - recorder.warmup_ps
+    most_per_ps = (admitted + _CHANCE_SIGMAS * math.sqrt(admitted)) / measured_ps
+    held_ps = np.sum(np.atleast_1d(ledger.stage_sums_ps)[1:]) / completed
+    return float(min(log.expected / end_ps, most_per_ps) * held_ps)

@@ -72,6 +72,13 @@ def falls_behind(workload: WorkloadSummary) -> bool:
     return workload["overloaded"] or workload.get("end_to_end", workload)["overloaded"]
 
 
+def turned_away(workload: WorkloadSummary) -> int:
+    """The requests lost for lack of capacity. No faster part saves one that is too long."""
+    reasons = workload["reasons"]
+    too_long = sum(count for reason, count in reasons.items() if reason.startswith("longer than"))
+    return workload["rejected"] - too_long + reasons.get("timeout", 0)
+
+
 def is_hopeless(log: RequestLog, recorder: Recorder, runs: int) -> bool:
     """Whether a run under way would miss its SLO even if all later requests took no time.
 

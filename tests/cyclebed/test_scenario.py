@@ -123,7 +123,9 @@ def test_set_reaches_any_key(file):
     with pytest.raises(InputError, match="Did you mean 'fleet'"):
         scenario.load(file, {"machines.flet.count": 2})
     with pytest.raises(InputError, match=r"machines\.GROUP\.set"):
-        scenario.load(file, {"tensor.clock": "2 GHz"})
+        scenario.load(file, {"tensor.clok": "2 GHz"})
+    short = scenario.load(file, {"tensor.clock": "2 GHz"})
+    assert short.machines["fleet"].set["tensor.clock"] == "2 GHz"
 
 
 def test_paths_are_relative_to_the_file(file, monkeypatch, tmp_path_factory):

@@ -165,10 +165,11 @@ def test_thinking_clients_do_not_all_start_at_once(think):
     [
         (None, poisson(400, 400), True),
         ({"duration": "10 s"}, {"kind": "fixed", "rate": "208/s"}, True),
-        ({"duration": "10 s"}, {"kind": "fixed", "rate": "200/s"}, False),
+        ({"duration": "10 s"}, {"kind": "fixed", "rate": "200/s"}, True),
+        ({"duration": "10 s"}, {"kind": "fixed", "rate": "199/s"}, False),
         ({"duration": "10 s"}, poisson(180), False),
         ({"duration": "365 d"}, {"kind": "fixed", "rate": "1/d"}, False),
     ],
 )
-def test_overload_is_a_rate_above_capacity(top, arrivals, overloaded):
+def test_overload_is_a_rate_at_or_above_capacity(top, arrivals, overloaded):
     assert metrics(top, model=TEN_MS, arrivals=arrivals)["overloaded"] is overloaded

@@ -61,6 +61,9 @@ class Disaggregated:
         }
         return self._prefills.being_served() | waiting | self._decodes.being_served()
 
+    def places(self) -> float:
+        return self._prefills.places() + self._decodes.places()
+
     def transfer(self, tokens: int, sender: Machine, receiver: Machine, done: Action) -> None:
         """Each decode rank reads all that it keeps. A copy has its own chips' part of the link."""
         target, parts = self._placements[0].deployment, []

@@ -11,6 +11,8 @@ from cyclebed.sim.simulation import Simulation
 from cyclebed.sim.units import ticks
 from cyclebed.workloads.serving.queued import QueuedWorkload
 
+_MOST_DOUBLINGS = 10  # as real clients cap their backoff. Thirty would be years
+
 
 class Retries:
     """When clients try again, and the counts of their retries and timeouts.
@@ -34,7 +36,7 @@ class Retries:
         """Have `retry` called after the backoff. False if no retry is left, or it is too late."""
         if earlier == self._most:
             return False
-        again_ps = self._clock.now + (next(self._backoffs_ps) << earlier)
+        again_ps = self._clock.now + (next(self._backoffs_ps) << min(earlier, _MOST_DOUBLINGS))
         if before_ps is not None and again_ps >= before_ps:
             return False
         self.count("retries", request)

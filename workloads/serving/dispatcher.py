@@ -31,6 +31,8 @@ class Service(Protocol):
 
     def being_served(self) -> Mapping[int, Progress]: ...
 
+    def places(self) -> float: ...
+
 
 class Traffic:
     """Sends a workload's requests to a service. `needs` names the sizes that a trace may give."""
@@ -57,6 +59,8 @@ class Traffic:
         if self._arrivals.waits_for_answers or follow_up:
             log.on_end.append(self._answer)
         log.has_queue, log.being_served = True, service.being_served
+        if table.queue_limit is None and not table.timeout:
+            log.places = service.places
         self._recorder.before_reading(self._warn_of_a_short_run)
 
     def _warn_of_a_short_run(self) -> None:

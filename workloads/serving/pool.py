@@ -85,6 +85,10 @@ class Pool:
         slots = sum(len(each.workers) for each in self._replicas[self._group.machines[0]])
         return self.load() / (slots * self._batch) * self.slots_each()
 
+    def places(self) -> float:
+        """For requests, in all batches of all machines, even those that are yet to be started."""
+        return self._batch * sum(len(x.workers) for each in self._replicas.values() for x in each)
+
     def use(self, machine: Machine) -> None:
         for replica in self._replicas[machine]:
             replica.is_wanted = True

@@ -1,7 +1,6 @@
 """The figures that a fit may move: where each starts, and how far it is likely and able to go."""
 
 import math
-import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -15,8 +14,6 @@ from cyclebed.devices.neuron.multicore.llm_server import prefix_of
 from cyclebed.devices.spec import Figure, Spec
 from cyclebed.inputs.files import read_toml
 from cyclebed.sim.errors import InputError
-
-_NUMBER_AND_UNIT = re.compile(r"([\d._]+(?:[eE][-+]?\d+)?)\s*(.*)")
 
 
 @dataclass(frozen=True)
@@ -33,11 +30,7 @@ class Unknown:
     """Of its move."""
 
     def written(self, move: float, digits: int = 9) -> object:
-        found = _NUMBER_AND_UNIT.fullmatch(str(self.start).strip())
-        assert found  # its reader has accepted it
-        scaled = float(found[1]) * math.exp(-move if self.is_rate else move)
-        number = float(f"{scaled:.{digits}g}")
-        return f"{number:.12g} {found[2]}" if found[2] else number
+        return catalog.scaled(self.start, math.exp(-move if self.is_rate else move), digits)
 
 
 Values = Mapping[Unknown, object]

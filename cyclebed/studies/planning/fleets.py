@@ -4,10 +4,11 @@ import math
 from collections.abc import Callable, Iterator, Mapping
 from itertools import permutations
 
+from cyclebed.reports.metrics.requests import turned_away
 from cyclebed.reports.summary import WorkloadSummary, used
 from cyclebed.reports.views import view_of
 from cyclebed.scenario.tables import Scenario
-from cyclebed.studies.planning.trial import Trial
+from cyclebed.studies.planning.trial import MOST_SHED, Trial
 from cyclebed.workloads.fleet.faults import Target
 from cyclebed.workloads.serving.queued import QueuedWorkload
 
@@ -20,15 +21,21 @@ _BUSY = 0.5  # of a group's machines
 
 
 def sized_groups(settings: Scenario) -> Counts:
-    """The groups whose size decides an SLO, each with the least size that its faults allow."""
-    judged = {
-        stage
-        for name, table in settings.workloads.items()
-        for stage in (settings.chain(name) if table.slo else ())
-        if isinstance(settings.workloads[stage], QueuedWorkload)
+    """The groups that serve arriving requests, each with the least size that it may be given.
+
+    One on the way to no SLO need only keep up, and is never made smaller than it is.
+    """
+    queued = [x for x, table in settings.workloads.items() if isinstance(table, QueuedWorkload)]
+    judged = {stage for x in queued if settings.workloads[x].slo for stage in settings.chain(x)}
+    least = {
+        group: settings.machines[group].count
+        for name in queued
+        for group in settings.groups_of(name)
     }
-    groups = {group for name in judged for group in settings.groups_of(name)}
-    least = {name: 1 for name, x in settings.machines.items() if name in groups and not x.autoscale}
+    least |= {group: 1 for name in queued if name in judged for group in settings.groups_of(name)}
+    least = {
+        x: least[x] for x, table in settings.machines.items() if x in least and not table.autoscale
+    }
     sizes = dict.fromkeys(settings.machines, math.inf)
     for group, machine, _ in (Target.parse(fault.target, sizes) for fault in settings.faults):
         if group in least and machine is not None:
@@ -169,4 +176,9 @@ def _miss(trial: Trial) -> float:
     missed = [trial.workloads[name] for name in trial.missed]
     if any(each["overloaded"] for each in missed):
         return math.inf
-    return max([1.0, *(used(bound) for each in missed for bound in each["slo"].values())])
+    shed = [
+        turned_away(each) / max(each["offered"], 1) / MOST_SHED
+        for each in missed
+        if not each["slo"]
+    ]
+    return max([1.0, *shed, *(used(bound) for each in missed for bound in each["slo"].values())])

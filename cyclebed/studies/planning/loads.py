@@ -33,13 +33,13 @@ def most_load(trial: Callable[[float, bool], Trial]) -> tuple[float, float]:
 
     `trial(factor, may_pass_early)` tries one. They are 0 or infinite where none was found.
     """
-    met, missed = _bisect(lambda factor: trial(factor, True).met, 0, math.inf)
+    met, missed = bisect(lambda factor: trial(factor, True).met, 0, math.inf)
     if met and not trial(met, False).met:  # it only looked safe, so the answer is not far below
-        met, missed = _bisect(lambda factor: trial(factor, False).met, 0, met, step=1.1)
+        met, missed = bisect(lambda factor: trial(factor, False).met, 0, met, step=1.1)
     return met, missed
 
 
-def _bisect(
+def bisect(
     holds: Callable[[float], bool], met: float, missed: float, step: float = 2
 ) -> tuple[float, float]:
     while missed > met * _PRECISION and met < _WIDEST and missed > 1 / _WIDEST**0.5:

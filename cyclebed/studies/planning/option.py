@@ -6,10 +6,9 @@ from typing import Any
 
 from cyclebed import scenario as scenarios
 from cyclebed.devices import catalog
-from cyclebed.reports.metrics.cost import HOURS_IN_A_MONTH
-from cyclebed.scenario.tables import MachinesTable, Scenario
+from cyclebed.scenario.tables import Scenario
 from cyclebed.sim.errors import InputError
-from cyclebed.sim.units import PRICE, RATE
+from cyclebed.sim.units import HOURS_IN_A_MONTH, PRICE, RATE
 from cyclebed.studies.planning import fleets, loads
 from cyclebed.studies.planning.fleets import Counts
 from cyclebed.studies.planning.trial import Trial, attempt
@@ -34,9 +33,9 @@ class Option:
         on_trial: Callable[[], object],
     ) -> None:
         self.point, self.spare = dict(point), spare
-        self._source, self._keys, self._on_trial = source, {**fixed, **point}, on_trial
-        self.settings = scenarios.load(source, self._keys)
-        self.prices = {name: _price(table) for name, table in self.settings.machines.items()}
+        self._source, self._fixed, self._on_trial = source, fixed, on_trial
+        self.settings = scenarios.load(source, fixed, point)
+        self.prices = {name: _price(self.settings, name) for name in self.settings.machines}
         self.least = fleets.sized_groups(self.settings)
         self.counts = {name: self.settings.machines[name].count - spare for name in self.least}
         """The best fleet so far. At first it is the scenario's own."""
@@ -61,7 +60,7 @@ class Option:
     def sized(self, counts: Counts, load: float = 1) -> Scenario:
         keys = {f"machines.{name}.count": count for name, count in counts.items()}
         scaled = loads.scaled(self.settings, load) if load != 1 else {}
-        return scenarios.load(self._source, self._keys | keys | scaled)
+        return scenarios.load(self._source, self._fixed, self.point | keys | scaled)
 
     def search(self, budget: float) -> None:
         """Find the cheapest counts, unless that is sure to cost more than the budget."""
@@ -86,6 +85,10 @@ class Option:
     def most_load(self) -> tuple[float, float]:
         """Multiples of the scenario's load: the most that was held, and the least that was not."""
         return loads.most_load(lambda load, early: self.trial(self.counts, load, whole=not early))
+
+    def least_load_missed(self, held: float = 1) -> float:
+        """Above a multiple of the scenario's load that it has held. Short runs may tell."""
+        return loads.bisect(lambda load: self.trial(self.counts, load).met, held, math.inf)[1]
 
     def least_load(self) -> float:
         """The lowest that was tried and still brought requests."""
@@ -146,6 +149,8 @@ def _check_measured(trial: Trial, where: str) -> None:
             )
 
 
-def _price(table: MachinesTable) -> float | None:
-    in_catalog = catalog.load(table.type, table.set).price_per_hour
-    return PRICE.parse(table.price) if table.price else in_catalog
+def _price(settings: Scenario, group: str) -> float | None:
+    if given := settings.price_of(group):
+        return PRICE.parse(given)
+    table = settings.machines[group]
+    return catalog.load(table.type, table.set).price_per_hour

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from cyclebed.reports import wording
-from cyclebed.reports.metrics.requests import Requests, is_hopeless
+from cyclebed.reports.metrics.requests import Requests, is_hopeless, turned_away
 from cyclebed.reports.summary import WorkloadSummary
 from cyclebed.reports.views import view_of
 from cyclebed.scenario.tables import Scenario
@@ -16,6 +16,7 @@ from cyclebed.studies.run import Run, simulate, started
 _STEPS = 64  # of the measured time
 _CHECKPOINTS = (1, 2, 4, 8, 16, 32, 48)
 _ENOUGH_TO_PASS = 3000  # requests of each workload
+MOST_SHED = 0.01
 _ROOM_TO_PASS = 0.9  # of each bound, for the upper end of its interval
 
 
@@ -36,16 +37,11 @@ class Trial:
 
     @property
     def missed(self) -> list[str]:
-        """The workloads that missed an SLO, or that fell behind on the way to one."""
-        upstream = {
-            stage
-            for name, table in self.settings.workloads.items()
-            for stage in (self.settings.chain(name) if table.slo else ())
-        }
+        """The workloads that missed an SLO, or that did not keep up, with an SLO or without."""
         return [
             name
             for name, each in self.workloads.items()
-            if each["slo_met"] is False or (name in upstream and each["overloaded"])
+            if each["slo_met"] is False or each["overloaded"] or _sheds(each)
         ]
 
     @property
@@ -63,9 +59,16 @@ class Trial:
             ]
             if each["overloaded"]:
                 missed = [f"its queue grows, and it serves {view_of(each).throughput()}"]
+            elif _sheds(each):
+                missed = [f"it turns {wording.percent(turned_away(each) / each['offered'])} away"]
             reasons.append(f"{name}: {'; '.join(missed) or 'its queues grow'}")
         early = " (stopped early, with no way left to meet it)" * (self.share_run < 1)
         return ". ".join(reasons) + early if reasons else ""
+
+
+def _sheds(workload: WorkloadSummary) -> bool:
+    """Whether, with no SLO to say how many it may lose, it keeps up by turning requests away."""
+    return not workload["slo"] and turned_away(workload) > MOST_SHED * workload["offered"]
 
 
 def attempt(settings: Scenario, where: str, *, may_pass_early: bool) -> Trial:

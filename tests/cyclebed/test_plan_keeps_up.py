@@ -1,0 +1,118 @@
+"""A plan names a fleet that keeps up, at the prices that the user pays."""
+
+import math
+
+import pytest
+
+import cyclebed
+from cyclebed import InputError
+from cyclebed.devices import catalog
+from cyclebed.workloads.distributions import CountSpread
+
+
+def timed(service_time, rate, **keys):
+    arrivals = {"kind": "poisson", "rate": rate}
+    return {
+        "kind": "inference",
+        "model": {"service_time": service_time},
+        "arrivals": arrivals,
+        **keys,
+    }
+
+
+def scenario(duration="10 s", count=1, **workloads):
+    machines = {"m": {"type": "inf2.xlarge", "count": count}}  # of two cores each
+    return {"duration": duration, "machines": machines, "workloads": workloads}
+
+
+def count_of(study, group="m"):
+    return study.summary["best"]["machines"][group]["count"]
+
+
+@pytest.mark.parametrize(
+    ("rate", "overloaded"), [("790/s", False), ("800/s", True), ("810/s", True)]
+)
+def test_a_load_at_the_capacity_is_overloaded_however_short_the_run(rate, overloaded):
+    summary = cyclebed.run(scenario("2 s", 20, w=timed("50 ms", rate))).summary
+    assert summary["workloads"]["w"]["overloaded"] is overloaded
+
+
+def test_slow_requests_need_more_cores_than_they_keep_busy():
+    slow = timed("20 s", "2/s", slo={"mean": "30 s"})  # 40 cores
+    assert count_of(cyclebed.plan(scenario("120 s", w=slow))) == 21
+
+
+def test_the_most_load_is_below_the_capacity():
+    study = cyclebed.plan(
+        scenario("3 s", 2, w=timed("50 ms", "40/s", slo={"p50": "5 s"})), max_rate=True
+    )
+    assert 70 < study.summary["best"]["rate_per_s"] < 80
+
+
+@pytest.mark.parametrize("keys", [{}, {"queue_limit": 20}])
+def test_a_workload_without_an_slo_must_keep_up_too(keys):
+    online, batch = timed("10 ms", "20/s", slo={"p99": "200 ms"}), timed("20 ms", "400/s", **keys)
+    assert count_of(cyclebed.plan(scenario(online=online, batch=batch))) == 5  # 8.2 cores
+
+
+def test_a_later_stage_without_an_slo_is_sized_and_no_group_is_shrunk_for_nothing():
+    after = {"on": "back", "arrivals": {"kind": "after", "workload": "first"}}
+    document = scenario(
+        first=timed("10 ms", "300/s", on="m", slo={"p99": "50 ms"}),
+        second=timed("50 ms", "") | after,
+        apart=timed("1 ms", "10/s", on="other"),
+    )
+    document["machines"] |= {"back": {"type": "inf2.xlarge"}}
+    document["machines"] |= {"other": {"type": "inf2.xlarge", "count": 3}}
+    study = cyclebed.plan(document)
+    assert (count_of(study, "back"), count_of(study, "other")) == (8, 3)  # 15 cores
+
+
+def test_of_fleets_at_one_price_the_roomiest_wins_however_roomy():
+    document = scenario("3 s", w=timed("10 ms", "20/s", slo={"p99": "100 ms"}))
+    study = cyclebed.plan(document, vary={"model.service_time": ["10 ms", "2 ms", "5 ms"]})
+    assert list(study.summary["best"]["set"].values()) == ["2 ms"]
+
+
+def prices_by_type(document, **more):
+    study = cyclebed.plan(document, vary={"type": ["inf2.xlarge", "trn1.2xlarge"]}, **more)
+    return {x["machines"]["m"]["type"]: x["cost_per_hour"] for x in study.summary["candidates"]}
+
+
+def test_a_price_belongs_to_one_type():
+    document = scenario("1 s", w=timed("1 ms", "50/s", slo={"p50": "1 s"}))
+    by_month = document | {"prices": {"trn1.2xlarge": "365/month"}}
+    assert prices_by_type(by_month) == {"inf2.xlarge": 0.758, "trn1.2xlarge": 0.5}
+    for key in ("machines.m.price", "machines.m.set.price", "prices.inf2.xlarge"):
+        assert prices_by_type(document, set={key: "2/h"}) == {
+            "inf2.xlarge": 2,
+            "trn1.2xlarge": 1.34,
+        }
+    with pytest.raises(InputError, match=r"trn1\.2xlarge"):
+        cyclebed.run(document | {"prices": {"trn1.2xlarg": "1/h"}})
+
+
+def test_keys_that_are_paired_change_together():
+    document = scenario("1 s", w=timed("1 ms", "50/s", slo={"p50": "1 s"}))
+    study = cyclebed.plan(document, vary={"type:batch": [("inf2.xlarge", 1), ("trn1.2xlarge", 4)]})
+    points = {tuple(each["set"].values()) for each in study.summary["candidates"]}
+    assert points == {("inf2.xlarge", 1), ("trn1.2xlarge", 4)}
+    with pytest.raises(InputError, match="one part for each"):
+        cyclebed.plan(document, vary={"type:batch": ["inf2.xlarge"]})
+
+
+def test_a_figure_can_be_changed_by_a_share():
+    plain = catalog.load("inf2.xlarge")
+    changed = catalog.load("inf2.xlarge", {"hbm.bandwidth": "+50%", "runtime.launch": "-10%"})
+    assert changed["hbm.bandwidth"] == pytest.approx(1.5 * plain["hbm.bandwidth"])
+    assert changed["runtime.launch"] == pytest.approx(0.9 * plain["runtime.launch"])
+    result = cyclebed.run(scenario("1 s", w=timed("1 ms", "50/s")), set={"hbm.bandwidth": "+50%"})
+    assert result.summary["scenario"]["machines"]["m"]["set"] == {"hbm.bandwidth": "+50%"}
+    with pytest.raises(InputError, match="quantity"):
+        catalog.load("inf2.xlarge", {"neuronlink.topology": "+5%"})
+
+
+def test_a_distribution_is_cut_off_at_its_max():
+    spread = CountSpread(mean=100, max=100)
+    assert spread.quantile(0.99) == 100
+    assert spread.average == pytest.approx(100 * (1 - 1 / math.e), rel=1e-3)
