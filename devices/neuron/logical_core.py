@@ -11,6 +11,8 @@ from cyclebed.devices.neuron.usage import Usage
 from cyclebed.sim.clock import Action
 from cyclebed.sim.link import Link, transfer_together
 
+_BRIEF_COPY_S = 1e-3  # during a longer copy, the room that it found in HBM may well be taken
+
 
 class LogicalCore:
     """It runs one execution at a time. Keeping to that is up to the caller."""
@@ -104,7 +106,8 @@ class LogicalCore:
         stack, recorder, hbm_bytes = self.stack, self._recorder, size_bytes * passes
         contended = stack.can_saturate and size_bytes > 0
         if contended and self._machine.detail == "request":  # a copy each way, or one in HBM
-            contended = not stack.has_room_for(2 * link.bytes_per_s)
+            has_room = stack.has_room_for(2 * link.bytes_per_s)
+            contended = not has_room or size_bytes > _BRIEF_COPY_S * link.bytes_per_s
         if recorder.tracing:
             done = partial(self._record_copy, link, start_ps, 0 if contended else hbm_bytes, done)
         elif not contended:  # the run is long by now, and a copy a mere instant of it

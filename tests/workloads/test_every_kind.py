@@ -1,7 +1,7 @@
 """Faults, retries, autoscaling and a cold start do the same to every kind of workload."""
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import cyclebed
@@ -171,4 +171,28 @@ def scenarios(draw):
 @settings(max_examples=120)
 @given(scenarios())
 def test_requests_add_up_and_nothing_is_more_than_full(scenario):
+    check_totals(cyclebed.run(scenario).summary)
+
+
+@settings(max_examples=15)
+@given(
+    gb_per_s=st.sampled_from([200, 300, 400, 800]),
+    first_ms=st.integers(1400, 1700),
+    warmup_ms=st.integers(1500, 1750),
+    detail=st.sampled_from(["request", "tile"]),
+)
+@example(gb_per_s=400, first_ms=1400, warmup_ms=1600, detail="request")  # the copy starts second
+@example(gb_per_s=300, first_ms=1600, warmup_ms=1650, detail="request")  # and first
+def test_a_stack_that_a_reload_shares_is_never_more_than_full(
+    gb_per_s, first_ms, warmup_ms, detail
+):
+    """One core decodes while its neighbour's weights are copied in, from about 1.5 s to 1.75 s."""
+    llm = {"kind": "llm", "model": "mistral-7b", "weight_dtype": "int8", "lnc": 1, "cores": "0-1"}
+    llm |= {"max_batch": 1, "max_seq_len": 512, "input_tokens": 10, "output_tokens": 30}
+    points = [["0 s", 0], [f"{first_ms} ms", 1], ["3 s", 1]]
+    llm["arrivals"] = {"kind": "profile", "values": "concurrent", "points": points}
+    machine = {"type": "trn2.48xlarge", "set": {"hbm.bandwidth": f"{gb_per_s} GB/s"}}
+    fault = {"at": "0 s", "duration": "0.1 s", "kind": "down", "target": "m/0/chip0/core1"}
+    top = {"warmup": f"{warmup_ms} ms", "duration": f"{warmup_ms + 100} ms", "detail": detail}
+    scenario = top | {"machines": {"m": machine}, "workloads": {"w": llm}, "faults": [fault]}
     check_totals(cyclebed.run(scenario).summary)
