@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from cyclebed.sim.errors import InputError, suggest
+
 ORIGINS = ("published", "fitted", "assumed", "user")
 
 
@@ -33,19 +35,22 @@ class Spec:
         return replace(self)
 
     def __getitem__(self, key: str) -> float:
-        value: float = self.value(key)
-        return value
+        self.used.add(key)
+        return self.peek(key)
 
     def whole(self, key: str) -> int:
         return round(self[key])
 
     def value(self, key: str) -> Any:
-        self.used.add(key)
-        return self.figures[key].value
+        return self[key]
 
     def peek(self, key: str) -> float:
         """Read a figure only to build a part, which the run may never use."""
-        value: float = self.figures[key].value
+        try:
+            value: float = self.figures[key].value
+        except KeyError:
+            hint = suggest(key, self.figures)
+            raise InputError(f"{self.name} has no figure {key!r}.{hint}") from None
         return value
 
     def use(self, *keys: str) -> None:

@@ -95,7 +95,9 @@ class _Application:
     """Each machine of the group runs the application, on `streams` streams of frames."""
 
     def __init__(self, name: str, table: Camera, group: Group, simulation: Simulation) -> None:
-        machines = group.machines_of(EdgeMachine, "larod, and so is no camera")
+        machines = [each for each in group.machines if isinstance(each, EdgeMachine)]
+        if not machines:
+            raise InputError(f"{group.spec.name} is no camera. Take one such as axis-q1656.")
         self._table, self._simulation = table, simulation
         self._clock, self._frames = simulation.clock, 0
         self._log = log = simulation.recorder.request_log(name, STAGES)

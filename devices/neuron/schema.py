@@ -115,7 +115,7 @@ def in_words(spec: Spec) -> str:
 
 def check_neuron(spec: Spec) -> None:
     if spec.family != "neuron":
-        raise InputError(f"{spec.name} has no NeuronCores and no NPU, so it cannot run a network.")
+        raise InputError(f"{spec.name} has no NeuronCores, so it cannot run a decoder.")
 
 
 def logical_size(spec: Spec, lnc: int | None) -> int:

@@ -117,7 +117,7 @@ def test_inference_on_a_coral_queues_as_m_d_1():
 @pytest.mark.parametrize(
     ("machine", "app", "message"),
     [
-        ("inf2.xlarge", {}, "is no camera"),
+        ("inf2.xlarge", {}, "inf2.xlarge is no camera. Take one such as axis-q1656."),
         ("axis-q1656", {"resolution": "1080p"}, 'not a size like "1920x1080"'),
         ("axis-q1656", {"preprocess": "axis-ace-proc"}, "cannot crop or scale"),
         ("axis-q1656", {"model": "distilbert-base-uncased"}, 'preprocess = "none"'),

@@ -11,6 +11,7 @@ from cyclebed.models.graph import Graph
 from cyclebed.models.shapes import Sizes
 from cyclebed.sim.clock import Action
 from cyclebed.sim.errors import InputError
+from cyclebed.workloads.fleet.faults import OF_RUNTIMES
 from cyclebed.workloads.fleet.group import Group
 from cyclebed.workloads.serving.replica import Replica
 from cyclebed.workloads.serving.station import Report
@@ -117,10 +118,8 @@ class Backend(Generic[C]):
 
     def runtime_fault(self, kind: str, machine: Machine, part: str, end_ps: int) -> Action:
         """What begins a fault that hits the family's runtime, and not its hardware."""
-        lacking = {"power": "larod, and so no power controller", "xrm-restart": "XRM daemon"}
-        raise InputError(f"{self.spec.name} has no {lacking[kind]}.")
+        raise InputError(f"{self.spec.name} has no {OF_RUNTIMES[kind]}.")
 
     def runs_no_network(self) -> InputError:
-        return InputError(
-            f"{self.spec.name} has no NeuronCores and no NPU, so it cannot run a network."
-        )
+        lack = f"its family, {self.spec.family}, has no backend that compiles one"
+        return InputError(f"{self.spec.name} cannot run a network: {lack}.")

@@ -16,7 +16,9 @@ from cyclebed.workloads.fleet.group import Group
 from cyclebed.workloads.settings import PositiveTime, Table, Time
 
 OF_HARDWARE = ("down", "slow")
-"""The kinds of fault that any machine can have. The others hit the runtime of one family."""
+"""The kinds of fault that any machine can have."""
+OF_RUNTIMES = {"power": "larod, and so no power controller", "xrm-restart": "XRM daemon"}
+"""Those that hit the runtime of one family, each with what other machines lack for it."""
 
 
 class FaultTable(Table):
