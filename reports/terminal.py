@@ -169,7 +169,7 @@ def _explained(out: Console, summary: RunSummary) -> None:
         for each in explained["changes"]:
             resource, *rest = wording.change(explained, each)
             rows.add_row(f"  {resource}", *rest, style="" if each["beyond_noise"] else "dim")
-        out.print(rows if explained["changes"] else "  None of its figures can be made better.")
+        out.print(rows if explained["changes"] else f"  {wording.NOTHING_VARIED}")
 
 
 def _closing(out: Console, summary: RunSummary) -> None:

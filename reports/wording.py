@@ -18,6 +18,7 @@ from cyclebed.reports.summary import (
 from cyclebed.sim.units import MS, SECOND, format_time, significant, ticks
 
 WITHIN = "95% within"
+NOTHING_VARIED = "The run used no figure that --explain varies. `sweep --vary` takes any."
 
 _ACRONYMS = {"ttft": "TTFT", "tpot": "TPOT", "itl": "ITL"}
 _SUMMED = ("time_ms", "macs", "traffic_bytes")
