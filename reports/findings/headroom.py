@@ -19,7 +19,6 @@ from cyclebed.sim.units import significant
 _MEASURE_IT = "plan --max-rate finds how much load meets the SLO."
 _MOST_LOST = 0.01
 _ENOUGH_REQUESTS, _STRETCHES = 100, 24
-_ON_SOME_PARTS = ("cores", "devices", "cus")
 
 
 def headroom(
@@ -75,7 +74,7 @@ def _ceiling(
 ) -> Finding:
     views = {name: view_of(summary["workloads"][name]) for name in tables}
     fill = min(view.batch_fill(tables[name]) for name, view in views.items())
-    is_confined = any(table.get(key) for table in tables.values() for key in _ON_SOME_PARTS)
+    is_confined = any(tables[name].get(key) for name in views for key in views[name].CONFINED_BY)
     limiting = list(filter(_limits, uses)) or uses
     shares = {f"the {use.label}": _share(use, is_confined) for use in limiting}
     (first, view), *others = views.items()

@@ -45,6 +45,8 @@ class View:
     """Whether it sets its own pace, so that its machines have no headroom to speak of."""
     HIDES_HEADROOM = ""
     """Why utilization does not tell its headroom, if it does not."""
+    CONFINED_BY: ClassVar[tuple[str, ...]] = ("cores",)
+    """The keys that keep it to some parts of a machine, so that the idle ones are no headroom."""
     NEAR_THE_LIMIT = "Latency climbs"
     """What happens before its machines are full."""
 

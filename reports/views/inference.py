@@ -67,3 +67,4 @@ class InferenceView(View):
 
 class KernelView(InferenceView):
     _PARTS, _WORKERS, _WAIT = "CUs", "workers_per_cu", "cu_wait"
+    CONFINED_BY = ("devices", "cus")
