@@ -9,10 +9,12 @@ from cyclebed.devices.health import Health
 from cyclebed.devices.machine import Machine
 from cyclebed.devices.networks import read as read_model
 from cyclebed.reports.views import View
+from cyclebed.sim.errors import InputError
 from cyclebed.sim.link import Link
 from cyclebed.sim.server import Server
 from cyclebed.sim.units import SECOND, ticks
 from cyclebed.workloads.backends.backend import Backend, Facts
+from cyclebed.workloads.distributions import Amount, draws
 from cyclebed.workloads.serving.dispatcher import Dispatcher
 from cyclebed.workloads.serving.queued import RoutedWorkload
 from cyclebed.workloads.serving.replica import Replica
@@ -22,6 +24,7 @@ from cyclebed.workloads.settings import Count, File, Time
 __all__ = [
     "HOST_FIGURES",
     "SECOND",
+    "Amount",
     "Backend",
     "Count",
     "Dispatcher",
@@ -29,6 +32,7 @@ __all__ = [
     "Family",
     "File",
     "Health",
+    "InputError",
     "Link",
     "Machine",
     "ProcessWorker",
@@ -37,6 +41,7 @@ __all__ = [
     "Server",
     "Time",
     "View",
+    "draws",
     "read_model",
     "readers",
     "ticks",

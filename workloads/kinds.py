@@ -14,7 +14,9 @@ from cyclebed.workloads.workload import Workload
 
 def _name_of(kind: object) -> str:
     """That in the Literal of its `kind`, or nothing."""
-    field = getattr(kind, "model_fields", {}).get("kind")
+    if not (isinstance(kind, type) and issubclass(kind, Workload)):
+        return ""
+    field = kind.model_fields.get("kind")
     return "".join(map(str, get_args(field.annotation))) if field else ""
 
 

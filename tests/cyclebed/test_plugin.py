@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -100,7 +101,48 @@ def test_a_malformed_entry_is_left_out_and_stops_nothing(tmp_path):
     (info / "entry_points.txt").write_text("[cyclebed.plugins]\nodd = odd\n")
     (tmp_path / "site" / "odd.py").write_text(
         "from cyclebed.plugin import RoutedWorkload\n"
-        "KINDS, FAMILIES, BACKENDS = {'fir': RoutedWorkload}, {'dsp': int}, [int]\n"
+        "from pydantic import create_model\n"
+        "from typing import Literal\n"
+        "KINDS = {'fir': RoutedWorkload, 'iir': create_model('Iir', kind=(Literal['iir'], ...))}\n"
+        "FAMILIES, BACKENDS = {'dsp': int}, [int]\n"
     )
     done = cyclebed(tmp_path, "profile", "resnet18", "--on", "inf2.xlarge")
-    assert (done.returncode, done.stderr.count("is left out")) == (0, 3)
+    assert (done.returncode, done.stderr.count("is left out")) == (0, 4)
+
+
+def test_a_slow_fault_slows_the_scan(home):
+    scenario = {
+        "duration": "1 s",
+        "machines": {"m": {"type": "toy-card"}},
+        "workloads": {
+            "w": {"kind": "search", "vectors": 10**6, "arrivals": {"kind": "closed", "clients": 1}}
+        },
+        "faults": [{"at": "0 s", "target": "m", "kind": "slow", "factor": 3}],
+    }
+    (home / "slow.json").write_text(json.dumps(scenario))
+    w = json.loads(cyclebed(home, "run", "slow.json", "--json").stdout)["workloads"]["w"]
+    assert w["latency_ms"]["p50"] == pytest.approx(3 * SCAN_MS, rel=0.01)
+
+
+def test_explain_says_when_it_has_nothing_to_vary(home):
+    done = cyclebed(home, "run", "search.toml", "--explain", "--out", "explained")
+    page = (home / "explained" / "report.html").read_text(encoding="utf-8")
+    assert all("no figure that --explain varies" in text for text in (done.stdout, page))
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "message"),
+    [
+        ("self.end_stage()\n        for", "for", "2 stages were ended"),
+        ("self.end_stage()", "self.end_stage(); self.end_stage()", "5 stages were ended"),
+        ('spec["card.clock"]', 'spec["card.clok"]', "Did you mean 'card.clock'?"),
+        ('{"toy": CardBackend}', "{}", "its family, toy, has no backend"),
+    ],
+)
+def test_a_mistake_in_a_plugin_is_named(home, tmp_path, right, wrong, message):
+    shutil.copytree(home / "site", tmp_path / "site", ignore=shutil.ignore_patterns("*.pyc"))
+    source = FILES["toy/cyclebed_toy/__init__.py"].replace(right, wrong)
+    (tmp_path / "site" / "cyclebed_toy" / "__init__.py").write_text(source, encoding="utf-8")
+    done = cyclebed(tmp_path, "profile", "resnet18", "--on", "toy-card")
+    assert done.returncode == 2
+    assert message in done.stderr
