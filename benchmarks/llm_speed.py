@@ -63,7 +63,10 @@ def run(trace: Path, folder: Path, most_cpu_s: float, most_mb: float, **keys: ob
     }
     (file := folder / "hour.json").write_text(json.dumps(scenario))
     command = [sys.executable, "-m", "cyclebed", "run", str(file), "--out", str(folder / "out")]
-    _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
+    cold = os.environ | {"CYCLEBED_CACHE": tempfile.mkdtemp(dir=folder)}
+    _, status, usage = os.wait4(
+        subprocess.Popen(command, stdout=subprocess.DEVNULL, env=cold).pid, 0
+    )
     chat = json.loads((folder / "out/result.json").read_text())["workloads"]["chat"]
     tokens = read_trace(trace, needs=LENGTHS).sizes["output_tokens"]
     cpu_s = usage.ru_utime + usage.ru_stime

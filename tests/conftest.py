@@ -1,9 +1,12 @@
 import gc
 import os
+import tempfile
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+from cyclebed.inputs import cache
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its threads spin beside other test workers
 
@@ -19,6 +22,22 @@ def shared_data():
     if not SHARED_DATA.is_dir():
         pytest.skip("the third-party data folder is not beside this checkout")
     return SHARED_DATA
+
+
+@pytest.fixture
+def empty_cache(tmp_path, monkeypatch):
+    """The folder of a cache that has nothing yet, on disk or in memory."""
+    monkeypatch.setenv("CYCLEBED_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(cache, "_recent", {})
+    return tmp_path / "cache"
+
+
+def pytest_configure(config):
+    """Tests, and the processes that they start, share a cache that is not the user's."""
+    if not hasattr(config, "workerinput"):  # xdist's workers inherit it
+        folder = tempfile.TemporaryDirectory(prefix="cyclebed-cache-")
+        config.add_cleanup(folder.cleanup)
+        os.environ["CYCLEBED_CACHE"] = folder.name
 
 
 def pytest_collection_finish():

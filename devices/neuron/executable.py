@@ -1,12 +1,16 @@
 """A compiled network or kernel, mapped for one type of machine. All loaded copies share it."""
 
+import json
+import sys
 from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple, cast
 
 import numpy as np
+import simpy
 
+from cyclebed import devices, models, sim
 from cyclebed.devices.neuron.kernel.lowering import Lowered, lower
 from cyclebed.devices.neuron.kernel.steps import Kernel, as_tensor
 from cyclebed.devices.neuron.kernel.tiles import array_of
@@ -15,11 +19,17 @@ from cyclebed.devices.neuron.mapper.repeats import shorten
 from cyclebed.devices.neuron.mapper.stages import Stage, fuse
 from cyclebed.devices.neuron.options import Options
 from cyclebed.devices.neuron.program import Program
-from cyclebed.devices.neuron.solo import UNITS, Solo, run_alone
+from cyclebed.devices.neuron.solo import ROW, UNITS, Solo, run_alone
 from cyclebed.devices.spec import Spec
+from cyclebed.inputs import cache
 from cyclebed.models.graph import Graph, Kind, Operator
 
 _PHASES = 16
+_CODE = cache.source_digest(sim, models, devices), sys.version, np.__version__, simpy.__version__
+# The parts whose figures a mapping is given. Machines that agree on these share their mappings.
+_OF_THE_CORE = (
+    "core", "tensor", "vector", "scalar", "gpsimd", "sbuf", "psum", "dma", "hbm", "compiler",
+)  # fmt: skip
 
 
 class Phase(NamedTuple):
@@ -112,10 +122,27 @@ class Executable:
 
     @cached_property
     def _timed(self) -> _Timed:
-        """Paired cores divide the columns. Where loading weights matters, other ways are tried."""
         if isinstance(self.graph, Kernel):  # which is written for one physical core
             solo = run_alone(self.program, self.spec, 1)
             return _Timed(solo, self.graph.scratch_bytes, _Division(1, split_weights=False))
+        figures = {k: v for k, v in self.spec.figures.items() if k.split(".")[0] in _OF_THE_CORE}
+        values = sorted((name, figure.value) for name, figure in figures.items())
+        key = repr((_CODE, self.graph, self.options, self._merge, values))
+        spec = replace(self.spec, figures=figures)
+        fresh = Executable(self.graph, self.options, spec, merge=self._merge)
+        head, _, rows = cache.cached(key, fresh._entry).partition(b"\n")
+        scratch_bytes, division, used = json.loads(head)
+        self.spec.use(*used)
+        return _Timed(Solo(np.frombuffer(rows, ROW)), scratch_bytes, _Division(*division))
+
+    def _entry(self) -> bytes:
+        """A line of JSON, which lists the figures that the mapping used, and then the rows."""
+        solo, scratch_bytes, division = self._fastest()
+        head = json.dumps([scratch_bytes, division, sorted(self.spec.used)])
+        return f"{head}\n".encode() + solo.rows.tobytes()
+
+    def _fastest(self) -> _Timed:
+        """Paired cores divide the columns. Where loading weights matters, other ways are tried."""
         lnc = self.options.lnc
         tried = [self._time(_Division(lnc, split_weights=False))]
         solo = tried[0].solo

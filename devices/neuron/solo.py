@@ -20,7 +20,7 @@ from cyclebed.sim.recorder import Recorder
 UNITS = (*ENGINES, "dma")
 """What `unit` counts through in a `Solo`."""
 
-_ROW = np.dtype(
+ROW = np.dtype(
     [(name, np.int64) for name in ("stream", "label", "start", "end", "bytes", "critical")]
 )
 _STEADY = 0.004  # the spread of layer times under which a few may stand for all, within 1%
@@ -42,7 +42,7 @@ class Solo:
                 size_bytes = each.work.size_bytes if isinstance(each.work, Dma) else 0
                 on_path_ps = critical.get((number, end), 0)
                 rows.append((number, each.label, start, end, size_bytes, on_path_ps))
-        return cls(np.array(rows, dtype=_ROW))
+        return cls(np.array(rows, dtype=ROW))
 
     @property
     def duration_ps(self) -> int:
