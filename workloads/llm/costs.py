@@ -1,12 +1,12 @@
 """What a server's steps take: the models' graphs, and the server's own work around them."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 from cyclebed.devices.neuron.multicore.sharded_decoder import ShardedDecoder
 from cyclebed.devices.neuron.multicore.step_cost import StepCost
-from cyclebed.devices.spec import Spec
 from cyclebed.sim.units import SECOND
 from cyclebed.workloads.backends.compiled import remembered
 from cyclebed.workloads.llm.buckets import Buckets
@@ -25,8 +25,8 @@ class Costs:
     def __init__(self, deployment: Deployment, buckets: Buckets) -> None:
         table, server = deployment.table, deployment.server
         self._deployment, self._server, self._spec = deployment, server, deployment.target.spec
-        self._target = _remembered(deployment.target, buckets)
-        self._draft = deployment.draft and _remembered(deployment.draft, buckets)
+        self._target = _Model(deployment.target)
+        self._draft = deployment.draft and _Model(deployment.draft)
         self._drafted = table.speculation.tokens if table.speculation else 0
         self._logits_ps = self.sampling_ps = 0
         """The second is the host's time in a decode step for each running request."""
@@ -76,18 +76,24 @@ class Costs:
         return float(step_ps + self._server["dispatch"])
 
 
-def _remembered(sharded: ShardedDecoder, buckets: Buckets) -> ShardedDecoder:
-    batches, contexts = buckets.batches.buckets, buckets.contexts.buckets
-    extremes = [(batches[end], buckets.prompts.buckets[end], contexts[end]) for end in (0, -1)]
+class _Model:
+    """A sharded decoder whose steps are costed once for all the runs of a process.
 
-    def costed(spec: Spec) -> ShardedDecoder:
-        # A result lists the figures that it used. They are taken from the extreme steps, since the
-        # steps that have been costed so far depend on the runs before.
-        twin = sharded.on(spec.copy())
-        for batch, length, context in extremes:
-            twin.prefill(1, length)
-            twin.decode(batch, context)
-        spec.use(*twin.spec.used)
-        return twin
+    A result lists the figures that it used, so each step is kept with those that it read.
+    """
 
-    return remembered(sharded.decoder, (sharded.options, extremes), sharded.spec, costed)
+    def __init__(self, sharded: ShardedDecoder) -> None:
+        self.decoder, self._sharded = sharded.decoder, sharded
+        self._steps: dict[object, tuple[StepCost, set[str]]] = remembered(
+            sharded.decoder, sharded.options, sharded.spec, lambda _: {}
+        )
+        self.prefill = partial(self._step, ShardedDecoder.prefill)
+        self.decode = partial(self._step, ShardedDecoder.decode)
+
+    def _step(self, cost_of: Callable[..., StepCost], *sizes: int) -> StepCost:
+        if (key := (cost_of, sizes)) not in self._steps:
+            twin = self._sharded.on(self._sharded.spec.copy())
+            self._steps[key] = cost_of(twin, *sizes), twin.spec.used
+        cost, used = self._steps[key]
+        self._sharded.spec.use(*used)
+        return cost
