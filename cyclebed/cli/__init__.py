@@ -1,8 +1,10 @@
-"""The `cyclebed` command."""
+"""The `cyclebed` command.
+
+Every command's module is imported for `--help`, so each imports the simulator only when it runs.
+"""
 
 import logging
 import sys
-from importlib.metadata import version
 from typing import Annotated
 
 import typer
@@ -20,7 +22,6 @@ from cyclebed.cli import (
     validate,
 )
 from cyclebed.sim.errors import Deadlock, InputError
-from cyclebed.sim.recorder import logger
 from cyclebed.sim.text import printable
 
 BAD_INPUT = 2
@@ -52,6 +53,8 @@ for command in (
 
 def _print_version(asked: bool) -> None:
     if asked:
+        from importlib.metadata import version
+
         print(f"cyclebed {version('cyclebed')}")
         raise typer.Exit
 
@@ -66,7 +69,7 @@ def _options(
 
 
 def main(arguments: list[str] | None = None) -> None:
-    handler = logging.StreamHandler()
+    logger, handler = logging.getLogger("cyclebed"), logging.StreamHandler()
     handler.setFormatter(logging.Formatter("warning: %(message)s"))
     logger.addHandler(handler)
     try:

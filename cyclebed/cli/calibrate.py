@@ -11,7 +11,6 @@ from cyclebed.cli.delivery import RUNS, deliver, simulating
 from cyclebed.cli.validate import Columns, On
 from cyclebed.reports import folder
 from cyclebed.sim.errors import InputError
-from cyclebed.studies.calibrate import is_machine_file
 
 
 def calibrate(
@@ -31,6 +30,8 @@ def calibrate(
     json: Json = False,
 ) -> None:
     """Fit a machine to my measurements, and write its file."""
+    from cyclebed.studies.calibrate import is_machine_file
+
     if catalog == bool(file):
         raise InputError("Give either a FILE of your measurements, or --catalog.")
     if file and not out:

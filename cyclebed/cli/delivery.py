@@ -4,15 +4,15 @@ import sys
 from collections.abc import Iterator
 from contextlib import chdir, contextmanager, redirect_stdout
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from rich.console import Console
-
-import cyclebed
-from cyclebed.reports import folder, terminal
-from cyclebed.reports.pages import page_of
-from cyclebed.reports.summary import is_profile
+from cyclebed.reports import folder
 from cyclebed.sim.errors import Interrupted
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from cyclebed import Result, Study
 
 RUNS = Path("runs")
 
@@ -30,8 +30,12 @@ def simulating(out: Path | None, json: bool) -> Iterator[None]:
         raise
 
 
-def show(out: Console, summary: Any) -> None:
+def show(out: "Console", summary: Any) -> None:
     """Print the summary of a run, a profile or a study."""
+    from cyclebed.reports import terminal
+    from cyclebed.reports.pages import page_of
+    from cyclebed.reports.summary import is_profile
+
     if "study" in summary:
         page_of(summary).print_summary(out, summary)
     elif is_profile(summary):
@@ -40,8 +44,10 @@ def show(out: Console, summary: Any) -> None:
         terminal.print_run(out, summary)
 
 
-def deliver(result: cyclebed.Result | cyclebed.Study, saved: Path | None, *, json: bool) -> None:
+def deliver(result: "Result | Study", saved: Path | None, *, json: bool) -> None:
     """Print a result, and where it is. Save it first, since a closed pipe ends the command."""
+    from cyclebed.reports import terminal
+
     if json:
         sys.stdout.write(result.to_json())
     else:

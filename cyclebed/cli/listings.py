@@ -10,18 +10,8 @@ from typing import Annotated, Any
 
 import typer
 
-from cyclebed import examples as bundled
 from cyclebed.cli.arguments import Json
-from cyclebed.devices import catalog
-from cyclebed.devices.families import FAMILIES
-from cyclebed.devices.neuron.multicore.llm_server import SERVERS
-from cyclebed.devices.readers import choice
-from cyclebed.inputs.files import read_text, read_toml
-from cyclebed.models import decoders, zoo
-from cyclebed.models.shapes import Sizes
-from cyclebed.reports import tables, terminal
 from cyclebed.sim.errors import InputError
-from cyclebed.sim.units import format_count
 
 Name = Annotated[str | None, typer.Argument(help="Print this one's file, to copy and edit.")]
 
@@ -34,6 +24,10 @@ def examples(
     json: Json = False,
 ) -> None:
     """List the bundled scenarios."""
+    from cyclebed import examples as bundled
+    from cyclebed.inputs.files import read_text, read_toml
+    from cyclebed.reports import tables
+
     if name is None:
         rows = [
             {"name": each, "description": read_toml(bundled.path(each))["description"]}
@@ -50,6 +44,10 @@ def examples(
 
 def machines(name: Name = None, json: Json = False) -> None:
     """List the machines in the catalog."""
+    from cyclebed.devices import catalog
+    from cyclebed.devices.families import FAMILIES
+    from cyclebed.reports import tables
+
     if name is not None:
         text = catalog.dump(catalog.load(name))
         sys.stdout.write(tables.to_json(tomllib.loads(text)) if json else text)
@@ -78,6 +76,12 @@ def machines(name: Name = None, json: Json = False) -> None:
 
 def servers(name: Name = None, json: Json = False) -> None:
     """List the LLM servers in the catalog."""
+    from cyclebed.devices import catalog
+    from cyclebed.devices.neuron.multicore.llm_server import SERVERS
+    from cyclebed.devices.readers import choice
+    from cyclebed.inputs.files import read_text, read_toml
+    from cyclebed.reports import tables
+
     if name is None:
         rows = [
             {"name": each, "description": read_toml(catalog.server_file(each))["description"]}
@@ -91,6 +95,10 @@ def servers(name: Name = None, json: Json = False) -> None:
 
 def models(json: Json = False) -> None:
     """List the built-in models."""
+    from cyclebed.models import decoders, zoo
+    from cyclebed.models.shapes import Sizes
+    from cyclebed.sim.units import format_count
+
     found = []
     for name, network in zoo.BUILT_IN.items():
         graph = zoo.build(name, Sizes())
@@ -112,6 +120,8 @@ def _list(
     kind: str, rows: Sequence[Mapping[str, Any]], json: bool, cells: Sequence[Sequence[str]]
 ) -> None:
     """Print `rows` as JSON, or else `cells`, whose first row is the header, as a table."""
+    from cyclebed.reports import tables, terminal
+
     if json:
         sys.stdout.write(tables.to_json({kind: rows}))
         return

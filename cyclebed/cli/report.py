@@ -8,10 +8,7 @@ import typer
 
 from cyclebed.cli.arguments import Json
 from cyclebed.cli.delivery import show
-from cyclebed.reports import folder, tables, terminal
-from cyclebed.reports.pages import render_study
-from cyclebed.reports.plots import charts
-from cyclebed.reports.saved import read_summary, with_kinds
+from cyclebed.reports import folder
 from cyclebed.sim.errors import InputError
 
 _SIGNS_OF_DAMAGE = (LookupError, TypeError, ValueError, AttributeError, ImportError)
@@ -26,7 +23,11 @@ def report(
     """Show a saved result, and draw its report.html again."""
     from jinja2 import TemplateError
 
-    from cyclebed.reports.html import render  # matplotlib is slow to import
+    from cyclebed.reports import tables, terminal
+    from cyclebed.reports.html import render
+    from cyclebed.reports.pages import render_study
+    from cyclebed.reports.plots import charts
+    from cyclebed.reports.saved import read_summary, with_kinds
 
     stored, saved = read_summary(saved), saved.expanduser()
     path = saved if saved.is_dir() else saved.parent

@@ -6,8 +6,6 @@ from typing import Annotated
 
 import typer
 
-from cyclebed.scenario import schema as schemas
-
 
 class Kind(StrEnum):
     SCENARIO = "scenario"
@@ -20,4 +18,6 @@ def schema(
     ),
 ) -> None:
     """Print a JSON Schema, with which an editor completes and checks a file."""
+    from cyclebed.scenario import schema as schemas
+
     print(json.dumps(schemas.scenario() if of is Kind.SCENARIO else schemas.machine(), indent=1))

@@ -11,8 +11,6 @@ from cyclebed.cli import arguments
 from cyclebed.cli.arguments import Json, Out
 from cyclebed.cli.delivery import RUNS, deliver
 from cyclebed.reports import folder
-from cyclebed.studies.executors import journal
-from cyclebed.studies.executors.jobs import digest
 
 
 def sweep(
@@ -52,6 +50,9 @@ def sweep(
 
 def _folder(scenario: str, question: str) -> Path:
     """The folder that the same command left unfinished, or else a new one."""
+    from cyclebed.studies.executors import journal
+    from cyclebed.studies.executors.jobs import digest
+
     mark = f"sweep-{digest(question.encode())[:6]}"
     begun = sorted(each.parent for each in RUNS.glob(f"*{mark}-*/{journal.FOLDER}"))
     unfinished = [each for each in begun if not (each / folder.SUMMARY).exists()]

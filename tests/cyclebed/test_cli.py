@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+import cyclebed
 from cyclebed import examples
 
 QUICK = ("--set", "duration=0.2 s", "--set", "warmup=0.05s")
@@ -95,6 +96,28 @@ def test_bad_input_exits_with_2_and_a_message(cli, line, message):
     done = cli(*line.split())
     assert (done.status, done.out) == (2, "")
     assert message in done.err
+
+
+def imported_by(*arguments):
+    program = (
+        "import atexit, sys; from cyclebed.cli import main;"
+        "atexit.register(lambda: print(*sys.modules, file=sys.stderr)); main()"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", program, *arguments], capture_output=True, check=True
+    )
+    return set(done.stderr.decode().split())
+
+
+@pytest.mark.parametrize("line", ["--help", "plan --help", "--version"])
+def test_help_imports_no_simulator(line):
+    assert not imported_by(*line.split()) & {"numpy", "simpy", "cyclebed.devices"}
+
+
+def test_the_package_lists_its_public_names_and_has_no_others():
+    assert all(getattr(cyclebed, name).__name__.endswith(name) for name in cyclebed.__all__)
+    assert set(cyclebed.__all__) <= set(dir(cyclebed))
+    assert not hasattr(cyclebed, "simulate")
 
 
 def test_a_profile_imports_none_of_the_slow_libraries():
