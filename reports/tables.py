@@ -1,15 +1,14 @@
 """The tables of a result, as columns from which both DataFrames and CSV files are made."""
 
-import csv
-import io
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from cyclebed.reports import digits
 from cyclebed.reports.metrics.requests import Requests
 from cyclebed.reports.summary import Table
 from cyclebed.sim.requests import Status
@@ -24,8 +23,9 @@ Columns = dict[str, NDArray[Any]]
 _REQUEST_COLUMNS = (
     "workload", "id", "machine", "arrival_s", "start_s", "end_s", "status", "latency_ms",
 )  # fmt: skip
-_ROWS_AT_A_TIME = 20_000
+_ROWS_AT_A_TIME = 5_000
 _FORMULA = re.compile(r"(?![+-][\d.]+$)\s*[=+\-@]")
+_NEEDS_QUOTES = re.compile('[,"\n]')
 _STATUS_NAMES = np.array([status.name.lower() for status in Status], dtype=object)
 
 
@@ -74,13 +74,11 @@ def frame(columns: Columns) -> "pd.DataFrame":
 
 
 def to_csv(columns: Columns) -> str:
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(map(_as_text, columns))
+    lines = [",".join(map(_cell, columns))]
     for start in range(0, len(next(iter(columns.values()))), _ROWS_AT_A_TIME):
-        parts = (column[start : start + _ROWS_AT_A_TIME] for column in columns.values())
-        writer.writerows(zip(*map(_cells, parts), strict=True))
-    return text.getvalue()
+        parts = [column[start : start + _ROWS_AT_A_TIME] for column in columns.values()]
+        lines.append("\n".join(map(",".join, zip(*_texts(parts), strict=True))))
+    return "\n".join([*lines, ""])
 
 
 def to_json(summary: Table) -> str:
@@ -113,20 +111,35 @@ def _requests(each: Requests) -> Columns:
     )
 
 
-def _cells(column: NDArray[Any]) -> list[Any]:
-    if column.dtype.kind == "f":
-        # Writing floats is most of the cost of a table, and a batch's requests share most of them.
+def _texts(columns: Sequence[NDArray[Any]]) -> Iterator[list[str]]:
+    """The cells of each column. Those of neighbouring columns of numbers come already joined."""
+    numbers = []
+    for column in columns:
+        if words := digits.spelt(column):
+            numbers.append(words)
+            continue
+        if numbers:
+            yield digits.lines(numbers)
+            numbers = []
+        yield _cells(column)
+    if numbers:
+        yield digits.lines(numbers)
+
+
+def _cells(column: NDArray[Any]) -> list[str]:
+    if column.dtype.kind == "f":  # a batch's requests share most of their times
         values, places = np.unique(column, return_inverse=True)
         texts = ["" if value != value else repr(value) for value in values.tolist()]
         return list(np.array(texts, dtype=object)[places])
-    cells: list[Any] = column.tolist()
-    if column.dtype.kind in "iub":
-        return cells
-    safe = {cell: _as_text(cell) for cell in {cell for cell in cells if isinstance(cell, str)}}
-    # NaN is not itself.
-    return [safe[x] if isinstance(x, str) else "" if x != x else x for x in cells]
+    cells = column.tolist()
+    are_names = set(map(type, cells)) == {str}
+    return list(map({x: _cell(x) for x in set(cells)}.__getitem__ if are_names else _cell, cells))
 
 
-def _as_text(cell: str) -> str:
+def _cell(value: object) -> str:
     """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
-    return "'" * bool(_FORMULA.match(cell)) + printable(cell)
+    if isinstance(value, str):
+        text = printable(f"'{value}" if _FORMULA.match(value) else value)
+    else:
+        text = "" if value is None or value != value else str(value)  # NaN is not itself
+    return '"{}"'.format(text.replace('"', '""')) if _NEEDS_QUOTES.search(text) else text
