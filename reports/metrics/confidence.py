@@ -17,10 +17,23 @@ from cyclebed.sim.meter import Floats
 _MOST_BATCHES, _FEWEST_BATCHES = 20, 5
 _CORRELATED = 0.3
 ENOUGH_IN_A_TAIL = 10
+# SciPy's values for 1 to 32 degrees of freedom, which spare a run the time of importing it.
+_STUDENT: dict[float, float] = dict(enumerate((
+    12.706204736174694, 4.302652729749462, 3.1824463052837078, 2.7764451051977934,
+    2.5705818356363146, 2.4469118511449786, 2.364624251592784, 2.306004135204166,
+    2.262157162798205, 2.228138851986274, 2.200985160091639, 2.1788128296672284,
+    2.1603686564627913, 2.144786687917804, 2.131449545559776, 2.1199052992212546,
+    2.1098155778333156, 2.1009220402410382, 2.0930240544083087, 2.085963447265864,
+    2.0796138447276795, 2.0738730679040254, 2.0686576104190486, 2.0638985616280245,
+    2.0595385527532972, 2.0555294386428735, 2.0518305164802846, 2.0484071417952454,
+    2.045229642132703, 2.0422724563012378, 2.039513446396408, 2.0369333434601016,
+), start=1))  # fmt: skip
 
 
 def student(freedom: float) -> float:
     """How many standard errors a 95% interval reaches to each side."""
+    if freedom in _STUDENT:
+        return _STUDENT[freedom]
     from scipy.special import stdtrit  # slow to import
 
     return float(stdtrit(freedom, 0.975))

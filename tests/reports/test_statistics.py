@@ -4,12 +4,18 @@ import math
 
 import numpy as np
 import pytest
+from scipy import stats
 
 from cyclebed.reports.metrics import confidence
 from cyclebed.sim import rows
 from tests.workloads.queues import EXPONENTIAL, TEN_MS, closed, erlang_c_ms, metrics, poisson, run
 
 FINITE_SOURCE_MS = 22.427  # five clients that think for 40 ms, by mean value analysis
+
+
+def test_students_t_is_scipys_in_the_table_and_beyond():
+    for freedom in [*range(1, 40), 2.5]:
+        assert confidence.student(freedom) == pytest.approx(stats.t.ppf(0.975, freedom), rel=1e-12)
 
 
 def covers(interval, truth):
