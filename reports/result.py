@@ -101,29 +101,31 @@ class Result:
     def to_json(self) -> str:
         return tables.to_json(self.summary)
 
-    def save(self, out: str | Path, *, trace: bool = False) -> Path:
+    def save(self, out: str | Path, *, trace: bool = False, page: bool = True) -> Path:
         """Write result.json, the tables and the report to a folder, and return it.
 
-        An earlier result there is replaced. Anything else is left alone.
+        An earlier result there is replaced. Anything else is left alone. `page=False` leaves out
+        the report and what it plots, which take longer than a short run.
         """
         path = Path(out).expanduser()
         folder.check(path)
         with _no_garbage_collection():
             files = {name: make() for name, make in self._files().items()}
+            if page:
+                from cyclebed.reports.html import render  # matplotlib is slow to import
+
+                files[folder.CHARTS] = tables.to_compact_json(self._charts)
+                files[folder.PAGE] = render(self.summary, self._charts)
             if trace:
                 files[folder.TRACE] = trace_json(self._recording)
         folder.write(path, files)
         return path
 
     def _files(self) -> dict[str, Callable[[], str]]:
-        from cyclebed.reports.html import render  # matplotlib is slow to import
-
         return {
             folder.SUMMARY: self.to_json,
             "requests.csv": lambda: tables.to_csv(tables.requests(self._replications)),
             "utilization.csv": lambda: tables.to_csv(tables.utilization(self.summary["resources"])),
-            folder.CHARTS: lambda: tables.to_compact_json(self._charts),
-            folder.PAGE: lambda: render(self.summary, self._charts),
         }
 
 

@@ -1,8 +1,11 @@
 """What the commands that simulate do before and after."""
 
+import gc
 import sys
 from collections.abc import Iterator
 from contextlib import chdir, contextmanager, redirect_stdout
+from functools import cache
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -21,6 +24,7 @@ RUNS = Path("runs")
 def simulating(out: Path | None, json: bool) -> Iterator[None]:
     if out:
         folder.check(out)  # before the run, not after it
+    _collect_less()
     try:
         # A script may print, or move to another folder.
         with redirect_stdout(sys.stderr if json else sys.stdout), chdir("."):
@@ -28,6 +32,14 @@ def simulating(out: Path | None, json: bool) -> Iterator[None]:
     except Interrupted as report:  # typer would swallow it, as it does any KeyboardInterrupt
         print(report, file=sys.stderr)
         raise
+
+
+@cache
+def _collect_less() -> None:
+    """Modules live to the end, and so does most of a run. A library may not decide this for all."""
+    gc.set_threshold(50_000, 5, 5)
+    import_module("cyclebed.studies.run")
+    gc.freeze()
 
 
 def show(out: "Console", summary: Any) -> None:
@@ -53,4 +65,6 @@ def deliver(result: "Result | Study", saved: Path | None, *, json: bool) -> None
     else:
         show(terminal.console(), result.summary)
     if saved:
-        print(f"Report: {saved / 'report.html'}", file=sys.stderr if json else sys.stdout)
+        page = saved / folder.PAGE
+        where = f"Report: {page}" if page.exists() else f"Results: {saved}"
+        print(where, file=sys.stderr if json else sys.stdout)

@@ -25,6 +25,9 @@ def run(
     price: arguments.Prices = None,
     out: Out = None,
     trace: Trace = False,
+    no_page: Annotated[
+        bool, typer.Option("--no-page", help="Write no report.html, which is slow to draw.")
+    ] = False,
     explain: Annotated[
         bool, typer.Option("--explain", help="Rank what making each resource 20% better gains.")
     ] = False,
@@ -37,7 +40,7 @@ def run(
     with simulating(out, json):
         result = cyclebed.run(scenario, set=arguments.settings(set_, price), explain=explain)
     out = out or folder.fresh(RUNS, result.summary["scenario"]["name"])
-    deliver(result, result.save(out, trace=trace), json=json)
+    deliver(result, result.save(out, trace=trace, page=not no_page), json=json)
     workloads = result.summary["workloads"].values()
     if check and any(each["slo_met"] is False or each["overloaded"] for each in workloads):
         raise typer.Exit(SLO_MISSED)

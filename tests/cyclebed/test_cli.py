@@ -114,6 +114,21 @@ def test_help_imports_no_simulator(line):
     assert not imported_by(*line.split()) & {"numpy", "simpy", "cyclebed.devices"}
 
 
+def test_a_run_without_a_page_imports_neither_matplotlib_nor_scipy(cli):
+    line = "run", "bert-on-inf2", *QUICK, "--out", "out"
+    cli(*line)
+    whole = Path("out/result.json").read_bytes()
+    assert not imported_by(*line, "--no-page") & {"matplotlib", "scipy"}
+    assert {file.name for file in Path("out").iterdir()} == {
+        "result.json",
+        "requests.csv",
+        "utilization.csv",
+    }
+    assert Path("out/result.json").read_bytes() == whole
+    assert cli(*line, "--no-page").out.endswith("Results: out\n")
+    assert cli("report", "out").out.endswith("report.html\n")
+
+
 def test_the_package_lists_its_public_names_and_has_no_others():
     assert all(getattr(cyclebed, name).__name__.endswith(name) for name in cyclebed.__all__)
     assert set(cyclebed.__all__) <= set(dir(cyclebed))
