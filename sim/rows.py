@@ -48,7 +48,12 @@ class Rows:
         return len(self.id)
 
     def __getitem__(self, chosen: NDArray[Any]) -> "Rows":
-        arrays = (getattr(self, field.name)[chosen] for field in fields(self)[1:-1])
+        if chosen.dtype == bool:
+            if chosen.all():
+                return self
+            chosen = np.flatnonzero(chosen)
+        # `take` is several times faster than indexing, on the table of marks.
+        arrays = (getattr(self, field.name).take(chosen, axis=0) for field in fields(self)[1:-1])
         return Rows(self.stages, *arrays, {k: v[chosen] for k, v in self.columns.items()})  # type: ignore[call-arg]
 
     @classmethod
@@ -113,7 +118,7 @@ class Ledger:
         for status, count in enumerate(np.bincount(rows.status[measured]).tolist()):
             self.counts[Status(status)] += count
         self.reasons.update(rows.reason[measured & ~completed].tolist())
-        good = rows if (chosen := measured & completed).all() else rows[chosen]
+        good = rows[chosen := measured & completed]
         for name, measure in self._measures.items():
             self._recent.setdefault(name, []).append(measure(good))
         if sum(map(len, self._recent["latency"])) > MOST_ROWS:

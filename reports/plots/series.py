@@ -110,14 +110,14 @@ def _stages_ms(rows: Rows) -> dict[str, dict[str, float]]:
     """The mean stages of the tenth of the requests around the median, and of the slowest 1%."""
     if not (count := len(rows)):
         return {}
-    order, stage_ms = np.argsort(rows.latency_ps, kind="stable"), rows.stage_ps / MS
+    order = np.argsort(rows.latency_ps, kind="stable")
     around = count // 20
     chosen = {
         "median": order[count // 2 - around : count // 2 + around + 1],
         "slowest": order[-max(count // 100, 1) :],
     }
     return {
-        name: dict(zip(rows.stages, rounded(stage_ms[some].mean(axis=0)), strict=True))
+        name: dict(zip(rows.stages, rounded((rows[some].stage_ps / MS).mean(axis=0)), strict=True))
         for name, some in chosen.items()
     }
 
