@@ -53,6 +53,8 @@ class Workload(Table):
 
     SETTLES_QUICKLY: ClassVar[bool] = True
     """Whether the start of a steady run is like the rest, so that a plan may judge by it."""
+    WORK_EACH: ClassVar[float] = 1
+    """How long one of its requests takes to simulate, roughly, beside a call of a network."""
     MEASURES: ClassVar[tuple[str, ...]] = ("",)
     """What an SLO can bound, as it is written before a statistic. Latency has no name there."""
 
@@ -137,6 +139,10 @@ class Workload(Table):
             shares = dict.fromkeys(unbounded, _USUAL_SHARE) | shares
         times = {k: units.ticks(v) for k, v in self.slo.items() if k not in (*_SHARES, "since")}
         return Slo(times, shares)
+
+    def steady_start_keys(self) -> dict[str, Any]:
+        """The keys to change for a run that begins in steady state, if it has any."""
+        return {}
 
     def scaled(self, factor: float) -> dict[str, Any]:
         """The keys to change for that many times the load."""

@@ -7,14 +7,14 @@ from typing import Any
 
 from cyclebed.reports.metrics.cost import per_million
 from cyclebed.reports.study import Study
-from cyclebed.reports.summary import WorkloadSummary, judged, share_bounds, time_bounds, used
+from cyclebed.reports.summary import WorkloadSummary, judged, time_bounds, used
 from cyclebed.reports.views import view_of
 from cyclebed.sim.errors import InputError
 from cyclebed.sim.recorder import logger
 from cyclebed.studies import grid
-from cyclebed.studies.planning import loads
+from cyclebed.studies.planning import loads, run_length
 from cyclebed.studies.planning.option import Option, offered_per_s
-from cyclebed.studies.planning.trial import Undeployable
+from cyclebed.studies.planning.trial import Trial, Undeployable
 from cyclebed.studies.progress import Progress, unlogged
 from cyclebed.studies.run import where_is
 
@@ -177,7 +177,7 @@ def _winner(
     summary, rates, winner = trial.summary, offered_per_s(trial), candidates[0]
     bought = {name: count + best.spare for name, count in best.counts.items()}
     tokens_per_s = sum(view_of(each).tokens_per_s() for each in trial.workloads.values())
-    warnings = [*summary["warnings"], *_close_shares(trial.workloads)]
+    warnings = [*summary["warnings"], *_doubts(best, trial)]
     if best.spare and (others := [x for x in best.settings.machines if x not in best.counts]):
         warnings.append(f"The plan does not size {', '.join(others)}, so there is no spare there.")
     costless = [each for each in candidates if each["slo_met"] and each["cost_per_hour"] is None]
@@ -205,17 +205,20 @@ def _winner(
     }
 
 
-def _close_shares(workloads: Mapping[str, WorkloadSummary]) -> Iterator[str]:
-    """Losses come in clusters, so chance moves their count by at least twice its square root."""
-    for name, workload in workloads.items():
-        offered = judged(workload)["offered"]
-        for key, bound in share_bounds(workload).items():
-            lost = bound["value_share"] * offered
-            if lost and lost + 2 * math.sqrt(lost) > bound["bound_share"] * offered:
-                yield (
-                    f"For {name}, the share {key} is too close to call: {round(lost):,} of "
-                    f"{offered:,} requests. Run for longer, or with replications."
-                )
+def _doubts(best: Option, trial: Trial) -> Iterator[str]:
+    for name, workload in trial.workloads.items():
+        for key, lost in run_length.close_shares(workload).items():
+            yield (
+                f"For {name}, the share {key} is too close to call: {lost:,} of "
+                f"{judged(workload)['offered']:,} requests. Run for longer, or with replications."
+            )
+    for name in run_length.unsettled(trial):
+        yield (
+            f"The requests of {name} are long beside the run, which flatters the fleet. Give the "
+            "scenario a duration of at least ten times as long as one takes."
+        )
+    if any(each.too_close for each in best.trials.values()):
+        yield "A smaller fleet was too close to call in the longest run, so this is the safe side."
 
 
 def _nothing(candidates: list[dict[str, Any]]) -> dict[str, Any]:

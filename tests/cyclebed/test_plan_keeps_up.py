@@ -116,3 +116,20 @@ def test_a_distribution_is_cut_off_at_its_max():
     spread = CountSpread(mean=100, max=100)
     assert spread.quantile(0.99) == 100
     assert spread.average == pytest.approx(100 * (1 - 1 / math.e), rel=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_short_run_is_lengthened_until_it_cannot_pass_by_chance(seed):
+    """By Erlang C, M/M/2 at 90% has a mean of 526 ms. Runs of 5 s from empty give far less."""
+    workload = timed("100 ms", "18/s", slo={"mean": "450 ms"})
+    workload["model"]["distribution"] = "exponential"
+    assert count_of(cyclebed.plan(scenario("5 s", w=workload) | {"seed": seed})) == 2
+
+
+def test_sessions_that_outlast_the_run_are_sized_by_erlang_b():
+    """30 erlangs lose 9.6% on two cards of 16 streams, and 0.06% on three."""
+    live = {"kind": "transcode", "input": "1080p30", "session": "1 h", "slo": {"rejected": "3%"}}
+    live["arrivals"] = {"kind": "poisson", "rate": "30/h"}
+    machines = {"m": {"type": "vt1.3xlarge"}}
+    study = cyclebed.plan({"duration": "10 min", "machines": machines, "workloads": {"w": live}})
+    assert count_of(study) == 3

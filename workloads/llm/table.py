@@ -80,6 +80,7 @@ class ServerSettings(Table):
 
 
 class LlmTable(ServerSettings, RoutedWorkload):
+    WORK_EACH: ClassVar[float] = 10
     MEASURES: ClassVar[tuple[str, ...]] = ("", "ttft", "tpot", "itl")
 
     kind: Literal["llm"]

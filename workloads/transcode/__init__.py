@@ -18,9 +18,13 @@ class Transcode(TranscodeTable):
     """Live video streams, each of which holds a share of a device for its session."""
 
     SETTLES_QUICKLY: ClassVar[bool] = False
+    WORK_EACH: ClassVar[float] = 15
 
     def start(self, name: str, group: Group, simulation: Simulation) -> None:
         Lifecycle(name, self, group, simulation)
+
+    def steady_start_keys(self) -> dict[str, bool]:
+        return {"steady_start": True} if isinstance(self.arrivals, Open) else {}
 
     def expected_size(self, scale: Scale) -> ExpectedSize:
         size = ExpectedSize(service_ps=mean_ps(self.session or "0 s"))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from cyclebed import scenario as scenarios
@@ -9,7 +10,7 @@ from cyclebed.devices import catalog
 from cyclebed.scenario.tables import Scenario
 from cyclebed.sim.errors import InputError
 from cyclebed.sim.units import HOURS_IN_A_MONTH, PRICE, RATE
-from cyclebed.studies.planning import fleets, loads
+from cyclebed.studies.planning import fleets, loads, run_length
 from cyclebed.studies.planning.fleets import Counts
 from cyclebed.studies.planning.trial import Trial, attempt
 from cyclebed.studies.run import where_is
@@ -46,21 +47,44 @@ class Option:
         self.trials: dict[tuple[tuple[int, ...], float], Trial] = {}
 
     def trial(self, counts: Counts, load: float = 1, *, whole: bool = False) -> Trial:
-        """With `whole`, a pass has been run to its end."""
+        """With `whole`, a pass has been run to its end, and again for longer if it needs that."""
         key, whole = (tuple(counts.values()), load), whole or not self.may_pass_early
-        known = self.trials.get(key)
-        if not known or (whole and known.met and not known.summary):
-            settings = self.sized(counts, load)
-            self.trials[key] = attempt(settings, where_is(self._source), may_pass_early=not whole)
-            self._on_trial()
-            if load == 1:
-                _check_measured(self.trials[key], where_is(self._source))
+        if key not in self.trials or (
+            whole and not self.trials[key].summary and self.trials[key].met
+        ):
+            self.trials[key] = self._attempt(counts, load, {}, may_pass_early=not whole)
+        if whole and self.trials[key].met and not self.trials[key].is_final:
+            self.trials[key] = self._confirmed(self.trials[key], counts, load)
+        if load == 1:
+            _check_measured(self.trials[key], where_is(self._source))
         return self.trials[key]
 
-    def sized(self, counts: Counts, load: float = 1) -> Scenario:
+    def _confirmed(self, trial: Trial, counts: Counts, load: float) -> Trial:
+        """A search over loads ends at the bound, so there only the requests' length counts."""
+        doubtful: list[str] = []
+        while trial.met and run_length.can_lengthen(self.settings):
+            doubtful = run_length.unclear(trial) if load == 1 else []
+            if not (doubtful or run_length.unsettled(trial)) or not (
+                keys := run_length.longer(trial)
+            ):
+                break
+            try:
+                trial, doubtful = self._attempt(counts, load, keys, may_pass_early=False), []
+            except InputError:  # it would pass a limit on a scenario's size
+                break
+        return replace(trial, is_final=True, too_close=doubtful)
+
+    def _attempt(
+        self, counts: Counts, load: float, keys: Mapping[str, object], *, may_pass_early: bool
+    ) -> Trial:
+        self._on_trial()
+        settings = self.sized(counts, load, {**run_length.steady_start(self.settings), **keys})
+        return attempt(settings, where_is(self._source), may_pass_early=may_pass_early)
+
+    def sized(self, counts: Counts, load: float = 1, more: Mapping[str, object] = {}) -> Scenario:
         keys = {f"machines.{name}.count": count for name, count in counts.items()}
         scaled = loads.scaled(self.settings, load) if load != 1 else {}
-        return scenarios.load(self._source, self._fixed, self.point | keys | scaled)
+        return scenarios.load(self._source, self._fixed, {**self.point, **keys, **scaled, **more})
 
     def search(self, budget: float) -> None:
         """Find the cheapest counts, unless that is sure to cost more than the budget."""

@@ -1,6 +1,6 @@
 """Does one fleet meet its SLOs? The run stops as soon as that is clear."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -34,6 +34,10 @@ class Trial:
     """For each group, the most machines that its requests were seen to fill, or to wait for."""
     summary: Mapping[str, Any] | None = None
     """Of a run that went on to its end."""
+    is_final: bool = False
+    """Whether it was lengthened as far as its verdict needs."""
+    too_close: Sequence[str] = ()
+    """Workloads whose verdict the longest run left open. They count as missed."""
 
     @property
     def missed(self) -> list[str]:
@@ -41,7 +45,10 @@ class Trial:
         return [
             name
             for name, each in self.workloads.items()
-            if each["slo_met"] is False or each["overloaded"] or _sheds(each)
+            if each["slo_met"] is False
+            or each["overloaded"]
+            or _sheds(each)
+            or name in self.too_close
         ]
 
     @property
@@ -61,6 +68,8 @@ class Trial:
                 missed = [f"its queue grows, and it serves {view_of(each).throughput()}"]
             elif _sheds(each):
                 missed = [f"it turns {wording.percent(turned_away(each) / each['offered'])} away"]
+            elif name in self.too_close:
+                missed = [f"too close to call after {each['offered']:,} requests, so taken to miss"]
             reasons.append(f"{name}: {'; '.join(missed) or 'its queues grow'}")
         early = " (stopped early, with no way left to meet it)" * (self.share_run < 1)
         return ". ".join(reasons) + early if reasons else ""
@@ -72,7 +81,7 @@ def _sheds(workload: WorkloadSummary) -> bool:
 
 
 def attempt(settings: Scenario, where: str, *, may_pass_early: bool) -> Trial:
-    """A miss is always certain. An early pass is only likely, and has no `summary`."""
+    """A miss is certain for this run. An early pass is only likely, and has no `summary`."""
     with started(settings, where) as run:
         recorder = run.simulation.recorder
         recorder.tracing = False
