@@ -1,5 +1,6 @@
 """cyclebed: a simulated accelerator testbed.
 
+`size` says what to buy for a model and a load.
 `run` simulates a scenario, and `profile` one call of a model. `plan`, `sweep` and `compare` study
 many runs, and `validate` and `calibrate` set the model beside measurements. In a `Testbed`, host
 code calls the vendors' APIs in `cyclebed.runtimes`, on models from `compile`. `tile` is for
@@ -23,6 +24,7 @@ __all__ = [
     "plan",
     "profile",
     "run",
+    "size",
     "sweep",
     "tile",
     "validate",
@@ -43,6 +45,7 @@ _MODULES = {
     "plan": "studies.plan",
     "profile": "studies.profile",
     "run": "studies.run",
+    "size": "studies.size",
     "sweep": "studies.sweep",
     "validate": "studies.validate",
 }
@@ -60,6 +63,7 @@ if TYPE_CHECKING:
     from cyclebed.studies.plan import plan
     from cyclebed.studies.profile import profile
     from cyclebed.studies.run import run
+    from cyclebed.studies.size import size
     from cyclebed.studies.sweep import sweep
     from cyclebed.studies.validate import validate
     from cyclebed.testbed import Testbed

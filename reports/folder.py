@@ -1,5 +1,6 @@
 """Writing a result's files so that nothing else is lost, and no earlier result is half replaced."""
 
+import hashlib
 import os
 import re
 import tempfile
@@ -13,6 +14,8 @@ from cyclebed.sim.errors import InputError
 
 GENERATOR = "cyclebed"
 SUMMARY, CHARTS, PAGE, TRACE = "result.json", "report.json", "report.html", "trace.json"
+SCENARIO = "scenario.toml"
+"""It is there to be edited and run, so it is never removed, and replaced only if untouched."""
 
 _SIGNED = rf'\{{\s*("format": \d+,\s*|"otherData": \{{)?"generator": ?"{GENERATOR}'
 # Each file that we write, and how it starts.
@@ -27,6 +30,13 @@ _OURS = {
     "table.csv": r"row[,\n]",
     "instructions.csv": "id,stream,instruction,",
 }
+
+
+def signed(scenario: str) -> str:
+    digest = hashlib.sha256(scenario.encode()).hexdigest()[:8]
+    return (
+        f"# Written by {GENERATOR} ({digest}). Edit it, and give it to `run` or `plan`.\n{scenario}"
+    )
 
 
 def fresh(parent: Path, name: str) -> Path:
@@ -101,6 +111,9 @@ def writing_to(path: Path) -> Iterator[None]:
 
 def _is_ours(file: Path) -> bool:
     """A table's header is weak proof, so one counts only beside a summary of its kind."""
+    if file.name == SCENARIO:
+        text = _start(file, None)
+        return text == signed(text.partition("\n")[2])
     if file.suffix == ".csv":
         summary = _start(file.with_name(SUMMARY))
         is_study = '\n "study": ' in summary
@@ -109,11 +122,11 @@ def _is_ours(file: Path) -> bool:
     return bool(re.match(_OURS[PAGE if file.suffix == ".html" else file.name], _start(file)))
 
 
-def _start(file: Path) -> str:
+def _start(file: Path, characters: int | None = 400) -> str:
     try:
         if not file.is_file():
             return ""
         with file.open(encoding="utf-8", errors="replace") as stream:
-            return stream.read(400)
+            return stream.read(characters)
     except OSError:
         return ""

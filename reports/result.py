@@ -25,6 +25,9 @@ if TYPE_CHECKING:
 
 FORMAT = 1
 
+Rows = list[tables.Columns]
+"""The requests of each workload in one replication."""
+
 
 class Result:
     """A snapshot of a run. `summary` is what result.json holds."""
@@ -56,8 +59,14 @@ class Result:
             ],
         }
         self.summary = cast(RunSummary, summary)
-        self._replications = [recording.requests]
+        self._later_rows: list[Rows] = []
         self._conclude()
+
+    def _rows(self) -> Rows:
+        return list(map(tables.rows, self._recording.requests))
+
+    def _requests(self) -> tables.Columns:
+        return tables.requests([self._rows(), *self._later_rows])
 
     def _conclude(self) -> None:
         self.summary["cost"] = cost(self.summary)
@@ -91,7 +100,7 @@ class Result:
 
         Of a workload with over 500,000 it is a sample, and `one_in` says how thin a one.
         """
-        return tables.frame(tables.requests(self._replications))
+        return tables.frame(self._requests())
 
     @cached_property
     def utilization(self) -> "pd.DataFrame":
@@ -124,19 +133,28 @@ class Result:
     def _files(self) -> dict[str, Callable[[], str]]:
         return {
             folder.SUMMARY: self.to_json,
-            "requests.csv": lambda: tables.to_csv(tables.requests(self._replications)),
+            "requests.csv": lambda: tables.to_csv(self._requests()),
             "utilization.csv": lambda: tables.to_csv(tables.utilization(self.summary["resources"])),
         }
 
 
-def pooled(results: Sequence[Result]) -> Result:
-    """Several replications as one. Its plots and timelines are those of the first."""
-    first = results[0]
-    if len(results) > 1:
-        first.summary = replications.pooled([result.summary for result in results])
-        first._replications = [result._recording.requests for result in results]
-        first._conclude()
-    return first
+def as_replication(result: Result) -> tuple[RunSummary, Rows]:
+    """All that `pool` needs of it, in a form that can pass between processes."""
+    return result.summary, result._rows()
+
+
+def pool(
+    first: Result, later: Sequence[tuple[RunSummary, Rows]], amend: Callable[[RunSummary], object]
+) -> None:
+    """Have a result stand for all replications. Its plots and timelines stay its own.
+
+    `amend` may add to the summary before findings are drawn from it.
+    """
+    if later:
+        first.summary = replications.pooled([first.summary, *(summary for summary, _ in later)])
+        first._later_rows = [rows for _, rows in later]
+    amend(first.summary)
+    first._conclude()
 
 
 @contextmanager

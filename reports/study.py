@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import tomli_w
 
 from cyclebed.reports import folder, tables
 from cyclebed.reports.pages import render_study
@@ -51,9 +52,19 @@ class Study:
         return tables.to_json(self.summary)
 
     def save(self, out: str | Path) -> Path:
-        """Write result.json, table.csv and report.html to a folder, and return it."""
+        """Write result.json, table.csv and report.html to a folder, and return it.
+
+        That of `size` also gets scenario.toml.
+        """
         path = Path(out).expanduser()
         folder.check(path)
         files = {folder.SUMMARY: self.to_json(), "table.csv": tables.to_csv(self._columns)}
+        if self.summary.get("made_scenario") and (scenario := self.summary["scenario"]):
+            files[folder.SCENARIO] = folder.signed(tomli_w.dumps(_without_empty(scenario)))
         folder.write(path, files | {folder.PAGE: render_study(self.summary)})
         return path
+
+
+def _without_empty(table: Table) -> dict[str, Any]:
+    kept = {key: value for key, value in table.items() if value not in ("", [], {})}
+    return {key: _without_empty(x) if isinstance(x, dict) else x for key, x in kept.items()}

@@ -49,6 +49,7 @@ class RequestMetrics(TypedDict):
     in_flight: int
     reasons: dict[str, int]
     throughput_per_s: float
+    throughput_ci_per_s: Interval | None
     latency_ms: Statistics
     latency_ci_ms: dict[str, Interval | None]
     breakdown_ms: dict[str, float]
@@ -66,6 +67,8 @@ class EndToEnd(RequestMetrics):
 
 class WorkloadSummary(RequestMetrics):
     kind: str
+    offered_per_s: float | None
+    capacity_per_s: float | None
     end_to_end: NotRequired[EndToEnd]
     retries: NotRequired[int]
     timeouts: NotRequired[int]
@@ -138,6 +141,19 @@ def table_of(summary: RunSummary, workload: str) -> Table:
     """A workload's table in the scenario. The requests of host code may have none."""
     table: Table = summary["scenario"].get("workloads", {}).get(workload, {})
     return table
+
+
+def entry_of(summary: RunSummary, table: Table) -> Table:
+    """The table of the first stage of its pipeline."""
+    while table.get("arrivals", {}).get("kind") == "after":
+        table = table_of(summary, table["arrivals"]["workload"])
+    return table
+
+
+def independent_runs(summary: RunSummary, workload: str) -> int:
+    """Each replication of a trace sees the same requests, so together they are one sample."""
+    arrivals = entry_of(summary, table_of(summary, workload)).get("arrivals", {})
+    return 1 if arrivals.get("kind") == "trace" else summary["scenario"].get("replications", 1)
 
 
 def judged(workload: WorkloadSummary) -> RequestMetrics:

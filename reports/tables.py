@@ -29,10 +29,10 @@ _NEEDS_QUOTES = re.compile('[,"\n]')
 _STATUS_NAMES = np.array([status.name.lower() for status in Status], dtype=object)
 
 
-def requests(replications: Sequence[Sequence[Requests]]) -> Columns:
+def requests(replications: Sequence[Sequence[Columns]]) -> Columns:
     many = len(replications) > 1
     parts = [
-        _requests(each) | ({"replication": np.full(each.measured.sum(), index)} if many else {})
+        each | ({"replication": np.full(len(each["id"]), index)} if many else {})
         for index, workloads in enumerate(replications)
         for each in workloads
     ]
@@ -89,7 +89,7 @@ def to_compact_json(data: Table) -> str:
     return json.dumps(data, separators=(",", ":"), allow_nan=False) + "\n"
 
 
-def _requests(each: Requests) -> Columns:
+def rows(each: Requests) -> Columns:
     rows = each.rows[each.measured]
     values = (
         np.full(len(rows), each.name, dtype=object),

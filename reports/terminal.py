@@ -165,7 +165,7 @@ def _explained(out: Console, summary: RunSummary) -> None:
         before = wording.explained_value(explained, explained["before"])
         out.print()
         out.print(f"What would help most: the {explained['metric']} is {before} as things are")
-        rows = table("  made better", "by setting", "gives", "gain", right=("gives",))
+        rows = table("  changed", "by setting", "gives", "gain", right=("gives",))
         for each in explained["changes"]:
             resource, *rest = wording.change(explained, each)
             rows.add_row(f"  {resource}", *rest, style="" if each["beyond_noise"] else "dim")

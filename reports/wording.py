@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from cyclebed.reports.metrics.requests import measures
+from cyclebed.reports.metrics.requests import is_over_capacity, load_share, measures
 from cyclebed.reports.metrics.resources import KindUse
 from cyclebed.reports.summary import (
     RunSummary,
@@ -101,7 +101,10 @@ def verdict(workload: WorkloadSummary) -> str:
         for name, each in workload["slo"].items()
         if each.get("value_share") != 0 or len(workload["slo"]) == 1
     ]
-    bounds += ["the queue was still growing"] * workload["overloaded"]
+    if is_over_capacity(workload):
+        bounds.append(f"the load is {percent(load_share(workload) or 0)} of the capacity")
+    elif workload["overloaded"]:
+        bounds.append("the queue was still growing")
     since = f" since {workload['end_to_end']['since']}" if "end_to_end" in workload else ""
     return f"SLO{since} {'met' if workload['slo_met'] else 'missed'}: {'; '.join(bounds)}"
 
@@ -167,7 +170,7 @@ def change(explained: Table, each: Table) -> tuple[str, str, str, str]:
     several = len({other["group"] for other in explained["changes"]}) > 1
     gain = each["gain"]
     return (
-        each["resource"] + f" of {each['group']}" * several,
+        each["resource"] + (f" of {each['group']}" if several and "workload" not in each else ""),
         ", ".join(f"{key} = {value}" for key, value in each["set"].items()),
         explained_value(explained, each["after"]),
         "n/a" if gain is None else f"{gain:+.1%}" + ", within noise" * (not each["beyond_noise"]),

@@ -94,6 +94,8 @@ class Recorder:
         self.spans: list[Span] = []
         self.tracing = True
         """False once the timeline is full, so that hot paths need not build spans."""
+        self.metering = True
+        """False if nobody will read the meters, so that hot paths may leave them out."""
         self.details: list[Span] = []
         """Instructions, kept apart so that their number cannot crowd out the rest."""
         self.flows: list[Flow] = []
@@ -108,6 +110,10 @@ class Recorder:
         self.sections: dict[str, Callable[[], object]] = {}
         """What a runtime adds to the result, by its key there."""
         self._settlers: list[Callable[[], None]] = []
+
+    def only_requests(self) -> None:
+        """For a run of which only the requests will be read."""
+        self.tracing = self.metering = False
 
     def meter(
         self,

@@ -98,6 +98,8 @@ class RequestLog:
         """Why the real software could not run this workload, although it is simulated."""
         self.expected = math.inf
         """About how many requests the whole run will bring, if that is known."""
+        self.offered_per_s: float | None = None
+        """The rate at which they come in the long run, if that does not depend on the answers."""
         self.columns: tuple[str, ...] = ()
         self.measures: dict[str, Measure] = {"latency": attrgetter("latency_ps")}
         self.series: dict[str, Level] = {}

@@ -7,6 +7,7 @@ from statistics import NormalDist, fmean
 from typing import Annotated, Any, Generic, Self, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import Discriminator, Field, Tag, model_validator
 
 from cyclebed.sim.errors import InputError
@@ -16,6 +17,11 @@ from cyclebed.workloads.settings import Count, PositiveTime, Table, Time, Whole
 
 Weight = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
+COVERED = 0.9999
+"""The share of a distribution of lengths that is compiled for, unless a scenario says."""
+SAMPLE = 4096
+
+_BUCKET_QUANTILES, _BUCKETS_APART = (0.4, 0.7, 0.9, 0.99, 1), 1.3
 _SLICES = 4096  # of a truncated distribution, for its mean
 
 P = TypeVar("P")
@@ -129,6 +135,23 @@ def draws(
             np.floor(amount.sample(generator, size) + generator.random(size)), least
         ),
     )
+
+
+def sample(amount: int | CountSpread, name: str = "") -> NDArray[np.int64]:
+    """Typical values, and one as large as a run is likely to see. `name` sets their order."""
+    drawn = np.fromiter(draws(amount, Streams(0), name), np.int64, SAMPLE - 1)
+    most = amount if isinstance(amount, int) else math.ceil(amount.quantile(COVERED))
+    return np.append(np.minimum(drawn, most), most)
+
+
+def fitted_buckets(lengths: NDArray[Any], step: int) -> list[int]:
+    """Multiples of `step` that pad little. Each must be compiled, so they are few."""
+    edges = np.ceil(np.quantile(lengths, _BUCKET_QUANTILES, method="higher") / step) * step
+    buckets = [int(edges[-1])]
+    for edge in reversed(edges.tolist()):
+        if edge * _BUCKETS_APART <= buckets[0]:
+            buckets.insert(0, int(edge))
+    return buckets
 
 
 def mean_ps(duration: str | TimeSpread) -> float:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator
 
@@ -21,10 +21,18 @@ from cyclebed.sim.requests import Request
 from cyclebed.sim.simulation import Simulation
 from cyclebed.sim.units import SECOND, ticks
 from cyclebed.workloads.arrivals.tables import Replayed
+from cyclebed.workloads.arrivals.times import Replay
 from cyclebed.workloads.backends import backend_of
 from cyclebed.workloads.backends.backend import Backend, Compiled, CompileOptions, Deployment
 from cyclebed.workloads.backends.workers import TimedWorker
-from cyclebed.workloads.distributions import Amount, CountSpread, draws
+from cyclebed.workloads.distributions import (
+    COVERED,
+    Amount,
+    CountSpread,
+    draws,
+    fitted_buckets,
+    sample,
+)
 from cyclebed.workloads.fleet.group import Group, as_input_error
 from cyclebed.workloads.model_tables import AnyModel, TimedModel, files_of, is_tile_kernel, source
 from cyclebed.workloads.serving.dispatcher import Dispatcher
@@ -33,7 +41,7 @@ from cyclebed.workloads.settings import Count, Numbers, Time
 from cyclebed.workloads.workload import ExpectedSize, Scale
 
 _LENGTHS = ("seq_len", "input_tokens")  # in a trace
-_SHORTEST_BUCKET, _COVERED = 32, 0.9999
+_SHORTEST_BUCKET = 32
 
 
 class Inference(RoutedWorkload):
@@ -127,6 +135,40 @@ class Inference(RoutedWorkload):
             return "other"
         return backend_of(spec).accuracy_family(architecture_of(graph), self.options(None))
 
+    def saturation_keys(self) -> dict[str, Any] | None:
+        has_traces_lengths = self.buckets and self.seq_len is None
+        return None if has_traces_lengths else super().saturation_keys()
+
+    def levers(self) -> Iterator[dict[str, Any]]:
+        if isinstance(self.model, TimedModel) or is_tile_kernel(self.model):
+            return
+        yield from ({"batch": batch} for batch in (2 * self.batch, self.batch // 2) if batch)
+        yield {"workers_per_core": self.workers_per_core + 1}
+        yield from (
+            {"dtype": dtype} for dtype in ("bf16", "fp8") if dtype != (self.dtype or "bf16")
+        )
+        if (self.buckets or self.seq_len) and (buckets := self.fitted_buckets()):
+            yield {"buckets": buckets}
+
+    def takes_lengths(self, spec: Spec) -> bool:
+        """Whether its model's work depends on the length of a request."""
+        if isinstance(self.model, TimedModel):
+            return False
+        try:
+            short, long = (self.compile(spec.copy(), n * _SHORTEST_BUCKET).graph for n in (1, 2))
+        except InputError:
+            return False
+        return short.macs != long.macs
+
+    def fitted_buckets(self) -> list[int]:
+        """Those that fit its lengths closely, if they vary."""
+        if isinstance(self.seq_len, CountSpread):
+            return fitted_buckets(sample(self.seq_len), _SHORTEST_BUCKET)
+        if self.seq_len is None and isinstance(self.arrivals, Replayed):
+            for lengths in Replay.of(self.arrivals, _LENGTHS).sizes.values():
+                return fitted_buckets(lengths, _SHORTEST_BUCKET)
+        return []
+
     @property
     def _shortest(self) -> int | None:
         """The least length that it is compiled for, if its keys tell."""
@@ -149,7 +191,7 @@ def _compile_buckets(table: Inference, spec: Spec) -> dict[int, Compiled]:
         return {each: table.compile(spec, each) for each in sorted(set(chosen))}
     assert isinstance(length, CountSpread)
     compiled = {_SHORTEST_BUCKET: table.compile(spec, _SHORTEST_BUCKET)}
-    while (longest := max(compiled)) < length.quantile(_COVERED):
+    while (longest := max(compiled)) < length.quantile(COVERED):
         try:
             compiled[2 * longest] = table.compile(spec, 2 * longest)
         except InputError:  # more than the model takes

@@ -53,7 +53,7 @@ class Workload(Table):
 
     SETTLES_QUICKLY: ClassVar[bool] = True
     """Whether the start of a steady run is like the rest, so that a plan may judge by it."""
-    WORK_EACH: ClassVar[float] = 1
+    WORK_EACH: ClassVar[int] = 1
     """How long one of its requests takes to simulate, roughly, beside a call of a network."""
     MEASURES: ClassVar[tuple[str, ...]] = ("",)
     """What an SLO can bound, as it is written before a statistic. Latency has no name there."""
@@ -147,3 +147,15 @@ class Workload(Table):
     def scaled(self, factor: float) -> dict[str, Any]:
         """The keys to change for that many times the load."""
         return {}
+
+    def saturation_keys(self) -> dict[str, Any] | None:
+        """The keys with which clients that never pause measure its capacity. None if they can't."""
+        return None
+
+    def part_keys(self, spec: Spec) -> dict[str, Any]:
+        """Those that confine it to a part of a machine which works as all the others do."""
+        return {}
+
+    def levers(self) -> Iterator[dict[str, Any]]:
+        """Other values of its keys that its owner could choose, which `--explain` tries."""
+        return iter(())

@@ -18,6 +18,7 @@ from cyclebed.cli import (
     report,
     run,
     schema,
+    size,
     sweep,
     validate,
 )
@@ -34,6 +35,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (
+    size.size,
     run.run,
     profile.profile,
     plan.plan,

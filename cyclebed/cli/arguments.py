@@ -3,7 +3,7 @@
 import re
 import tomllib
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -12,6 +12,13 @@ from cyclebed.sim.errors import InputError
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document, and nothing else.")]
 Trace = Annotated[bool, typer.Option("--trace", help="Also write trace.json, for Perfetto.")]
 Out = Annotated[Path | None, typer.Option(metavar="DIR", help="The folder to write to.")]
+Jobs = Annotated[
+    int | None, typer.Option(metavar="N", help="Local processes. One a core by default.")
+]
+Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")]
+Spare = Annotated[
+    int, typer.Option(metavar="N", help="Hold the SLOs with N machines of any group lost.")
+]
 
 _QUOTED_OR_MARK = re.compile(r""""(?:\\.|[^"\\])*"|'[^']*'|[][{},]""")
 _THOUSANDS = re.compile(r"(^|,)\s*[1-9]\d{0,2},(0\d\d\b|\d{3}\s*[^\d\s,.])")
@@ -64,6 +71,18 @@ def model(given: str) -> str | dict[str, object]:
     return (
         {k: _value(v) for k, v in pairs("MODEL", given.split(",")).items()} if is_table else given
     )
+
+
+def listed(given: list[str] | None) -> list[str]:
+    """The values of an option that may be repeated, or given once with commas."""
+    return [part for text in given or [] for part in _between_commas(text)]
+
+
+def length(option: str, given: str | None) -> Any:
+    """A number, or a distribution: p50=800,p99=3500, with or without a scenario's braces."""
+    if given is None or "=" not in given:
+        return given and _value(given)
+    return {k: _value(v) for k, v in pairs(option, listed([given.strip("{ }")])).items()}
 
 
 def shapes(given: list[str] | None) -> dict[str, int | list[int]]:

@@ -1,5 +1,7 @@
 """The `plan` command."""
 
+import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -18,14 +20,14 @@ def plan(
         list[str] | None,
         typer.Option(metavar="KEY=A,B", help="Also choose among these: batch=1,4,8."),
     ] = None,
-    spare: Annotated[
-        int, typer.Option(metavar="N", help="Hold the SLOs with N machines of any group lost.")
-    ] = 0,
+    spare: arguments.Spare = 0,
     max_rate: Annotated[
         bool, typer.Option("--max-rate", help="Keep the fleet, and find the load that it holds.")
     ] = False,
     set_: Set = None,
     price: arguments.Prices = None,
+    jobs: arguments.Jobs = None,
+    scheduler: arguments.Scheduler = None,
     out: Out = None,
     json: Json = False,
 ) -> None:
@@ -37,8 +39,16 @@ def plan(
             set=arguments.settings(set_, price),
             spare=spare,
             max_rate=max_rate,
+            jobs=jobs,
+            scheduler=scheduler,
         )
-    out = out or folder.fresh(RUNS, f"plan {study.summary['name']}")
-    deliver(study, study.save(out), json=json)
+    deliver_plan(study, out, json=json)
+
+
+def deliver_plan(study: "cyclebed.Study", out: Path | None, *, json: bool) -> None:
+    saved = study.save(out or folder.fresh(RUNS, f"plan {study.summary['name']}"))
+    deliver(study, saved, json=json)
+    if study.summary.get("made_scenario") and study.summary["best"]:
+        print(f"Scenario to edit: {saved / folder.SCENARIO}", file=sys.stderr if json else None)
     if not study.summary["best"]:
         raise typer.Exit(SLO_MISSED)

@@ -29,18 +29,31 @@ def run(
         bool, typer.Option("--no-page", help="Write no report.html, which is slow to draw.")
     ] = False,
     explain: Annotated[
-        bool, typer.Option("--explain", help="Rank what making each resource 20% better gains.")
+        bool, typer.Option("--explain", help="Rank what better resources and other settings gain.")
     ] = False,
     check: Annotated[
         bool, typer.Option("--check", help="Exit with 1 on a missed SLO, or overload.")
     ] = False,
+    jobs: arguments.Jobs = None,
+    scheduler: arguments.Scheduler = None,
     json: Json = False,
 ) -> None:
     """Simulate a scenario, and write its results to a new folder under runs/."""
+    from cyclebed.reports.metrics.requests import is_over_capacity
+
     with simulating(out, json):
-        result = cyclebed.run(scenario, set=arguments.settings(set_, price), explain=explain)
+        result = cyclebed.run(
+            scenario,
+            set=arguments.settings(set_, price),
+            explain=explain,
+            jobs=jobs,
+            scheduler=scheduler,
+        )
     out = out or folder.fresh(RUNS, result.summary["scenario"]["name"])
     deliver(result, result.save(out, trace=trace, page=not no_page), json=json)
     workloads = result.summary["workloads"].values()
-    if check and any(each["slo_met"] is False or each["overloaded"] for each in workloads):
+    if check and any(
+        each["slo_met"] is False or each["overloaded"] or is_over_capacity(each)
+        for each in workloads
+    ):
         raise typer.Exit(SLO_MISSED)

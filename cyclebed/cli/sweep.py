@@ -25,12 +25,8 @@ def sweep(
         list[str] | None,
         typer.Option("--set", metavar="KEY=VALUE", help="Change a key at every point."),
     ] = None,
-    scheduler: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")
-    ] = None,
-    jobs: Annotated[
-        int | None, typer.Option(metavar="N", help="Local processes. One a core by default.")
-    ] = None,
+    scheduler: arguments.Scheduler = None,
+    jobs: arguments.Jobs = None,
     price: arguments.Prices = None,
     out: Out = None,
     json: Json = False,

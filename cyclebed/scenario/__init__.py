@@ -26,15 +26,19 @@ def load(
     source: Source,
     overrides: Mapping[str, object] | None = None,
     varied: Mapping[str, object] | None = None,
+    *,
+    limited: bool = True,
 ) -> Scenario:
     """The scenario in a file, a bundled example or a dict, with dotted keys set to other values.
 
-    Those in `varied` are set last. A key of `overrides` may be short, as `batch` is.
+    Those in `varied` are set last. A key of `overrides` may be short, as `batch` is. One that will
+    not be run as it is need not be `limited` in size.
     """
     check_document(overrides or {}, "set")
     overrides = dict(overrides or {})
     if short := [key for key in overrides if is_short(key)]:
-        settings = load(source, {k: v for k, v in overrides.items() if k not in short})
+        whole = {k: v for k, v in overrides.items() if k not in short}
+        settings = load(source, whole, limited=False)
         overrides = {
             full_key(k, settings, "set") if k in short else k: v for k, v in overrides.items()
         }
@@ -53,7 +57,7 @@ def load(
     changed = _change(document, overrides, folder, problems)
     changed |= _change(document, varied or {}, folder, problems)
 
-    scenario = _checked(document, folder, problems)
+    scenario = _checked(document, folder, problems, limited)
     if problems or not scenario:
         raise InputError("\n".join(in_file(path, problems, changed) if path else problems))
     return scenario
@@ -101,7 +105,9 @@ def _read(path: Path) -> dict[str, Any]:
     return document
 
 
-def _checked(document: dict[str, Any], folder: Path, problems: list[str]) -> Scenario | None:
+def _checked(
+    document: dict[str, Any], folder: Path, problems: list[str], limited: bool
+) -> Scenario | None:
     """Add to `problems` all that can be found without running."""
     references = References(document, folder)
     try:
@@ -111,7 +117,7 @@ def _checked(document: dict[str, Any], folder: Path, problems: list[str]) -> Sce
         problems += references.problems(_sound_workloads(document, folder))
         return None
     problems += references.problems(scenario.workloads)
-    if not problems:
+    if limited and not problems:
         problems += size.excesses(scenario, references.specs)
     return scenario
 

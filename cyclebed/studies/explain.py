@@ -1,24 +1,36 @@
-"""`run --explain`: the same run with each resource made a fifth better, ranked by what it gains."""
+"""`run --explain`: the same run with one thing changed at a time, ranked by what it gains.
 
-from collections.abc import Callable, Iterator, Mapping
+In a busy queue the least change reshuffles who waits for whom, and moves a tail by chance. So a
+gain counts only if it recurs, over pairs of runs with other seeds and a load a shade different.
+"""
+
+from collections.abc import Iterator, Mapping
+from functools import partial
+from statistics import fmean
 from typing import Any
 
 from cyclebed import scenario as scenarios
 from cyclebed.devices import catalog
 from cyclebed.devices.spec import Spec
 from cyclebed.reports import wording
+from cyclebed.reports.metrics.confidence import half_width
 from cyclebed.reports.metrics.requests import turned_away
-from cyclebed.reports.result import Result
 from cyclebed.reports.summary import RunSummary, table_of, time_bounds
 from cyclebed.reports.summary import used as share_used
 from cyclebed.reports.views import view_of
 from cyclebed.scenario.tables import Scenario
 from cyclebed.sim.errors import InputError
 from cyclebed.sim.units import SECOND
+from cyclebed.studies.executors.executor import Executor
+from cyclebed.studies.executors.jobs import RunFailed
+from cyclebed.studies.planning import loads
+from cyclebed.studies.planning.trial import attempt
 from cyclebed.studies.progress import Progress, unlogged
 
 _BETTER = 1.2
 _LEAST_GAIN = 0.005
+_FEWEST_PAIRS, _MOST_PAIRS, _WIDER = 3, 6, 1.5
+_SHADE = 0.001  # of a trace's speed, which no seed changes
 
 # Each resource's figures, with the unit that they are read in. Times fall, and all else rises.
 _RESOURCES = {
@@ -42,28 +54,74 @@ _RESOURCES = {
 
 
 def explain(
-    settings: Scenario,
-    summary: RunSummary,
-    used: Mapping[str, set[str]],
-    simulate: Callable[[Scenario], Result],
+    settings: Scenario, summary: RunSummary, used: Mapping[str, set[str]], executor: Executor
 ) -> dict[str, Any] | None:
     """`used` has, for each group, the figures that the run read. No other can matter."""
     metric = _Metric(summary)
     if not (before := metric.of(summary)):
         return None
-    changes = list(_changes(settings, used))
-    with Progress("explaining", len(changes)) as progress, unlogged():
-        for change in changes:
-            keys = {f"machines.{change['group']}.{k}": v for k, v in change.pop("keys").items()}
-            try:
-                after = metric.of(simulate(scenarios.load(settings.resolved(), keys)).summary)
-            except InputError:  # a figure that cannot take that value
-                after = None
-            gain = metric.gain(before, after) if after is not None else 0
-            change |= {"after": after, "gain": gain, "beyond_noise": abs(gain) >= metric.noise}
+    changes = [*_changes(settings, used), *_levers(settings)]
+    keys = [change.pop("keys") for change in changes]
+    gains: dict[int, list[float]] = {number: [] for number in range(len(changes))}
+    with Progress("explaining") as progress, unlogged():
+
+        def value(pair: int, change: Mapping[str, object]) -> float | None:
             progress.advance()
-    changes = sorted((c for c in changes if c["after"] is not None), key=lambda c: -c["gain"])
-    return {"metric": metric.words, "before": before, "unit": metric.unit, "changes": changes}
+            shade = loads.scaled(settings, 1 + pair * _SHADE) if metric.is_replayed else {}
+            other = {"seed": settings.seed + pair, "replications": 1, **shade, **change}
+            try:
+                changed = scenarios.load(settings.resolved(), other)
+                outcome = executor.run(attempt, changed, "", 0, False, False)
+            except RunFailed:
+                raise
+            except InputError:  # a key that cannot take that value
+                return None
+            workloads = outcome["summary"]["workloads"].values()
+            is_deployable = not (change and any(each.get("obstacles") for each in workloads))
+            return metric.of(outcome["summary"]) if is_deployable else None
+
+        for pair in range(_MOST_PAIRS):
+            if not (left := [n for n, each in gains.items() if _is_open(each, pair)]):
+                break
+            base, *values = executor.map(partial(value, pair), [{}, *(keys[n] for n in left)])
+            for number, after in zip(left, values, strict=True):
+                if base and after is not None:
+                    gains[number].append(metric.gain(base, after))
+    ranked = []
+    for change, found in zip(changes, gains.values(), strict=True):
+        if found:
+            gain = fmean(found)
+            after = before * (1 - gain if metric.unit == "ms" else 1 + gain)
+            ranked.append(change | {"after": after, "gain": gain, "beyond_noise": _is_real(found)})
+    ranked.sort(key=lambda each: (0, -each["gain"]) if each["beyond_noise"] else (1, 0))
+    return {"metric": metric.words, "before": before, "unit": metric.unit, "changes": ranked}
+
+
+def _is_open(gains: list[float], pairs: int) -> bool:
+    """Whether another pair of runs could tell more."""
+    is_slight = bool(gains) and max(map(abs, gains)) < _LEAST_GAIN
+    return len(gains) == pairs and not (is_slight or _is_real(gains))
+
+
+def _is_real(gains: list[float]) -> bool:
+    """Many changes are tested, again after each pair, so a 95% interval would let too many pass."""
+    if len(gains) < _FEWEST_PAIRS:
+        return False
+    return abs(fmean(gains)) >= max(_LEAST_GAIN, _WIDER * half_width(gains))
+
+
+def _levers(settings: Scenario) -> Iterator[dict[str, Any]]:
+    for name, table in settings.workloads.items():
+        for lever in table.levers():
+            shown = {key: value for key, value in lever.items() if value is not None}
+            what = "buckets" if "buckets" in lever else next(iter(lever))
+            yield {
+                "group": settings.group_of(name),
+                "workload": name,
+                "resource": f"{what} of {name}" if len(settings.workloads) > 1 else what,
+                "set": shown,
+                "keys": {f"workloads.{name}.{key}": value for key, value in lever.items()},
+            }
 
 
 def _changes(settings: Scenario, used: Mapping[str, set[str]]) -> Iterator[dict[str, Any]]:
@@ -74,12 +132,12 @@ def _changes(settings: Scenario, used: Mapping[str, set[str]]) -> Iterator[dict[
                 k: _improved(spec, k, unit) for k, unit in figures.items() if k in used[group]
             }
             if better:
-                keys = {f"set.{key}": value for key, value in better.items()}
+                keys = {f"machines.{group}.set.{key}": value for key, value in better.items()}
                 yield {"group": group, "resource": resource, "set": better, "keys": keys}
         more = round(table.count * _BETTER)
         if more > table.count and not table.autoscale:
-            count = {"count": more}
-            yield {"group": group, "resource": "machines", "set": count, "keys": count}
+            count = {f"machines.{group}.count": more}
+            yield {"group": group, "resource": "machines", "set": {"count": more}, "keys": count}
 
 
 def _improved(spec: Spec, key: str, unit: str) -> str | float:
@@ -96,7 +154,9 @@ class _Metric:
 
     def __init__(self, summary: RunSummary) -> None:
         workloads = summary["workloads"]
-        self.words, self.unit, self.noise = "", "", _LEAST_GAIN
+        self.words, self.unit = "", ""
+        tables = summary["scenario"]["workloads"].values()
+        self.is_replayed = any(x.get("arrivals", {}).get("kind") == "trace" for x in tables)
         self._path: tuple[str, ...] = ()
         for name, each in workloads.items():
             is_closed = table_of(summary, name).get("arrivals", {}).get("kind") == "closed"
@@ -120,9 +180,6 @@ class _Metric:
             key = f"{view_of(workloads[name]).LATENCY}_ms"
             self.words, self._path = f"mean latency of {name}", (name, key, "mean")
         self.unit = "ms"
-        # The reruns see the same arrivals, so most of the run's own noise is common to all.
-        completed = workloads[name]["completed"] if name else 1
-        self.noise = max(_LEAST_GAIN, (3 if bounds else 1) / max(completed, 1) ** 0.5)
 
     def of(self, summary: RunSummary) -> float | None:
         found: Any = summary["workloads"] if self._path else None

@@ -64,7 +64,7 @@ def _plain(value: object) -> object:
 
 def _full_keys(scenario: scenarios.Source, keys: list[str], fixed: Point) -> list[str]:
     short = list(filter(is_short, keys))
-    settings = scenarios.load(scenario, fixed) if short else None
+    settings = scenarios.load(scenario, fixed, limited=False) if short else None
     full = [full_key(key, settings, "vary") if settings and key in short else key for key in keys]
     for key in full:
         if full.count(key) > 1 or key in fixed:
@@ -76,7 +76,7 @@ def _refuse_if_all_are_wrong(scenario: scenarios.Source, grid: list[Point], fixe
     first: InputError | None = None
     for point in grid:
         try:
-            scenarios.load(scenario, fixed, point)
+            scenarios.load(scenario, fixed, point, limited=False)
         except InputError as error:
             first = first or error
         else:

@@ -20,7 +20,7 @@ from cyclebed.sim.errors import InputError
 from cyclebed.sim.simulation import Simulation
 from cyclebed.sim.units import format_size
 from cyclebed.studies.decoder_profile import profile_decoder
-from cyclebed.studies.run import build_group
+from cyclebed.studies.simulator import build_group
 from cyclebed.workloads.backends import backend_of
 from cyclebed.workloads.backends.backend import Compiled
 from cyclebed.workloads.fleet.group import Group

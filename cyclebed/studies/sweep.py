@@ -8,17 +8,20 @@ from typing import Any
 
 from cyclebed import scenario as scenarios
 from cyclebed.reports import folder
-from cyclebed.reports.analysis import frontier
+from cyclebed.reports.analysis import frontier, tidy
 from cyclebed.reports.study import Study
+from cyclebed.scenario.tables import Scenario
 from cyclebed.sim.errors import InputError
 from cyclebed.sim.recorder import logger
 from cyclebed.studies import grid
+from cyclebed.studies.executors import executor
 from cyclebed.studies.executors.cluster import run_on_cluster
 from cyclebed.studies.executors.inputs import Inputs
 from cyclebed.studies.executors.jobs import Job, Outcome
 from cyclebed.studies.executors.journal import Journal
 from cyclebed.studies.executors.processes import run_locally
 from cyclebed.studies.progress import Progress
+from cyclebed.studies.run import simulate
 
 _ERRORS_SHOWN = 5
 
@@ -43,7 +46,7 @@ def sweep(
     inputs, work, outcomes = Inputs(), dict[int, Job](), dict[int, Outcome]()
     for number, point in enumerate(points):
         try:
-            work[number] = inputs.job(scenarios.load(scenario, set, point))
+            work[number] = inputs.job(scenarios.load(scenario, set, point), _run_point)
         except InputError as error:
             outcomes[number] = {"error": str(error)}
 
@@ -68,13 +71,16 @@ def sweep(
     return study
 
 
+def _run_point(settings: Scenario) -> Outcome:
+    with executor.executing(settings, 1, None) as alone:
+        summary = simulate(settings, alone).summary
+    return {"workloads": tidy.workloads(summary), "warnings": summary["warnings"]}
+
+
 def _check(vary: object, scheduler: str | None, jobs: int | None, out: Path | None) -> None:
     if not (isinstance(vary, Mapping) and vary):
         raise InputError('Say what to vary, as in --vary batch=1,8 or vary={"batch": [1, 8]}.')
-    if jobs is not None and (not isinstance(jobs, int) or jobs < 1):
-        raise InputError(f"jobs = {jobs!r} must be a whole number of at least 1.")
-    if jobs and scheduler:
-        raise InputError("jobs counts processes on this machine. With a scheduler, leave it out.")
+    executor.check(jobs, scheduler)
     if out:
         folder.check(out, (folder.SUMMARY, "table.csv", "report.html"))
 

@@ -10,6 +10,7 @@ from cyclebed.reports.summary import (
     Table,
     TimeBound,
     WorkloadSummary,
+    independent_runs,
     judged,
     time_bounds,
 )
@@ -46,9 +47,9 @@ def of_run(summary: RunSummary) -> dict[str, dict[str, Estimate]]:
         for group, uses in by_kind(summary["resources"]).items()
         for use in uses
     }
-    replications = scenario.get("replications", 1)
+    runs = {name: independent_runs(summary, name) for name in summary["workloads"]}
     return {
-        name: times(workload, replications) | amounts(workload)
+        name: times(workload, runs[name]) | amounts(workload, runs[name])
         for name, workload in summary["workloads"].items()
     } | {"": whole}
 
@@ -61,13 +62,18 @@ def of_profile(summary: ProfileSummary) -> dict[str, dict[str, Estimate]]:
     return {"": {name: Estimate.exact(value) for name, value in values.items()}}
 
 
-def amounts(workload: WorkloadSummary) -> dict[str, Estimate]:
+def amounts(workload: WorkloadSummary, replications: int = 1) -> dict[str, Estimate]:
     """The usual counts, and the numbers that the workload's view adds."""
     view = view_of(workload)
     values = {
         key: view[key] for key in (*_PLAIN, *(view.COLUMNS or view.POOLING)) if key in workload
     }
-    return {key: Estimate(x) for key, x in values.items() if isinstance(x, int | float | None)}
+    found = {key: Estimate(x) for key, x in values.items() if isinstance(x, int | float | None)}
+    if "throughput_per_s" in found and (ends := workload.get("throughput_ci_per_s")):
+        found["throughput_per_s"] = Estimate(
+            workload["throughput_per_s"], ends[0], ends[1], "", replications
+        )
+    return found
 
 
 def times(workload: WorkloadSummary, replications: int = 1) -> dict[str, Estimate]:

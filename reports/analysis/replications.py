@@ -11,6 +11,7 @@ from cyclebed.reports.summary import (
     RunSummary,
     Table,
     WorkloadSummary,
+    independent_runs,
     share_bounds,
     time_bounds,
 )
@@ -34,7 +35,9 @@ def pooled(summaries: Sequence[RunSummary]) -> RunSummary:
     whole["api_calls"] = _merge([each["api_calls"] for each in summaries], _OF_CALLS)
     for name in whole["workloads"]:
         runs = [each["workloads"][name] for each in summaries if name in each["workloads"]]
-        whole["workloads"][name] = _pooled_workload(runs)
+        whole["workloads"][name] = workload = _pooled_workload(runs)
+        if independent_runs(whole, name) == 1:
+            _keep_intervals(workload, runs)
     return whole
 
 
@@ -56,6 +59,24 @@ def _pooled_workload(runs: Sequence[WorkloadSummary]) -> WorkloadSummary:
     workload["worst_interval"] = max(worsts, key=lambda w: w["value_ms"] or 0, default=None)
     workload["slo_met"] = slo_met(workload)
     return workload
+
+
+def _keep_intervals(pooled: Any, runs: Sequence[Table]) -> None:
+    """Runs of the same requests agree, however few those are. Each one's own interval stands."""
+    for key, value in pooled.items():
+        if "_ci_" in key or key.endswith("_ci") or key == "ci_ms":
+            pooled[key] = _widest([run[key] for run in runs])
+        elif isinstance(value, dict) and all(isinstance(run.get(key), dict) for run in runs):
+            _keep_intervals(value, [run[key] for run in runs])
+
+
+def _widest(intervals: Sequence[Any]) -> Any:
+    if None in intervals:
+        return None
+    if isinstance(intervals[0], dict):
+        return {name: _widest([each[name] for each in intervals]) for name in intervals[0]}
+    lows, highs = zip(*intervals, strict=True)
+    return [min(lows), None if None in highs else max(highs)]
 
 
 def _merge(values: Sequence[Any], pooling: Pooling, key: str = "") -> Any:
@@ -80,6 +101,7 @@ def _merge(values: Sequence[Any], pooling: Pooling, key: str = "") -> Any:
 def _pool_judgements(workload: Any, runs: Sequence[Table]) -> None:
     # Among many runs of a stable queue, one is bound to end in a long wait.
     workload["overloaded"] = fmean(run["overloaded"] for run in runs) > _OVERLOADED_BY_CHANCE
+    workload["throughput_ci_per_s"] = _interval([run["throughput_per_s"] for run in runs])
     for measure in measures(workload):
         intervals = workload[f"{measure}_ci_ms"]
         intervals |= {x: _interval([run[f"{measure}_ms"][x] for run in runs]) for x in intervals}

@@ -1,7 +1,8 @@
 """How much more load a group could take.
 
 By the utilization law, a part that is busy for a share U of the time is full at 1/U times the
-load. That is a ceiling: latency climbs, and an SLO gives way, before it.
+load. That is a ceiling: latency climbs, and an SLO gives way, before it. Where utilization
+does not grow in proportion to the load, the ceiling is the measured capacity.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,12 +13,12 @@ from cyclebed.reports import wording
 from cyclebed.reports.metrics.recording import Recording
 from cyclebed.reports.metrics.requests import Requests
 from cyclebed.reports.metrics.resources import HOLDERS, KindUse
-from cyclebed.reports.summary import Finding, RunSummary, Table, table_of
+from cyclebed.reports.summary import Finding, RunSummary, Table, entry_of, table_of
 from cyclebed.reports.views import view_class, view_of
 from cyclebed.sim.units import significant
 
 _MEASURE_IT = "plan --max-rate finds how much load meets the SLO."
-_MOST_LOST = 0.01
+_MOST_LOST, _AS_GOOD_AS_FULL = 0.01, 1.03
 _ENOUGH_REQUESTS, _STRETCHES = 100, 24
 
 
@@ -35,6 +36,8 @@ def headroom(
         if tables and tables.keys() <= summary["workloads"].keys() and not is_host_code:
             if reason := _why_no_figure(summary, group, tables, uses):
                 yield Finding("headroom", group, reason, {"factor": None})
+            elif name := _saturated(summary, tables):
+                yield _by_capacity(summary, recording, group, name)
             else:
                 yield _ceiling(summary, recording, group, tables, uses)
 
@@ -54,9 +57,11 @@ def _why_no_figure(summary: RunSummary, group: str, tables: Table, uses: Sequenc
     if summary["scenario"]["machines"][group].get("autoscale"):
         peak = wording.plural(summary["machines"][group]["peak_count"], "machine")
         return f"The autoscaler sets the headroom of {group}. It used {peak} at most."
+    if _saturated(summary, tables):
+        return ""
     unknown = f"This run cannot tell the headroom of {group}:"
     for name, table in tables.items():
-        if _is_closed(_entry(summary, table)):
+        if _is_closed(entry_of(summary, table)):
             return (
                 f"{unknown} the clients of {name} wait for each answer, and so set their own load."
             )
@@ -67,6 +72,33 @@ def _why_no_figure(summary: RunSummary, group: str, tables: Table, uses: Sequenc
         if table.get("cores") and not any(use.kind in HOLDERS for use in uses):
             return f"{unknown} {name} has only some of the host's cores, but {_MEASURE_IT}"
     return ""
+
+
+def _saturated(summary: RunSummary, tables: Table) -> str:
+    """The workload whose capacity was measured, if utilization cannot tell its headroom."""
+    name, table = next(iter(tables.items()))
+    workload = summary["workloads"][name]
+    is_hidden = view_of(workload).HIDES_HEADROOM or _is_closed(entry_of(summary, table))
+    is_known = workload["capacity_per_s"] and workload["completed"] >= _ENOUGH_REQUESTS
+    return name if is_hidden and is_known else ""
+
+
+def _by_capacity(summary: RunSummary, recording: Recording, group: str, name: str) -> Finding:
+    workload, entry = summary["workloads"][name], entry_of(summary, table_of(summary, name))
+    most_per_s = workload["capacity_per_s"] or 0
+    requests = next(each for each in recording.requests if each.name == name)
+    peak = _peak_over_mean(requests) if _varies(entry) else 1
+    factor = most_per_s / (workload["offered_per_s"] or workload["throughput_per_s"]) / peak
+    evidence = {"factor": factor, "ceiling_per_s": most_per_s, "peak_over_mean": peak}
+    basis = f"when it never lacks work it serves about {wording.rate(_rounded(most_per_s))}"
+    if peak > 1:
+        basis += f", and the load peaks at {significant(peak)} times its mean"
+    if factor < _AS_GOOD_AS_FULL:
+        return Finding("headroom", group, f"No headroom in {group}: {basis}.", evidence)
+    text = "With no fault, " if summary["scenario"].get("faults") else ""
+    text += f"{group} could take at most {wording.times(factor)} times this load: {basis}. "
+    text += f"{view_of(workload).NEAR_THE_LIMIT} before that, and {_MEASURE_IT}"
+    return Finding("headroom", group, text, evidence)
 
 
 def _ceiling(
@@ -82,7 +114,7 @@ def _ceiling(
     if holder and not others and (on_core := view.core_share(tables[first])) < 1:
         shares["the workers"] = _share(holder, is_confined) / on_core
     limit = max(shares, key=shares.__getitem__)
-    varying = [name for name in tables if _varies(_entry(summary, tables[name]))]
+    varying = [name for name in tables if _varies(entry_of(summary, tables[name]))]
     peak = max([1, *(_peak_over_mean(each) for each in recording.requests if each.name in varying)])
     mean_factor = 1 / max(shares[limit] * fill, 1e-9)
     factor = mean_factor / peak
@@ -115,13 +147,6 @@ def _share(use: KindUse, is_confined: bool) -> float:
         return use.reserved or 0
     spreads = use.kind == "core" and not is_confined
     return use.mean * use.number / use.among if spreads else use.mean
-
-
-def _entry(summary: RunSummary, table: Table) -> Table:
-    """The table of the first stage of its pipeline."""
-    while table.get("arrivals", {}).get("kind") == "after":
-        table = table_of(summary, table["arrivals"]["workload"])
-    return table
 
 
 def _is_closed(table: Table) -> bool:

@@ -160,7 +160,7 @@ def _texts(summary: RunSummary, kind: str) -> list[str]:
 def _best_change(explained: Table) -> list[str]:
     helpful = [x for x in explained["changes"] if x["beyond_noise"] and (x["gain"] or 0) > 0]
     if not helpful:
-        return [f"No better resource moved the {explained['metric']} by more than chance."]
+        return [f"No change improved the {explained['metric']} by more than chance."]
     resource, figures, after, _ = wording.change(explained, helpful[0])
     before = wording.explained_value(explained, explained["before"])
     moves = f"takes the {explained['metric']} from {before} to {after}"

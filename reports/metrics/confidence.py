@@ -69,6 +69,15 @@ def interval(name: str, values: Floats, centre: float) -> Interval | None:
     return [min(low, centre), max(high, centre) if is_bounded else None]
 
 
+def of_a_rate(times: Floats, start: float, end: float, centre: float) -> Interval | None:
+    """For the rate, `centre`, of events at these times."""
+    counts, _ = np.histogram(times, 4 * _MOST_BATCHES, (start, end))
+    if counts.sum() < _MOST_BATCHES:
+        return None
+    half = _half_width_of_mean(counts) / float(counts.mean()) * centre
+    return [max(centre - half, 0), centre + half]
+
+
 def _around(centre: float, half: float) -> Interval:
     """Waits are skewed: a run that missed the rare long ones is low and looks steady too."""
     stretch = math.exp(min(half / centre, 20)) if centre else 1

@@ -8,8 +8,11 @@ from cyclebed.sim.recorder import Recorder
 from cyclebed.sim.requests import RequestLog
 from cyclebed.sim.rows import Ledger, Rows, Status
 
+ROUNDING = 1 - 1e-9
+"""A load of this share of the capacity is all of it."""
+
 _GROWTH_SIGMAS, _ENOUGH_TO_JUDGE = 2, 30
-_CHANCE_SIGMAS, _ROUNDING = 4, 1 - 1e-9
+_CHANCE_SIGMAS = 4
 _NEAR_THE_PEAK = 0.9
 _LEAST_LATE_GROWTH = 0.05  # of all growth. A queue at its limit only wavers
 
@@ -28,7 +31,7 @@ def is_overloaded(
         return True
     if log.is_closed or len(arrival_ps) < _ENOUGH_TO_JUDGE:
         return False
-    if _places_needed(log, recorder, ledger, unanswered) >= log.places() * _ROUNDING:
+    if _places_needed(log, recorder, ledger, unanswered) >= log.places() * ROUNDING:
         return True
     # Long requests pile up on idle workers too, so those that have left the queue do not count.
     left_ps = np.sort(rows.marks_ps[:, 0 if log.has_queue else -1])

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cyclebed.reports.metrics import confidence
-from cyclebed.reports.metrics.overload import is_overloaded
-from cyclebed.reports.summary import Interval, Table, WorkloadSummary
+from cyclebed.reports.metrics.overload import ROUNDING, is_overloaded
+from cyclebed.reports.summary import Interval, Table, WorkloadSummary, share_bounds
 from cyclebed.sim.meter import Floats
 from cyclebed.sim.recorder import Recorder
 from cyclebed.sim.requests import RequestLog, Slo
@@ -39,6 +39,7 @@ class Requests:
     def of(cls, log: RequestLog, recorder: Recorder) -> "Requests":
         reading = _Reading(log, recorder)
         summary = {"kind": log.kind} | reading.summary()
+        summary |= {"offered_per_s": log.offered_per_s, "capacity_per_s": None}
         judged = reading
         if log.end_to_end:
             judged = _Reading(log.end_to_end, recorder, log.slo)
@@ -64,7 +65,26 @@ class Requests:
 def slo_met(workload: WorkloadSummary) -> bool | None:
     if not workload["slo"]:
         return None
-    return all(bound["met"] for bound in workload["slo"].values()) and not falls_behind(workload)
+    keeps_up = not (falls_behind(workload) or is_over_capacity(workload))
+    return keeps_up and all(bound["met"] for bound in workload["slo"].values())
+
+
+def load_share(workload: WorkloadSummary) -> float | None:
+    """Its offered load over its capacity, if both are known. Older results have neither."""
+    offered_per_s, capacity_per_s = workload.get("offered_per_s"), workload.get("capacity_per_s")
+    return offered_per_s / capacity_per_s if offered_per_s and capacity_per_s else None
+
+
+def may_lose(workload: WorkloadSummary) -> float:
+    """The share of its requests that its SLO lets it lose."""
+    return sum(bound["bound_share"] for bound in share_bounds(workload).values())
+
+
+def is_over_capacity(workload: WorkloadSummary) -> bool:
+    """Whether in the long run it must fall behind, or else lose more than it may."""
+    is_shedding = workload["rejected"] + workload["failed"] > 0
+    kept = 1 - may_lose(workload) if is_shedding else 1
+    return (load_share(workload) or 0) * kept >= ROUNDING
 
 
 def falls_behind(workload: WorkloadSummary) -> bool:
@@ -125,7 +145,7 @@ class _Reading:
             "offered": self._counts.total(),
             **{name: self._counts[name] for name in COUNTS},
             "reasons": dict(sorted((ledger.reasons - Counter({"": ledger.reasons[""]})).items())),
-            "throughput_per_s": self._throughput_per_s(),
+            **self._throughput(),
         }
         for measure in self._log.measures:
             values_ms = {name: self._in_ms(measure, name) for name in LATENCY_STATISTICS}
@@ -237,14 +257,17 @@ class _Reading:
         values_ms = values_ms[~np.isnan(values_ms)]
         return None if centre_ms is None else confidence.interval(name, values_ms, centre_ms)
 
-    def _throughput_per_s(self) -> float:
+    def _throughput(self) -> dict[str, Any]:
         """Counted by when requests end: under overload, many of them arrived in the warm-up."""
         if not self.ledger.completions:
-            return 0.0
+            return {"throughput_per_s": 0.0, "throughput_ci_per_s": None}
         start_ps, end_ps = self._warmup_ps, self._now_ps
         if not self._recorder.has_duration:  # loading a model, or waiting for others, is left out
             start_ps, end_ps = max(start_ps, self.rows.arrival_ps[0]), self.ledger.last_end_ps
-        return float(self.ledger.completions * SECOND / max(end_ps - start_ps, 1))
+        per_s = float(self.ledger.completions * SECOND / max(end_ps - start_ps, 1))
+        ends_ps = self.rows.marks_ps[self.rows.status == Status.COMPLETED, -1]
+        interval = confidence.of_a_rate(ends_ps, start_ps, end_ps, per_s)
+        return {"throughput_per_s": per_s, "throughput_ci_per_s": interval}
 
     def _is_overloaded(self) -> bool:
         log, recorder = self._log, self._recorder

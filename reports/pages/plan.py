@@ -78,14 +78,39 @@ def sentences(summary: Table) -> list[str]:
     """What follows the headline."""
     best, said = summary["best"], []
     if not best:
-        return _what_binds(summary["binds"], summary["max_rate"])
+        return [*_what_binds(summary["binds"], summary["max_rate"]), *summary.get("notes", ())]
     if summary["max_rate"] and best["why"]:
         said.append(f"With a little more, {best['why']}.")
     elif best["headroom"] is not None:
         said.append(f"It holds {wording.percent(best['headroom'])} more load than the scenario's.")
+    if "safe" in summary:  # which older plans lack
+        said.append(_safe(summary))
+    if stretches := summary.get("stretches"):
+        said.append(
+            f"It is sized for {' and '.join(each['what'] for each in stretches)} of the profile, "
+            "at real speed, and costed over all of it."
+        )
     if cheaper := summary["next_cheaper"]:
         said.append(f"The next cheaper, {named(cheaper)}, fails. {cheaper['why']}.")
-    return said + [each["text"] for each in (*summary["findings"], *summary["accuracy"])]
+    said += [each["text"] for each in (*summary["findings"], *summary["accuracy"])]
+    return [*said, *summary.get("notes", ())]
+
+
+def _safe(summary: Table) -> str:
+    best, safe = summary["best"], summary["safe"]
+    if not safe:
+        is_known = all(x["median_error"] or x["family"] == "timed" for x in summary["accuracy"])
+        if is_known:
+            return "No fleet is safe: none meets the SLO if the model's error goes against you."
+        return "No fleet can be called safe, since the model's error for this work is not known."
+    if not safe["error"]:
+        return "Its times are your own, so nothing is allowed for error in the model."
+    slower = f"if all is {wording.percent(safe['error'])} slower, which is the model's median error"
+    if summary["max_rate"]:
+        return f"Safe: {significant(safe['rate_per_s'])} requests a second hold even {slower}."
+    if (safe["set"], safe["machines"]) == (best["set"], best["machines"]):
+        return f"It is safe too: it holds even {slower}."
+    return f"Safe: {named(safe)}, at {money(safe['cost_per_hour'])} an hour, holds even {slower}."
 
 
 def _what_binds(nearest: Table, is_of_load: bool) -> list[str]:
@@ -182,7 +207,7 @@ def figures(summary: Table) -> dict[str, "Figure | None"]:
 
 def _used(candidate: Table) -> float:
     """A queue that grows, or a bound with no value, is off the scale."""
-    shares = [0.01]
+    shares = [0.01 if candidate["workloads"] else _FARTHEST]
     for workload in candidate["workloads"].values():
         shares += [_FARTHEST] * bool(workload["overloaded"] and not candidate["slo_met"])
         for bound in workload["slo"].values():

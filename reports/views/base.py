@@ -6,7 +6,8 @@ from typing import Any, ClassVar
 
 from cyclebed.reports import wording
 from cyclebed.reports.metrics.confidence import ENOUGH_IN_A_TAIL
-from cyclebed.reports.metrics.requests import split
+from cyclebed.reports.metrics.overload import ROUNDING
+from cyclebed.reports.metrics.requests import load_share, split
 from cyclebed.reports.summary import Finding, Table, WorkloadSummary, judged, time_bounds
 from cyclebed.reports.wording import time_ms
 from cyclebed.sim.units import significant
@@ -33,6 +34,8 @@ class View:
     """The measure that stands for its latency where no SLO names one."""
     KEY_TIMES: ClassVar[tuple[str, ...]] = ()
     """Measures that matter more than that. A sweep leads with the first, and adds the others."""
+    WAITS_IN: ClassVar[tuple[str, ...]] = ("latency",)
+    """The measures that include the wait in a queue."""
     RATE = "throughput_per_s"
     """The metric by which a sweep shows how much was served."""
     THROUGHPUT = "throughput_per_s"
@@ -110,6 +113,9 @@ class View:
     def overload(self, name: str) -> Finding:
         """The finding for when it is overloaded."""
         evidence = {key: self[key] for key in ("offered", "in_flight", "throughput_per_s")}
+        if (load_share(self.summary) or 0) >= ROUNDING:
+            text = f"{name} is overloaded: {self.shortfall()}, so its queue grows without end."
+            return Finding("overloaded", name, text, evidence)
         left = f" and left {self['in_flight']:,} unanswered" if self["in_flight"] else ""
         text = (
             f"{name} is overloaded: its queue grew for as long as requests came. It served "
@@ -117,6 +123,11 @@ class View:
             "latencies."
         )
         return Finding("overloaded", name, text, evidence)
+
+    def shortfall(self) -> str:
+        """Its load beside its capacity, if both are known."""
+        offered, most = (wording.rate(self[f"{x}_per_s"]) for x in ("offered", "capacity"))
+        return f"{offered} arrive, and it can serve {most} at most"
 
     def doubts(self, name: str) -> Iterator[str]:
         """What the run was too short to settle."""

@@ -36,6 +36,7 @@ class LlmView(View):
         "goodput_per_s": "goodput a second",
     }
     KEY_TIMES = ("ttft", "tpot")
+    WAITS_IN = ("latency", "ttft")
     HIDES_HEADROOM = "decoding keeps cores busy at any load"
 
     def details(self) -> dict[str, str]:

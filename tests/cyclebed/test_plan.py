@@ -216,7 +216,7 @@ def test_one_replication_that_misses_does_not_settle_their_mean():
         pooled = cyclebed.run(given | {"seed": seed}).summary["workloads"]["w"]["slo"]["p99.9"]
         given["workloads"]["w"]["slo"] = {"p99.9": f"{pooled['value_ms'] * 1.001:.3f} ms"}
         settings = cyclebed.scenario.load(given | {"seed": seed})
-        assert attempt(settings, "", may_pass_early=False).met
+        assert attempt(settings, "", 0, True, False)["is_whole"]
 
 
 def test_explain_judges_throughput_when_requests_time_out():

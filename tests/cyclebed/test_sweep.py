@@ -117,9 +117,9 @@ def project(tmp_path):
     ],
 )
 def test_a_point_is_reused_only_while_its_files_are_unchanged(project, name, matters):
-    before = Inputs().job(load(project / "s/s.toml")).key
+    before = Inputs().job(load(project / "s/s.toml"), dict).key
     (project / name).write_text((project / name).read_text().replace("3/h", "4/h") + "\n")
-    assert (Inputs().job(load(project / "s/s.toml")).key != before) == matters
+    assert (Inputs().job(load(project / "s/s.toml"), dict).key != before) == matters
 
 
 @pytest.fixture

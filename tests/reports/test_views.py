@@ -53,7 +53,7 @@ def foreign(monkeypatch):
         return log
 
     def run_here(jobs, _):
-        yield from ((number, child._outcome(job.scenario)) for number, job in jobs.items())
+        yield from ((number, child.perform(job)) for number, job in jobs.items())
 
     monkeypatch.setattr(Recorder, "meter", meter)
     monkeypatch.setattr(Recorder, "request_log", request_log)

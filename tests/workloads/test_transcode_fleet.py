@@ -8,7 +8,7 @@ import cyclebed
 from cyclebed import InputError
 from cyclebed import scenario as scenarios
 from cyclebed.runtimes.xrm.daemon import Daemon
-from cyclebed.studies.run import started
+from cyclebed.studies.simulator import started
 
 ERROR = "ERT_CMD_STATE_ERROR"
 SPLIT = {"input": "2160p60", "outputs": ["2160p60", "1440p60", "1080p60", "720p30"]}

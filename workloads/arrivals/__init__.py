@@ -53,7 +53,8 @@ def start_arrivals(
         clients.begin(table)
         return clients
     if isinstance(table, Open):
-        per_ps = RATE.parse(table.rate) / SECOND
+        log.offered_per_s = RATE.parse(table.rate)
+        per_ps = log.offered_per_s / SECOND
         log.expected = min(table.count or math.inf, per_ps * (simulation.end_ps or math.inf))
         simulation.traffic_ps = max(simulation.traffic_ps, round((table.count or 0) / per_ps))
         times_ps = islice(times.at_rate(table, streams, stream), table.count)
@@ -63,10 +64,16 @@ def start_arrivals(
         replay = times.Replay.of(table, needs)
         _tell(table, replay.about, float(replay.times_ps.max(initial=0)), log, simulation)
         log.expected = len(replay.times_ps)
+        log.offered_per_s = replay.mean_per_s(simulation.recorder.warmup_ps, simulation.end_ps)
         admit = _with_sizes(admit, replay) if needs else admit
         return _on_time(table, log, simulation, admit, times.one_by_one(replay.times_ps))
     curve = times.Curve.of(table, simulation.end_ps)
     _tell(table, curve.about, curve.edges_ps[-1], log, simulation)
+    if table.points and simulation.end_ps and curve.peaks_after(simulation.end_ps):
+        simulation.recorder.warn(
+            f"{log.name}: the run ends at {format_time(simulation.end_ps)}, before the peak of its "
+            "profile. Leave duration out to run it all."
+        )
     if table.values == "concurrent" and not session_ps:
         clients = _Clients(log, simulation, admit, draws_ps("0 s", streams, stream))
         clients.vary(curve)
@@ -75,6 +82,13 @@ def start_arrivals(
         curve = times.Curve(curve.edges_ps, curve.levels * SECOND / session_ps, curve.about)
     log.expected = float(curve.totals[-1])
     return _on_time(table, log, simulation, admit, curve.times(table.burstiness, streams, stream))
+
+
+def dropped_rows(name: str, table: Replayed | Profiled, about: dict[str, Any]) -> Iterator[str]:
+    """The warning, if rows of a workload's file were left out."""
+    if dropped := about.get("dropped"):
+        reasons = ", ".join(f"{count:,} {reason}" for reason, count in dropped.items())
+        yield f"{name}: rows of its {table.kind} were dropped, of {about['rows']:,}: {reasons}."
 
 
 def _tell(
@@ -89,9 +103,8 @@ def _tell(
     simulation.traffic_ps = max(simulation.traffic_ps, round(length_ps))
     if about:
         log.summaries.append(lambda: {"traffic": about})
-    if dropped := about.get("dropped"):
-        reasons = ", ".join(f"{count:,} {reason}" for reason, count in dropped.items())
-        warn(f"{log.name}: rows of its {table.kind} were dropped, of {about['rows']:,}: {reasons}.")
+    for warning in dropped_rows(log.name, table, about):
+        warn(warning)
     if table.file and end_ps and not 0.9 < length_ps / end_ps < 1.1:
         fate = "the rest is not run" if length_ps > end_ps else "the machines then stand idle"
         warn(

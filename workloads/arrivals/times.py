@@ -21,6 +21,7 @@ HASH_IDS = "hash_ids"
 
 _BLOCK = 4096
 _STEPS_IN_A_RAMP = 32
+_LASTING_ROWS = 1000
 
 
 def at_rate(table: Open, streams: Streams, name: str) -> Iterator[int]:
@@ -88,20 +89,32 @@ class Curve:
             yield from whole(np.interp(counts[counts < totals[-1]], totals, self.edges_ps))
             reached = counts[-1]
 
-    def _within(self, window: str) -> "Curve":
-        start_ps: float | None
-        start_ps, length_ps = parse_window(window)
-        edges_ps, totals = self.edges_ps, self.totals
-        if start_ps is None:
-            starts_ps = np.append(edges_ps, edges_ps - length_ps)
-            starts_ps = np.unique(np.clip(starts_ps, 0, max(edges_ps[-1] - length_ps, 0)))
-            areas = np.diff(np.interp([starts_ps, starts_ps + length_ps], edges_ps, totals), axis=0)
-            start_ps = float(starts_ps[areas.argmax()])
-        _check_window(window, start_ps, edges_ps[-1])
-        self.about["window_s"] = [start_ps / SECOND, (start_ps + length_ps) / SECOND]
-        cut_ps = np.unique(np.clip(edges_ps, start_ps, start_ps + length_ps))
-        levels = self.levels[np.searchsorted(edges_ps, cut_ps[:-1], side="right") - 1]
+    def peaks_after(self, time_ps: float) -> bool:
+        return bool(self.edges_ps[self.levels.argmax()] >= time_ps)
+
+    def mean(self, start_ps: float, end_ps: float) -> float:
+        area = np.diff(np.interp([start_ps, end_ps], self.edges_ps, self.totals)).item()
+        return float(area * SECOND / (end_ps - start_ps))
+
+    def busiest(self, length_ps: float) -> float:
+        """The start of the busiest stretch of that length."""
+        edges_ps = self.edges_ps
+        starts_ps = np.append(edges_ps, edges_ps - length_ps)
+        starts_ps = np.unique(np.clip(starts_ps, 0, max(edges_ps[-1] - length_ps, 0)))
+        areas = np.interp([starts_ps, starts_ps + length_ps], edges_ps, self.totals)
+        return float(starts_ps[np.diff(areas, axis=0).argmax()])
+
+    def cut(self, start_ps: float, end_ps: float) -> "Curve":
+        cut_ps = np.unique(np.clip(self.edges_ps, start_ps, end_ps))
+        levels = self.levels[np.searchsorted(self.edges_ps, cut_ps[:-1], side="right") - 1]
         return Curve(cut_ps - start_ps, levels, self.about)
+
+    def _within(self, window: str) -> "Curve":
+        given_ps, length_ps = parse_window(window)
+        start_ps = self.busiest(length_ps) if given_ps is None else given_ps
+        _check_window(window, start_ps, self.edges_ps[-1])
+        self.about["window_s"] = [start_ps / SECOND, (start_ps + length_ps) / SECOND]
+        return self.cut(start_ps, start_ps + length_ps)
 
 
 @dataclass(frozen=True)
@@ -136,6 +149,12 @@ class Replay:
         times_ps = (times_ns[chosen] - start_ps // NS).astype(np.float64) * (NS / table.speed)
         sizes = {role: trace.sizes[role][chosen] for role in needs if role in trace.sizes}
         return cls(times_ps, sizes, about, trace, int(chosen.start or 0))
+
+    def mean_per_s(self, start_ps: int, end_ps: int | None) -> float | None:
+        """None if its rows are too few to stand for a lasting load."""
+        until_ps = end_ps or self.times_ps.max(initial=0)
+        rows = np.diff(np.searchsorted(self.times_ps, [start_ps, until_ps])).item()
+        return float(rows * SECOND / (until_ps - start_ps)) if rows >= _LASTING_ROWS else None
 
 
 def _about(read: "traffic.Trace | traffic.Profile") -> dict[str, Any]:

@@ -4,11 +4,12 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 from cyclebed.devices.neuron.machine import NeuronMachine
 from cyclebed.devices.neuron.multicore.llm_server import LlmServer, undeployable
 from cyclebed.devices.neuron.multicore.ranks import Ranks
-from cyclebed.devices.neuron.schema import check_neuron
+from cyclebed.devices.neuron.schema import check_neuron, logical_size
 from cyclebed.devices.spec import Spec
 from cyclebed.models import decoders
 from cyclebed.sim.errors import InputError
@@ -69,6 +70,7 @@ class Llm(LlmTable):
         Traffic(self, log, simulation, service, screen, needs, follow_up)
         if self.turns:
             log.expected *= self.turns if isinstance(self.turns, int) else self.turns.average
+            log.offered_per_s = None  # a later turn waits for an answer
 
         if isinstance(service, Disaggregated):
             _add_copies(
@@ -84,6 +86,37 @@ class Llm(LlmTable):
 
     def accuracy_family(self, spec: Spec) -> str:
         return "served"
+
+    def saturation_keys(self) -> dict[str, Any] | None:
+        """What a request costs must not depend on which came before it."""
+        is_replayed = isinstance(self.arrivals, Replayed) and self.prefix_cache is not False
+        if self.turns or (is_replayed and self._trace_has_prefixes()):
+            return None
+        keys = super().saturation_keys() or {}
+        if self.from_trace:
+            found = lengths.samples(self, self.from_trace)
+            keys |= {key: {"values": found[key].tolist()} for key in self.from_trace}
+            keys["max_seq_len"] = self._max_seq_len()
+        return keys
+
+    def part_keys(self, spec: Spec) -> dict[str, Any]:
+        """Copies on different chips do not meet."""
+        per_chip = spec.whole("chip.cores") // logical_size(spec, self.lnc)
+        return {} if self.cores else {"cores": f"0-{max(self.tp, per_chip) - 1}"}
+
+    def levers(self) -> Iterator[dict[str, Any]]:
+        for key, value in ("max_batch", self.max_batch), ("tp", self.tp):
+            yield from ({key: other} for other in (2 * value, value // 2) if other)
+        yield from ({key: "fp8"} for key in ("weight_dtype", "kv_dtype") if not getattr(self, key))
+        if not self.turns:
+            yield {"buckets": None, **lengths.fitted(self, self._max_seq_len())}
+
+    def _max_seq_len(self) -> int:
+        return lengths.max_seq_len(self, decoders.load(str(self.model)), self.from_trace)
+
+    def _trace_has_prefixes(self) -> bool:
+        assert isinstance(self.arrivals, Replayed)
+        return Replay.of(self.arrivals, self.from_trace).trace.has_prefixes
 
     @property
     def other_groups(self) -> dict[str, str]:

@@ -4,6 +4,7 @@ from math import ceil
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cyclebed.models.decoders.decoder import Decoder
 from cyclebed.sim.errors import InputError
@@ -11,11 +12,12 @@ from cyclebed.sim.requests import Request
 from cyclebed.sim.streams import Streams
 from cyclebed.workloads.arrivals.tables import Replayed
 from cyclebed.workloads.arrivals.times import Replay
-from cyclebed.workloads.distributions import draws
+from cyclebed.workloads.distributions import COVERED, SAMPLE, draws, fitted_buckets, sample
 from cyclebed.workloads.llm.table import LENGTHS, LlmTable
 
 _SHARED = 0  # the key of the prefix that all requests have
-_COVERED = 0.9999  # of a distribution, by the default max_seq_len
+_BUCKET_STEP = 128  # the partitions of a core, in which tokens are tiled
+_FLASH_STEP = 512  # long prompts are attended to in blocks
 
 
 def max_seq_len(table: LlmTable, decoder: Decoder, needs: tuple[str, ...]) -> int:
@@ -34,8 +36,34 @@ def max_seq_len(table: LlmTable, decoder: Decoder, needs: tuple[str, ...]) -> in
     return min(1 << (longest - 1).bit_length(), decoder.max_positions)
 
 
+def samples(table: LlmTable, needs: tuple[str, ...]) -> dict[str, NDArray[Any]]:
+    """Of each length, as `sample` gives them. A trace's are rows spread evenly, and its longest."""
+    found = {key: sample(getattr(table, key), key) for key in LENGTHS if getattr(table, key)}
+    if table.from_trace and isinstance(table.arrivals, Replayed):
+        sizes = Replay.of(table.arrivals, needs).sizes
+        if missing := [key for key in table.from_trace if not len(sizes.get(key, ()))]:
+            raise InputError(f"its trace has no {missing[0]}. Give the workload its own.")
+        total: Any = sum(sizes.values())
+        rows = np.append(np.linspace(0, len(total) - 1, SAMPLE - 1).astype(int), total.argmax())
+        found |= {key: np.ceil(sizes[key][rows]).astype(int) for key in table.from_trace}
+    return found
+
+
+def fitted(table: LlmTable, most_tokens: int) -> dict[str, Any]:
+    """The keys for buckets that fit its lengths closely."""
+    inputs, outputs = map(samples(table, table.from_trace).__getitem__, LENGTHS)
+
+    def holding(tokens: NDArray[Any]) -> list[int]:  # some servers need a token to spare
+        sizes = fitted_buckets(tokens + 1, _BUCKET_STEP)
+        sizes = [x + -x % _FLASH_STEP if x > 4 * _FLASH_STEP else x for x in sizes]
+        return sorted({min(x, most_tokens) for x in sizes})
+
+    prompts, contexts = holding(inputs), holding(inputs + outputs)
+    return {"prefill_buckets": prompts, "decode_buckets": contexts, "max_seq_len": contexts[-1]}
+
+
 def _most(amount: Any) -> int:
-    return amount if isinstance(amount, int) else ceil(amount.quantile(_COVERED))
+    return amount if isinstance(amount, int) else ceil(amount.quantile(COVERED))
 
 
 class Sizer:

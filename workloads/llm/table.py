@@ -80,7 +80,7 @@ class ServerSettings(Table):
 
 
 class LlmTable(ServerSettings, RoutedWorkload):
-    WORK_EACH: ClassVar[float] = 10
+    WORK_EACH: ClassVar[int] = 10
     MEASURES: ClassVar[tuple[str, ...]] = ("", "ttft", "tpot", "itl")
 
     kind: Literal["llm"]

@@ -36,3 +36,6 @@ class RoutedWorkload(QueuedWorkload):
     """A workload whose requests a `Dispatcher` routes to replicas."""
 
     routing: Routing = "shared-queue"
+
+    def saturation_keys(self) -> dict[str, Any] | None:
+        return {"routing": "shared-queue", "queue_limit": None, "timeout": None, "retries": 0}

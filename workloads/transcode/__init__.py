@@ -18,7 +18,7 @@ class Transcode(TranscodeTable):
     """Live video streams, each of which holds a share of a device for its session."""
 
     SETTLES_QUICKLY: ClassVar[bool] = False
-    WORK_EACH: ClassVar[float] = 15
+    WORK_EACH: ClassVar[int] = 15
 
     def start(self, name: str, group: Group, simulation: Simulation) -> None:
         Lifecycle(name, self, group, simulation)

@@ -1,48 +1,48 @@
-"""The process that simulates. It reads a job from each line of its input, and answers with one."""
+"""The process that simulates. It reads pickled jobs from its input, and answers each."""
 
-import json
 import logging
 import os
+import pickle
 import sys
 import threading
 from queue import SimpleQueue
-from typing import Any
 
 from cyclebed import scenario as scenarios
-from cyclebed.reports.analysis import tidy
 from cyclebed.sim.errors import Deadlock, InputError
 from cyclebed.sim.recorder import logger
-from cyclebed.studies.executors.jobs import Outcome
-from cyclebed.studies.run import simulate
+from cyclebed.studies.executors.jobs import Job, Outcome
 
 
 def serve() -> None:
     # The pipes are moved aside, so that a script which prints or reads cannot disturb them.
-    questions, answers = os.fdopen(os.dup(0)), os.fdopen(os.dup(1), "w")
+    questions, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     logger.addHandler(logging.NullHandler())  # warnings go back in the outcome
-    lines: SimpleQueue[str] = SimpleQueue()
+    jobs: SimpleQueue[Job] = SimpleQueue()
 
     def listen() -> None:
-        for line in questions:
-            lines.put(line)
-        os._exit(0)  # nobody is left to wait for the answer
+        try:
+            while True:
+                jobs.put(pickle.load(questions))
+        finally:
+            os._exit(0)  # nobody is left to wait for the answer
 
     threading.Thread(target=listen, daemon=True).start()
     while True:
-        scenario, folder = json.loads(lines.get())
-        os.chdir(folder)
-        outcome = _outcome(scenario)
+        job = jobs.get()
+        os.chdir(job.folder)
+        outcome = perform(job)
         sys.stdout.flush()
-        print(json.dumps(outcome), file=answers, flush=True)
+        answers.write(pickle.dumps(outcome))
+        answers.flush()
 
 
-def _outcome(scenario: dict[str, Any]) -> Outcome:
+def perform(job: Job) -> Outcome:
     try:
-        summary = simulate(scenarios.load(scenario)).summary
-        return {"workloads": tidy.workloads(summary), "warnings": summary["warnings"]}
+        # Its sender has held it against the limits.
+        return job.task(scenarios.load(job.scenario, limited=False), *job.arguments)
     except (InputError, Deadlock) as error:
-        return {"error": str(error)}
+        return {"error": str(error), "is_refusal": isinstance(error, InputError)}
     except Exception as error:
         return {"error": f"{type(error).__name__}: {error}"}

@@ -1,6 +1,5 @@
 """Running jobs on a Dask cluster, whose workers share no files with us."""
 
-import json
 import logging
 import shutil
 import tempfile
@@ -8,7 +7,7 @@ import threading
 import uuid
 import warnings
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -18,7 +17,7 @@ from cyclebed.devices.neuron.kernel import source
 from cyclebed.sim.errors import InputError
 from cyclebed.sim.recorder import logger
 from cyclebed.studies.executors.inputs import Inputs
-from cyclebed.studies.executors.jobs import Job, Outcome, release
+from cyclebed.studies.executors.jobs import Job, Outcome, RunFailed, release
 from cyclebed.studies.executors.processes import Finished, Processes
 
 PATIENCE_S = 10
@@ -27,36 +26,66 @@ _UNPACKING = threading.Lock()
 
 
 def run_on_cluster(jobs: Mapping[int, Job], inputs: Inputs, address: str) -> Finished:
-    distributed = _distributed()
-    paths = {path for job in jobs.values() for path in job.files}
-    contents = {path: inputs.content(path) for path in paths}
+    with connected(address, inputs) as cluster:
+        cluster.pack(path for job in jobs.values() for path in job.files)
+        numbers = {cluster.submit(job): number for number, job in jobs.items()}
+        for future in _distributed().as_completed(numbers, loop=cluster.loop):
+            yield numbers[future], cluster.outcome(future)
+
+
+@contextmanager
+def connected(address: str, inputs: Inputs) -> Iterator["Cluster"]:
+    _distributed()
     with _quiet_client(), _connect(address) as client:
         if not client.nthreads():
             logger.warning(f"The scheduler at {address} has no workers yet. Waiting for some.")
-        sweep = uuid.uuid4().hex
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Sending large graph")
-            # As a task, it stays with the scheduler. Scattered data would die with its workers.
-            luggage = client.submit(Luggage, contents, release(), key=f"luggage-{sweep}")
-        numbers = {
-            client.submit(Luggage.run, luggage, job, key=(f"point-{sweep}", number)): number
-            for number, job in jobs.items()
-        }
-        for future in distributed.as_completed(numbers, loop=client.loop):
-            try:
-                outcome = future.result()
-            except Exception as error:
-                if future.status != "error":
-                    raise InputError(
-                        f"The scheduler at {address} was lost. A sweep that has a folder resumes "
-                        "when it is run again."
-                    ) from None
-                outcome = {"error": f"On the cluster: {type(error).__name__}: {error}"}
-            yield numbers[future], outcome
+        yield Cluster(client, address, inputs)
+
+
+class Cluster:
+    """Any thread may use it."""
+
+    def __init__(self, client: Any, address: str, inputs: Inputs) -> None:
+        self._client, self._address, self._inputs = client, address, inputs
+        self.loop, self.threads = client.loop, sum(client.nthreads().values())
+        self._lock = threading.Lock()
+        self._paths: set[str] = set()
+        self._luggage = None
+
+    def pack(self, paths: Iterable[str]) -> Any:
+        """The luggage that has these files, and all earlier ones."""
+        with self._lock, warnings.catch_warnings():
+            if (new := set(paths) - self._paths) or not self._luggage:
+                self._paths |= new
+                contents = {path: self._inputs.content(path) for path in self._paths}
+                warnings.filterwarnings("ignore", "Sending large graph")
+                # As a task, it stays with the scheduler. Scattered data dies with its workers.
+                key = f"luggage-{uuid.uuid4().hex}"
+                self._luggage = self._client.submit(Luggage, contents, release(), key=key)
+            return self._luggage
+
+    def submit(self, job: Job) -> Any:
+        key = f"point-{uuid.uuid4().hex}"
+        return self._client.submit(Luggage.run, self.pack(job.files), job, key=key)
+
+    def outcome(self, future: Any) -> Outcome:
+        try:
+            outcome: Outcome = future.result()
+        except Exception as error:
+            if future.status != "error":
+                raise RunFailed(
+                    f"The scheduler at {self._address} was lost. A sweep that has a folder "
+                    "resumes when it is run again."
+                ) from None
+            return {"error": f"On the cluster: {type(error).__name__}: {error}"}
+        return outcome
+
+    def run(self, job: Job) -> Outcome:
+        return self.outcome(self.submit(job))
 
 
 class Luggage:
-    """A sweep's files, which Dask hands to each worker once, and drops when the sweep is over.
+    """A study's files, which Dask hands to each worker once, and drops when the study is over.
 
     They are unpacked under a folder that stands for the sender's root.
     """
@@ -78,10 +107,10 @@ class Luggage:
         with _UNPACKING:
             self._root = self._root or self._unpack()
         Path(folder := self._root + job.folder).mkdir(parents=True, exist_ok=True)
-        moved = replace(job, scenario=self._moved(job.scenario), folder=folder)
+        moved = replace(job, scenario=_with_texts(job.scenario, self._moved), folder=folder)
         # Messages name the sender's paths, as they would have there.
-        outcome: Outcome = json.loads(
-            json.dumps(self._processes.run(moved)).replace(json.dumps(self._root)[1:-1], "")
+        outcome: Outcome = _with_texts(
+            self._processes.run(moved), lambda text: text.replace(self._root, "")
         )
         return outcome
 
@@ -98,17 +127,19 @@ class Luggage:
             file.write_bytes(content)
         return root
 
-    def _moved(self, value: Any) -> Any:
-        """With each whole path of a file that came along leading to its copy."""
-        if isinstance(value, dict):
-            return {key: self._moved(each) for key, each in value.items()}
-        if isinstance(value, list):
-            return [self._moved(each) for each in value]
-        if isinstance(value, str):
-            path = kernel[0] if (kernel := source.split(value)) else Path(value)
-            if str(path) in self._contents or str(path / "config.json") in self._contents:
-                return self._root + value
-        return value
+    def _moved(self, text: str) -> str:
+        """The whole path of a file that came along leads to its copy."""
+        path = kernel[0] if (kernel := source.split(text)) else Path(text)
+        came_along = str(path) in self._contents or str(path / "config.json") in self._contents
+        return self._root + text if came_along else text
+
+
+def _with_texts(value: Any, change: Callable[[str], str]) -> Any:
+    if isinstance(value, dict):
+        return {key: _with_texts(each, change) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_with_texts(each, change) for each in value]
+    return change(value) if isinstance(value, str) else value
 
 
 def _distributed() -> Any:
@@ -116,7 +147,7 @@ def _distributed() -> Any:
         import distributed  # slow to import, and optional
     except ImportError:
         raise InputError(
-            'A sweep on a cluster needs Dask: pip install "cyclebed[cluster]". Without a '
+            'A study on a cluster needs Dask: pip install "cyclebed[cluster]". Without a '
             "scheduler, it runs in processes on this machine."
         ) from None
     return distributed

@@ -7,17 +7,17 @@ from cyclebed.devices import catalog
 from cyclebed.inputs.files import absent, opened, read_bytes
 from cyclebed.scenario.tables import Scenario
 from cyclebed.sim.errors import InputError
-from cyclebed.studies.executors.jobs import Job, digest
+from cyclebed.studies.executors.jobs import Job, Task, digest
 
 
 class Inputs:
-    """Those of all the points of a sweep. Each file is digested once."""
+    """Those of all the runs of a study. Each file is digested once."""
 
     def __init__(self) -> None:
         self._digests: dict[str, str] = {}
         self._machines: dict[str, bytes] = {}
 
-    def job(self, settings: Scenario) -> Job:
+    def job(self, settings: Scenario, task: Task, *arguments: object) -> Job:
         workloads = settings.workloads.values()
         machines = [each.type for each in settings.machines.values() if catalog.is_file(each.type)]
         for path in machines:
@@ -30,7 +30,7 @@ class Inputs:
                 self._digests[path] = _digest_of(Path(path))
         files = {path: self._digests[path] for path in sorted({*machines, *others})}
         runs_code = any(x.script for x in workloads) or any(x.endswith(".py") for x in files)
-        return Job(settings.resolved(), files, str(Path.cwd()), runs_code)
+        return Job(settings.resolved(), files, str(Path.cwd()), runs_code, task, arguments)
 
     def content(self, path: str) -> bytes:
         return self._machines.get(path) or read_bytes(Path(path))

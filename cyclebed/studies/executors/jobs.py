@@ -1,7 +1,8 @@
-"""One point of a sweep, as it is sent to a process and comes back."""
+"""One run of a study, as it is sent to a process and comes back."""
 
 import hashlib
 import json
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
@@ -11,13 +12,20 @@ from typing import Any
 
 from cyclebed.devices.families import FAMILIES
 from cyclebed.inputs.plugins import installed
+from cyclebed.sim.errors import InputError
 
 Outcome = dict[str, Any]
-"""Plain JSON: an `error`, or else `workloads` and `warnings`."""
+"""What the task gave, or else an `error`, with `is_refusal` if the scenario is at fault."""
+Task = Callable[..., Outcome]
+"""A function at the top of a module. It takes a scenario, and a job's `arguments`."""
 
 _DECIDE_RESULTS = (
     "sim", "inputs", "models", "devices", "runtimes", "workloads", "reports", "scenario", "studies",
 )  # fmt: skip
+
+
+class RunFailed(InputError):
+    """A run was lost through no fault of its scenario, so a study cannot go on without it."""
 
 
 @dataclass(frozen=True)
@@ -29,10 +37,12 @@ class Job:
     folder: str
     """The working folder, from which a script's own paths start."""
     runs_users_code: bool
+    task: Task
+    arguments: tuple[object, ...]
 
     @property
     def key(self) -> str:
-        """The same for two jobs only if they must give the same."""
+        """The same for two jobs of one task and arguments only if they must give the same."""
         return digest(json.dumps([release(), self.scenario, self.files]).encode())
 
 

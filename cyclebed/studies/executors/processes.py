@@ -3,8 +3,8 @@
 multiprocessing would import the caller's script again in each, and its pools break as a whole.
 """
 
-import json
 import os
+import pickle
 import signal
 import subprocess
 import sys
@@ -23,7 +23,7 @@ _SERVE = "from cyclebed.studies.executors.child import serve; serve()"
 
 
 def run_locally(jobs: Mapping[int, Job], at_once: int | None) -> Finished:
-    threads = ThreadPoolExecutor(at_once or _cores())
+    threads = ThreadPoolExecutor(at_once or cores())
     try:
         with closing(Processes()) as processes:
             numbers = {threads.submit(processes.run, job): number for number, job in jobs.items()}
@@ -38,17 +38,17 @@ class Processes:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._all: set[subprocess.Popen[str]] = set()
-        self._idle: list[subprocess.Popen[str]] = []
+        self._all: set[subprocess.Popen[bytes]] = set()
+        self._idle: list[subprocess.Popen[bytes]] = []
         self._is_closed = False
 
     def run(self, job: Job) -> Outcome:
         with self._lock:
             if self._is_closed:
-                return {"error": "The sweep was stopped."}
+                return {"error": "The study was stopped."}
             process = self._idle.pop() if self._idle else _start()
             self._all.add(process)
-        answer = _ask(process, json.dumps([job.scenario, job.folder]))
+        answer = _ask(process, job)
         with self._lock:
             # What a user's modules remember must not reach the next point.
             is_kept = bool(answer) and not job.runs_users_code and not self._is_closed
@@ -58,7 +58,7 @@ class Processes:
                 self._all.remove(process)
         if not is_kept:
             _end(process)
-        return json.loads(answer) if answer else {"error": _death(process.returncode)}
+        return answer or {"error": _death(process.returncode)}
 
     def close(self) -> None:
         with self._lock:
@@ -69,7 +69,7 @@ class Processes:
                 _end(self._idle.pop())
 
 
-def _start() -> "subprocess.Popen[str]":
+def _start() -> "subprocess.Popen[bytes]":
     environment = {
         **os.environ,
         "PYTHONPATH": os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path),
@@ -78,22 +78,24 @@ def _start() -> "subprocess.Popen[str]":
     }
     return subprocess.Popen(
         [sys.executable, "-P", "-c", _SERVE],
-        stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment,
+        stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment,
         start_new_session=True,  # Ctrl-C is for the caller alone
     )  # fmt: skip
 
 
-def _ask(process: "subprocess.Popen[str]", question: str) -> str:
+def _ask(process: "subprocess.Popen[bytes]", job: Job) -> Outcome | None:
     """The answer, or nothing if the process died first."""
     assert process.stdin
     assert process.stdout
-    with suppress(OSError):
-        print(question, file=process.stdin, flush=True)
-    answer: str = process.stdout.readline()
-    return answer if answer.endswith("\n") else ""
+    with suppress(OSError, EOFError, pickle.UnpicklingError):
+        process.stdin.write(pickle.dumps(job))
+        process.stdin.flush()
+        answer: Outcome = pickle.load(process.stdout)
+        return answer
+    return None
 
 
-def _end(process: "subprocess.Popen[str]") -> None:
+def _end(process: "subprocess.Popen[bytes]") -> None:
     with suppress(OSError), process:  # which closes its pipes, and waits
         pass
 
@@ -103,5 +105,5 @@ def _death(status: int) -> str:
     return f"Its process died ({how}). It may have run out of memory, or a script ended it."
 
 
-def _cores() -> int:
+def cores() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1

@@ -4,10 +4,11 @@ import math
 from collections.abc import Callable, Iterator, Mapping
 from itertools import permutations
 
-from cyclebed.reports.metrics.requests import turned_away
+from cyclebed.reports.metrics.requests import is_over_capacity, turned_away
 from cyclebed.reports.summary import WorkloadSummary, used
 from cyclebed.reports.views import view_of
 from cyclebed.scenario.tables import Scenario
+from cyclebed.sim.errors import InputError
 from cyclebed.studies.planning.trial import MOST_SHED, Trial
 from cyclebed.workloads.fleet.faults import Target
 from cyclebed.workloads.serving.queued import QueuedWorkload
@@ -15,6 +16,7 @@ from cyclebed.workloads.serving.queued import QueuedWorkload
 Counts = dict[str, int]
 
 _MOST_MACHINES = 5000
+_ROUNDING = 1e-6  # of a price
 _BOLDEST_STEP = 16
 _NO_BETTER = 0.97  # of a miss, after a doubling of the machines
 _BUSY = 0.5  # of a group's machines
@@ -57,6 +59,10 @@ class FleetSearch:
 
     def cheapest(self, budget: float = math.inf) -> tuple[Counts, str]:
         """With "met"; or the last fleet tried, with "dearer" than the budget or "impossible"."""
+        if self.cost(self._least) > budget + _ROUNDING:
+            return self._least, "dearer"
+        if max(self._least.values(), default=0) > _MOST_MACHINES:
+            raise InputError(f"it would take over {_MOST_MACHINES:,} machines to keep up")
         counts, outcome = self._grow(budget)
         if outcome != "met":
             return counts, outcome
@@ -79,6 +85,8 @@ class FleetSearch:
             has_room = not any(_is_busy(trial, counts, group) for group in short)
             if not short or (has_room and doubled and _NO_BETTER * doubled[-1] <= miss):
                 return counts, "impossible"
+            if earlier and _gained_nothing(earlier[-1], counts, miss):  # so find out soon
+                short = dict.fromkeys(short, 2)
             earlier.append((counts, miss))
             self._too_small.append(counts)
             counts = counts | {
@@ -118,6 +126,12 @@ class FleetSearch:
             if is_allowed and self._trial(other).met:
                 return self._shrink(other, keep=dear)
         return None
+
+
+def _gained_nothing(before: tuple[Counts, float], counts: Counts, miss: float) -> bool:
+    """Whether a miss has shrunk by less than a tenth of what the fleet has grown by."""
+    growth = max(counts[group] / count for group, count in before[0].items())
+    return miss < math.inf and before[1] / miss - 1 < (growth - 1) / 10
 
 
 def _short_groups(trial: Trial, counts: Counts) -> dict[str, float]:
@@ -163,7 +177,9 @@ def _is_behind(workload: WorkloadSummary) -> bool:
     """Whether it lacks capacity. Requests that are too long, say, are lost to no such lack."""
     view = view_of(workload)
     unserved = workload["offered"] - view[view.SERVED]
-    return bool(workload["overloaded"] or unserved > workload["offered"] / 3)
+    return bool(
+        workload["overloaded"] or is_over_capacity(workload) or unserved > workload["offered"] / 3
+    )
 
 
 def _waiting_ms(workload: WorkloadSummary) -> float:
@@ -174,7 +190,7 @@ def _waiting_ms(workload: WorkloadSummary) -> float:
 def _miss(trial: Trial) -> float:
     """By what factor the worst bound is missed. Overload has no such factor."""
     missed = [trial.workloads[name] for name in trial.missed]
-    if any(each["overloaded"] for each in missed):
+    if any(each["overloaded"] or is_over_capacity(each) for each in missed):
         return math.inf
     shed = [
         turned_away(each) / max(each["offered"], 1) / MOST_SHED

@@ -1,50 +1,65 @@
-"""The most load that one fleet holds."""
+"""A scenario at another load, and the search for the most that a fleet holds."""
 
 import math
 from collections.abc import Callable
 
 from cyclebed.scenario.tables import Scenario
 from cyclebed.sim.units import SECOND, ticks
-from cyclebed.studies.planning.trial import Trial
-from cyclebed.workloads.arrivals.tables import Profiled, Replayed
+from cyclebed.workloads.arrivals.tables import Closed, Profiled, Replayed
+from cyclebed.workloads.distributions import mean_ps
+from cyclebed.workloads.workload import Workload
 
 _PRECISION = 1.025
 _WIDEST = 2.0**16
 
 
-def scaled(settings: Scenario, factor: float) -> dict[str, object]:
-    """The keys that multiply all load by that."""
-    keys: dict[str, object] = {
-        f"workloads.{name}.{key}": value
-        for name, table in settings.workloads.items()
-        for key, value in table.scaled(factor).items()
-    }
+def scaled(settings: Scenario, factor: float, slower: float = 1) -> dict[str, object]:
+    """The keys that multiply all load by `factor`, on machines that are so many times `slower`.
+
+    Slower machines are the same machines on a faster clock: more comes, and less time is allowed.
+    """
+    keys: dict[str, object] = {}
+    for name, table in settings.workloads.items():
+        times = factor if _never_pauses(table) else factor * slower
+        own = table.scaled(times) if times != 1 else {}
+        if slower != 1:
+            allowed_ps = {f"slo.{key}": ps for key, ps in table.objective.bounds_ps.items()}
+            if timeout := getattr(table, "timeout", None):
+                allowed_ps["timeout"] = ticks(timeout)
+            own |= {key: seconds(time_ps / slower) for key, time_ps in allowed_ps.items()}
+        keys |= {f"workloads.{name}.{key}": value for key, value in own.items()}
     kinds = {type(getattr(table, "arrivals", None)) for table in settings.workloads.values()}
-    if Replayed in kinds and Profiled not in kinds:
+    if Replayed in kinds and Profiled not in kinds and factor * slower != 1:
         # A trace is played faster. The same rows must be measured, and meet the same faults.
-        times = {"warmup": settings.warmup, "duration": settings.duration}
-        times |= {f"faults.{index}.at": fault.at for index, fault in enumerate(settings.faults)}
-        keys |= {key: f"{ticks(x) / factor / SECOND:.9g} s" for key, x in times.items() if x}
+        marks = {"warmup": settings.warmup, "duration": settings.duration}
+        marks |= {f"faults.{index}.at": fault.at for index, fault in enumerate(settings.faults)}
+        keys |= {key: seconds(ticks(x) / factor / slower) for key, x in marks.items() if x}
     return keys
 
 
-def most_load(trial: Callable[[float, bool], Trial]) -> tuple[float, float]:
-    """The largest multiple of the load that was met in a whole run, and the least that was not.
+def seconds(time_ps: float) -> str:
+    return f"{time_ps / SECOND:.9g} s"
 
-    `trial(factor, may_pass_early)` tries one. They are 0 or infinite where none was found.
-    """
-    met, missed = bisect(lambda factor: trial(factor, True).met, 0, math.inf)
-    if met and not trial(met, False).met:  # it only looked safe, so the answer is not far below
-        met, missed = bisect(lambda factor: trial(factor, False).met, 0, met, step=1.1)
-    return met, missed
+
+def _never_pauses(table: Workload) -> bool:
+    """Such clients keep pace with any clock."""
+    arrivals = getattr(table, "arrivals", None)
+    return isinstance(arrivals, Closed) and not mean_ps(arrivals.think)
 
 
 def bisect(
-    holds: Callable[[float], bool], met: float, missed: float, step: float = 2
+    holds: Callable[[float], bool], met: float, missed: float, *, is_near: bool
 ) -> tuple[float, float]:
+    """Bring two multiples of the load together. They stay 0 or infinite if none is found.
+
+    If the answer `is_near` the one that was missed, the first steps down from that are small.
+    """
+    step = _PRECISION**2 if is_near else 2
     while missed > met * _PRECISION and met < _WIDEST and missed > 1 / _WIDEST**0.5:
-        upwards, downwards = met * step or 1, missed / step
-        factor = upwards if missed == math.inf else math.sqrt(met * missed) or downwards
+        if missed == math.inf:
+            factor = 2 * met or 1
+        else:
+            factor, step = max(math.sqrt(met * missed), missed / step), min(step**2, 2)
         factor = float(f"{factor:.4g}")
         met, missed = (factor, missed) if holds(factor) else (met, factor)
     return met, missed

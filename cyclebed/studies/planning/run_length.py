@@ -3,7 +3,9 @@
 import math
 from collections.abc import Mapping
 
+from cyclebed.reports.metrics.requests import load_share, split
 from cyclebed.reports.summary import WorkloadSummary, judged, share_bounds, time_bounds
+from cyclebed.reports.views import view_of
 from cyclebed.scenario.tables import Scenario
 from cyclebed.sim.units import SECOND, ticks
 from cyclebed.studies.planning.trial import Trial
@@ -13,24 +15,43 @@ BUDGET = 300_000
 """The requests in the longest run, each weighed by its kind's `WORK_EACH`."""
 
 _GROWTH, _LEAST_GROWTH = 4, 1.5
+_TO_SETTLE, _FOR_HEADROOM = 4 * BUDGET, BUDGET / 10
 _REQUESTS_IN_A_RUN = 10  # end to end
+_FIRST_REQUESTS, _SHORTEST_S = 2000, 2
 _WARMUP_SHARE = 0.2
 # A short run near saturation has seen no long queue, and its interval knows of none.
 _MARGINS = ((BUDGET / 4, 1.05), (BUDGET / 30, 1.2), (0, 1.6))
+_FAR_FROM_FULL = 0.6  # of the capacity
+_TO_FORGET = 100
+_RAREST = 1e-5  # the share of requests that a `max` stands for
 
 
 def can_lengthen(settings: Scenario) -> bool:
     """Whether a longer run is more of the same."""
-    arrivals = [getattr(table, "arrivals", None) for table in settings.workloads.values()]
     return bool(
         settings.duration
         and not (settings.faults or settings.cold_start)
         and not any(group.autoscale for group in settings.machines.values())
-        and all(
-            isinstance(each, After) or (isinstance(each, Open | Closed) and not each.ends)
-            for each in arrivals
-        )
+        and all(goes_on(getattr(table, "arrivals", None)) for table in settings.workloads.values())
     )
+
+
+def goes_on(arrivals: object) -> bool:
+    """Whether they are the same at any time."""
+    return isinstance(arrivals, After) or (
+        isinstance(arrivals, Open | Closed) and not arrivals.ends
+    )
+
+
+def first(per_s: float, request_s: float, least_ps: int = 0) -> dict[str, str]:
+    """The keys for a first run of a steady load, whose requests take about that long."""
+    measured_s = max(_FIRST_REQUESTS / per_s, _REQUESTS_IN_A_RUN * request_s, _SHORTEST_S)
+    return _keys(float(f"{max(measured_s, least_ps / SECOND):.2g}"), 0)
+
+
+def _keys(measured_s: float, least_warmup_s: float) -> dict[str, str]:
+    warmup_s = max(least_warmup_s, _WARMUP_SHARE * measured_s)
+    return {"warmup": f"{warmup_s:.6g} s", "duration": f"{warmup_s + measured_s:.6g} s"}
 
 
 def steady_start(settings: Scenario) -> dict[str, object]:
@@ -42,15 +63,20 @@ def steady_start(settings: Scenario) -> dict[str, object]:
     }
 
 
-def longer(trial: Trial) -> dict[str, object]:
-    """The keys for the next run. There are none if the budget is spent."""
-    is_far = any(each["in_flight"] > each["completed"] for each in trial.workloads.values())
-    growth = min(_GROWTH**3 if is_far else _GROWTH, BUDGET / max(_work(trial), 1))
-    if growth < _LEAST_GROWTH:
+def longer(trial: Trial, is_unclear: bool, is_for_headroom: bool) -> dict[str, str]:
+    """The keys for the next run. There are none if it needs none, or if the budget is spent."""
+    work, growths = max(_work(trial), 1), [0.0]
+    if unsettled(trial):
+        is_far = any(each["in_flight"] > each["completed"] for each in trial.workloads.values())
+        growths.append(min(_GROWTH**3 if is_far else 2, _TO_SETTLE / work))
+    if is_unclear:
+        growths.append(min(_GROWTH, BUDGET / work))
+    if is_for_headroom:
+        growths.append(_FOR_HEADROOM / work)
+    if max(growths) < _LEAST_GROWTH:
         return {}
-    measured_s = growth * trial.measured_s / trial.settings.replications
-    warmup_s = max(ticks(trial.settings.warmup) / SECOND, _WARMUP_SHARE * measured_s)
-    return {"warmup": f"{warmup_s:.6g} s", "duration": f"{warmup_s + measured_s:.6g} s"}
+    measured_s = max(growths) * trial.measured_s / trial.settings.replications
+    return _keys(measured_s, ticks(trial.settings.warmup) / SECOND)
 
 
 def unsettled(trial: Trial) -> list[str]:
@@ -64,10 +90,51 @@ def unsettled(trial: Trial) -> list[str]:
     ]
 
 
-def unclear(trial: Trial) -> list[str]:
-    """The workloads that met a bound, but may have done so by chance."""
+def unclear(trial: Trial, is_of_load: bool) -> list[str]:
+    """The workloads that met a bound, but may have done so by chance.
+
+    A search for the most load ends at a bound, so there a long run needs no margin.
+    """
     margin = next(margin for least, margin in _MARGINS if _work(trial) >= least)
-    return [name for name, each in trial.workloads.items() if _is_close(each, margin)]
+    least = _MARGINS[0][1]
+    if is_of_load and margin == least:
+        margin = 1
+    return [
+        name
+        for name, each in trial.workloads.items()
+        if each["offered"] < _needed(trial, name)
+        or _is_close(
+            each, margin if (load_share(each) or 1) > _FAR_FROM_FULL else min(margin, least)
+        )
+    ]
+
+
+def too_full(trial: Trial) -> list[str]:
+    """The workloads so near their capacity that no run within the budget could settle them."""
+    tables = trial.settings.workloads
+    return [x for x in trial.workloads if _needed(trial, x) * tables[x].WORK_EACH > BUDGET]
+
+
+def _needed(trial: Trial, name: str) -> float:
+    """The requests that it takes to see its queue at its worst, or 0 if that could do no harm.
+
+    In heavy traffic a wait is exponential, with a mean of about one over the spare capacity
+    (Kingman). A queue at a load of r forgets its past in a few times 1 / (1 - r)^2 arrivals.
+    """
+    each, table = trial.workloads[name], trial.settings.workloads[name]
+    arrivals, share = getattr(table, "arrivals", None), load_share(each)
+    if not (isinstance(arrivals, Open) and arrivals.kind != "fixed" and share and share < 1):
+        return 0
+    variability = (1 + getattr(arrivals, "burstiness", 1) ** 2) / 2
+    wait_ms = 1000 * variability / ((each["capacity_per_s"] or 0) * (1 - share))
+    for key, bound in time_bounds(each).items():
+        measure, statistic = split(key)
+        beyond = 1 - float(statistic[1:]) / 100 if statistic.startswith("p") else _RAREST
+        worst_ms = wait_ms * (1 if statistic == "mean" else -math.log(max(beyond, _RAREST)))
+        is_exposed = (bound["value_ms"] or 0) + worst_ms > bound["bound_ms"]
+        if is_exposed and measure in view_of(each).WAITS_IN:
+            return float(_TO_FORGET * variability / (1 - share) ** 2)
+    return 0
 
 
 def _is_close(workload: WorkloadSummary, margin: float) -> bool:

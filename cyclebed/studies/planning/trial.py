@@ -1,17 +1,24 @@
 """Does one fleet meet its SLOs? The run stops as soon as that is clear."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from itertools import compress
+from typing import Any, cast
 
 from cyclebed.reports import wording
-from cyclebed.reports.metrics.requests import Requests, is_hopeless, turned_away
+from cyclebed.reports.metrics.requests import (
+    Requests,
+    is_hopeless,
+    is_over_capacity,
+    load_share,
+    turned_away,
+)
 from cyclebed.reports.summary import WorkloadSummary
 from cyclebed.reports.views import view_of
 from cyclebed.scenario.tables import Scenario
-from cyclebed.sim.errors import InputError
 from cyclebed.sim.units import SECOND
-from cyclebed.studies.run import Run, simulate, started
+from cyclebed.studies.executors.jobs import Outcome
+from cyclebed.studies.simulator import Run, started
 
 _STEPS = 64  # of the measured time
 _CHECKPOINTS = (1, 2, 4, 8, 16, 32, 48)
@@ -20,24 +27,26 @@ MOST_SHED = 0.01
 _ROOM_TO_PASS = 0.9  # of each bound, for the upper end of its interval
 
 
-class Undeployable(InputError):
-    """A choice that can be simulated, but that the real software would not run."""
-
-
 @dataclass(frozen=True)
 class Trial:
     settings: Scenario
-    workloads: Mapping[str, WorkloadSummary]
-    share_run: float
-    measured_s: float
-    demand: Mapping[str, float]
+    summary: Mapping[str, Any] = field(default_factory=dict)
+    """A run's, without its resources and findings."""
+    is_whole: bool = False
+    """Whether it went on to its end."""
+    measured_s: float = 0
+    demand: Mapping[str, float] = field(default_factory=dict)
     """For each group, the most machines that its requests were seen to fill, or to wait for."""
-    summary: Mapping[str, Any] | None = None
-    """Of a run that went on to its end."""
+    refusal: str = ""
+    """Why it could not be run, if it could not."""
     is_final: bool = False
     """Whether it was lengthened as far as its verdict needs."""
     too_close: Sequence[str] = ()
     """Workloads whose verdict the longest run left open. They count as missed."""
+
+    @property
+    def workloads(self) -> Mapping[str, WorkloadSummary]:
+        return cast(Mapping[str, WorkloadSummary], self.summary.get("workloads", {}))
 
     @property
     def missed(self) -> list[str]:
@@ -47,13 +56,14 @@ class Trial:
             for name, each in self.workloads.items()
             if each["slo_met"] is False
             or each["overloaded"]
+            or is_over_capacity(each)
             or _sheds(each)
             or name in self.too_close
         ]
 
     @property
     def met(self) -> bool:
-        return not self.missed
+        return not (self.missed or self.refusal)
 
     @property
     def why(self) -> str:
@@ -64,15 +74,22 @@ class Trial:
             missed = [
                 wording.bound_text(k, bound) for k, bound in each["slo"].items() if not bound["met"]
             ]
-            if each["overloaded"]:
+            if is_over_capacity(each):
+                missed = [view_of(each).shortfall()]
+            elif each["overloaded"]:
                 missed = [f"its queue grows, and it serves {view_of(each).throughput()}"]
             elif _sheds(each):
                 missed = [f"it turns {wording.percent(turned_away(each) / each['offered'])} away"]
             elif name in self.too_close:
-                missed = [f"too close to call after {each['offered']:,} requests, so taken to miss"]
+                load = (
+                    f" at {wording.percent(x)} of its capacity" if (x := load_share(each)) else ""
+                )
+                missed = [f"too close to call{load}, so taken to miss"]
             reasons.append(f"{name}: {'; '.join(missed) or 'its queues grow'}")
-        early = " (stopped early, with no way left to meet it)" * (self.share_run < 1)
-        return ". ".join(reasons) + early if reasons else ""
+        is_over = any(map(is_over_capacity, self.workloads.values()))
+        is_cut_short = not (self.is_whole or self.too_close or is_over)
+        early = " (stopped early, with no way left to meet it)" if is_cut_short else ""
+        return ". ".join(reasons) + early if reasons else self.refusal
 
 
 def _sheds(workload: WorkloadSummary) -> bool:
@@ -80,20 +97,45 @@ def _sheds(workload: WorkloadSummary) -> bool:
     return not workload["slo"] and turned_away(workload) > MOST_SHED * workload["offered"]
 
 
-def attempt(settings: Scenario, where: str, *, may_pass_early: bool) -> Trial:
-    """A miss is certain for this run. An early pass is only likely, and has no `summary`."""
+def survey(settings: Scenario, where: str) -> Outcome:
+    """What is known of a scenario once it is set up, whatever its number of machines."""
     with started(settings, where) as run:
+        logs = run.simulation.recorder.requests.values()
+        obstacles = [f"{x.name} cannot be deployed: {'; '.join(x.obstacles)}" for x in logs]
+        return {
+            "obstacles": ". ".join(compress(obstacles, (log.obstacles for log in logs))),
+            "offered_per_s": {log.name: log.offered_per_s for log in logs},
+            "warnings": list(run.simulation.recorder.warnings),
+            "accuracy": run.about()["accuracy"],
+        }
+
+
+def attempt(
+    settings: Scenario, where: str, replication: int, may_miss_early: bool, may_pass_early: bool
+) -> Outcome:
+    """The fields of a `Trial`. A miss is certain for this run, and an early pass only likely."""
+    with started(settings, where, replication) as run:
         recorder = run.simulation.recorder
-        recorder.tracing = False
-        for log in recorder.requests.values():
-            if log.obstacles:
-                raise Undeployable(f"{log.name} cannot be deployed: {'; '.join(log.obstacles)}")
+        recorder.only_requests()
         may_pass_early &= _is_steady(run)
         measured_ps = run.length_ps - recorder.warmup_ps
         demand = dict.fromkeys(run.groups, 0.0)
-        for step in range(1, _STEPS) if measured_ps > 0 else ():
-            share = step / _STEPS
-            if not run.advance(recorder.warmup_ps + round(share * measured_ps)):
+
+        def so_far(is_whole: bool) -> Outcome:
+            summary: dict[str, Any] = run.about() | {"api_calls": {}}
+            summary["workloads"] = {
+                name: Requests.of(log, recorder).summary for name, log in recorder.requests.items()
+            }
+            measured_s = (recorder.clock.now - recorder.warmup_ps) / SECOND
+            return {
+                "summary": summary,
+                "is_whole": is_whole,
+                "measured_s": measured_s,
+                "demand": demand,
+            }
+
+        for step in range(1, _STEPS) if measured_ps > 0 and may_miss_early else ():
+            if not run.advance(recorder.warmup_ps + round(step / _STEPS * measured_ps)):
                 break
             for name, group in run.groups.items():
                 demand[name] = max(demand[name], sum(each.demand() for each in group.tenants))
@@ -102,17 +144,11 @@ def attempt(settings: Scenario, where: str, *, may_pass_early: bool) -> Trial:
             logs = recorder.requests.values()
             hopeless = any(is_hopeless(log, recorder, settings.replications) for log in logs)
             if hopeless or (may_pass_early and all(x.arrived >= _ENOUGH_TO_PASS for x in logs)):
-                workloads = {log.name: Requests.of(log, recorder).summary for log in logs}
-                trial = Trial(settings, workloads, share, share * measured_ps / SECOND, demand)
-                if (hopeless and not trial.met) or all(map(_is_safe, workloads.values())):
-                    return trial
-        if settings.replications == 1:
-            run.advance()
-            summary = run.result().summary
-    if settings.replications > 1:
-        summary = simulate(settings, where).summary
-    measured_s = (summary["simulated_s"] - recorder.warmup_ps / SECOND) * settings.replications
-    return Trial(settings, summary["workloads"], 1, measured_s, demand, summary)
+                trial = Trial(settings, **(outcome := so_far(is_whole=False)))
+                if (hopeless and not trial.met) or all(map(_is_safe, trial.workloads.values())):
+                    return outcome
+        run.advance()
+        return so_far(is_whole=True)
 
 
 def _is_steady(run: Run) -> bool:

@@ -170,7 +170,9 @@ class StepExecution(Execution):
             self._usage.held.add(start_ps, end_ps, steps * (self._device_ps - self._step.device_ps))
 
     def _count(self, start_ps: int, end_ps: int, steps: float) -> None:
-        self._ranks.steps_made(self._step, coasting=self._is_coasting).add(start_ps, end_ps, steps)
+        if self._usage.recorder.metering:
+            made = self._ranks.steps_made(self._step, coasting=self._is_coasting)
+            made.add(start_ps, end_ps, steps)
         if self.on_progress:
             self.on_progress(start_ps, end_ps, steps)
 

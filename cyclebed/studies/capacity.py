@@ -1,0 +1,148 @@
+"""What a workload's machines serve when they never lack work, found by running one of them so."""
+
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from cyclebed import scenario as scenarios
+from cyclebed.devices import catalog
+from cyclebed.reports.metrics.requests import is_over_capacity, may_lose, slo_met
+from cyclebed.reports.summary import WorkloadSummary
+from cyclebed.scenario.tables import Scenario
+from cyclebed.sim import requests
+from cyclebed.sim.errors import InputError
+from cyclebed.sim.units import SECOND
+from cyclebed.studies.executors.executor import Executor
+from cyclebed.studies.executors.jobs import Outcome
+from cyclebed.studies.progress import unlogged
+from cyclebed.studies.simulator import started
+
+_FIRST, _USUAL, _NEAR_THE_LIMIT = 200, 15_000, 150_000
+"""Requests in a probe. The last two are weighed by the kind's `WORK_EACH`."""
+_PRECISE, _SIGMAS = 0.002, 3
+_ENOUGH_TO_JUDGE = 30
+
+
+class _Probe(NamedTuple):
+    per_s: float
+    noise: float
+    """Its standard error, as a share."""
+    request_s: float
+    """How long a request holds its place."""
+
+
+class Capacity:
+    """Of one scenario's workloads, at any load and on any number of machines."""
+
+    def __init__(self, settings: Scenario, executor: Executor) -> None:
+        self._settings, self._executor = settings, executor
+        self._probes: dict[tuple[str, int], _Probe | None] = {}
+
+    def per_s(self, name: str, machines: int, offered_per_s: float = 0) -> float | None:
+        """It is measured for longer if it is close to what is offered. None if it cannot be."""
+        probe = self._usual(name)
+        if probe and abs(offered_per_s / machines / probe.per_s - 1) < _SIGMAS * probe.noise:
+            probe = self._probe(name, _NEAR_THE_LIMIT // self._work_each(name))
+        return probe.per_s * machines if probe else None
+
+    def at_most_per_s(self, name: str) -> float | None:
+        """Of one machine, at the top of what chance allows."""
+        probe = self._usual(name)
+        return probe.per_s * (1 + _SIGMAS * probe.noise) if probe else None
+
+    def request_s(self, name: str) -> float:
+        """How long a request is served for on a full machine, or 0 if that is not known."""
+        probe = self._usual(name)
+        return probe.request_s if probe else 0
+
+    def judge(self, settings: Scenario, workloads: Mapping[str, WorkloadSummary]) -> None:
+        """Add it to the summaries of a run, whose verdicts then take it into account."""
+        for name in settings.workloads:
+            each = workloads.get(name)
+            if not each or each["offered"] < _ENOUGH_TO_JUDGE:
+                continue
+            machines = settings.machines[settings.group_of(name)].most
+            if per_s := self.per_s(name, machines, each["offered_per_s"] or 0):
+                each["capacity_per_s"] = per_s
+                # Where requests may be turned away, the queue grows until they are.
+                is_filling = each["rejected"] + each["failed"] <= may_lose(each) * each["offered"]
+                each["overloaded"] |= is_over_capacity(each) and is_filling
+                each["slo_met"] = slo_met(each)
+
+    def _usual(self, name: str) -> _Probe | None:
+        probe = self._probe(name, _FIRST)
+        if probe and probe.noise > _PRECISE:
+            return self._probe(name, _USUAL // self._work_each(name))
+        return probe
+
+    def _work_each(self, name: str) -> int:
+        return self._settings.workloads[name].WORK_EACH
+
+    def _probe(self, name: str, size: int) -> _Probe | None:
+        if (name, size) not in self._probes:
+            alone = _alone(self._settings, name)
+            found = alone and self._executor.run(_saturate, alone, name, size)
+            self._probes[name, size] = found["probe"] if found else None
+        return self._probes[name, size]
+
+
+def _alone(settings: Scenario, name: str) -> Scenario | None:
+    """The workload by itself on one sound machine, if it has its group to itself."""
+    group, *other_groups = settings.groups_of(name)
+    if other_groups or sum(group in settings.groups_of(x) for x in settings.workloads) > 1:
+        return None
+    machine, table = settings.machines[group], settings.workloads[name]
+    if (keys := table.saturation_keys()) is None:
+        return None
+    one_client = {"slo": {}, "arrivals": {"kind": "closed", "clients": 1, "count": 1}}
+    document = {
+        "seed": settings.seed,
+        "machines": {group: {"type": machine.type, "set": machine.set}},
+        "workloads": {name: settings.resolved()["workloads"][name] | keys | one_client},
+    }
+    return scenarios.load(document, limited=False)
+
+
+def _saturate(alone: Scenario, name: str, size: int) -> Outcome:
+    """Twice as many clients as can be served ask without pause, on one like part of the machine."""
+    (machine,), at = alone.machines.values(), f"workloads.{name}"
+    part = alone.workloads[name].part_keys(catalog.load(machine.type, machine.set))
+    keys = {f"{at}.{key}": value for key, value in part.items()}
+    ends_ps: list[float] = []
+    holds_ps: list[float] = []
+
+    def note(outcome: requests.Outcome) -> None:
+        batch, _, status, marks_ps, _ = outcome
+        ends_ps.extend([marks_ps[-1]] * len(batch))
+        if status is requests.Status.COMPLETED:
+            holds_ps.append(marks_ps[-1] - marks_ps[0])
+
+    with unlogged():
+        try:
+            in_all = _places(alone, name)
+            places = _places(scenarios.load(alone.resolved(), keys), name) if part else in_all
+        except InputError:  # which the run itself reports
+            return {"probe": None}
+        if in_all == math.inf:
+            return {"probe": None}
+        # In whole rounds, so that work which ends in step is counted exactly.
+        clients = 2 * int(places)
+        measured = max(math.ceil(size / clients), 2) * clients
+        keys |= {f"{at}.arrivals.clients": clients, f"{at}.arrivals.count": measured + 2 * clients}
+        with started(scenarios.load(alone.resolved(), keys, limited=False)) as run:
+            run.simulation.recorder.only_requests()
+            (log := run.simulation.recorder.requests[name]).on_end.append(note)
+            run.advance()
+    if log.read()[0].counts[requests.Status.COMPLETED] < len(ends_ps) / 2:
+        return {"probe": None}  # too many were refused for the rest to keep it busy
+    per_s = measured * SECOND / max(ends_ps[clients + measured - 1] - ends_ps[clients - 1], 1)
+    hold_ps = max(float(np.mean(holds_ps)), 1)
+    noise = float(np.std(holds_ps)) / hold_ps / math.sqrt(len(holds_ps))
+    return {"probe": _Probe(per_s * in_all / places, noise, hold_ps / SECOND)}
+
+
+def _places(settings: Scenario, name: str) -> float:
+    with started(settings) as run:
+        return run.simulation.recorder.requests[name].places()

@@ -1,0 +1,109 @@
+"""`cyclebed.size`: what should be bought for a model, a load and an SLO?"""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from cyclebed import scenario as scenarios
+from cyclebed.devices import catalog
+from cyclebed.devices.spec import Spec
+from cyclebed.published.statements import chip_of
+from cyclebed.reports.study import Study
+from cyclebed.scenario.tables import Scenario
+from cyclebed.sim.errors import InputError
+from cyclebed.sim.units import PRICE, RATE, SECOND
+from cyclebed.studies.plan import planning
+from cyclebed.studies.planning import answer
+from cyclebed.studies.planning.option import Option
+from cyclebed.studies.sizing import climb
+from cyclebed.studies.sizing.work import GROUP, WORKLOAD, Length, work_for
+from cyclebed.workloads.arrivals.tables import Replayed
+from cyclebed.workloads.arrivals.times import Replay
+
+
+def size(
+    model: str | Path | Mapping[str, Any],
+    *,
+    slo: Mapping[str, object],
+    rate: str | None = None,
+    trace: str | Path | None = None,
+    input_tokens: Length = None,
+    output_tokens: Length = None,
+    seq_len: Length = None,
+    on: str | Path | Sequence[str | Path] = (),
+    server: str | None = None,
+    spare: int = 0,
+    prices: Mapping[str, str] | None = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+) -> Study:
+    """Plan for a model at a `rate`, as in "40/s", within an `slo`, as in {"p99": "20 ms"}.
+
+    It chooses the type and number of machines, the batch size, tp and buckets. `on` names the types
+    to choose among, and by default is all that have a price. A `trace` gives the requests, at its
+    own pace unless there is a `rate` too. Lengths are numbers or distributions, as in a scenario.
+    """
+    if not (isinstance(slo, Mapping) and slo):
+        raise InputError('Give an SLO, as in --slo p99=20ms or slo={"p99": "20 ms"}.')
+    if not (rate or trace):
+        raise InputError("Give the load: a rate, as in --rate 40/s, or a log with --trace.")
+    types = [on] if isinstance(on, str | Path) else list(on)
+    given = {"input_tokens": input_tokens, "output_tokens": output_tokens, "seq_len": seq_len}
+    work = work_for(model, {k: v for k, v in (given | {"server": server}).items() if v is not None})
+    arrivals = {"kind": "trace", "file": trace} if trace else {"kind": "poisson", "rate": rate}
+    name = Path(model).name if isinstance(model, str | Path) else "a model"
+    document = {
+        "name": name,
+        "duration": None if trace else "1 s",
+        "prices": dict(prices) if prices else None,
+        "machines": {GROUP: {"type": types[0] if types else "inf2.xlarge"}},
+        "workloads": {WORKLOAD: work.table | {"arrivals": arrivals, "slo": dict(slo)}},
+    }
+    settings = _loaded(document, {})
+    if trace and rate:
+        settings = _loaded(
+            document, {f"workloads.{WORKLOAD}.arrivals.speed": _speed(settings, rate)}
+        )
+
+    by_chip: dict[str, dict[str, tuple[Spec, float | None]]] = {}
+    for machine in types or catalog.names():
+        own = _loaded(settings.resolved(), {f"machines.{GROUP}.type": machine})
+        spec = catalog.load(whole_name := own.machines[GROUP].type)
+        price = PRICE.parse(text) if (text := own.price_of(GROUP)) else spec.price_per_hour
+        if types or (price and chip_of(spec)):
+            by_chip.setdefault(chip_of(spec) or whole_name, {})[whole_name] = spec, price
+    settings, notes = work.completed(settings)
+    with planning(settings, "", spare, False, jobs, scheduler) as terms:
+        tried = terms.executor.map(
+            lambda machines: climb.on_one_chip(work, settings, machines, terms), by_chip.values()
+        )
+        options = _worth_listing([option for each in tried for option in each])
+        found = answer.cheapest_fleet(options)
+    found |= {"notes": found["notes"] + notes, "made_scenario": True}
+    return answer.study(options, terms, found)
+
+
+def _loaded(document: Mapping[str, Any], keys: Mapping[str, object]) -> Scenario:
+    """Its messages name the caller's arguments, who has seen no scenario."""
+    try:
+        return scenarios.load(document, keys, limited=False)
+    except InputError as error:
+        text = str(error).replace(f"workloads.{WORKLOAD}.arrivals.file", "trace")
+        text = text.replace(f"workloads.{WORKLOAD}.arrivals.", "")
+        text = text.replace(f"workloads.{WORKLOAD}.", "").replace(f"workloads.{WORKLOAD}: ", "")
+        raise InputError(text.replace(f"machines.{GROUP}.type", "on")) from None
+
+
+def _speed(settings: Scenario, rate: str) -> float:
+    """At which its trace has that mean rate."""
+    arrivals = getattr(settings.workloads[WORKLOAD], "arrivals", None)
+    assert isinstance(arrivals, Replayed)
+    times_ps = Replay.of(arrivals, ()).times_ps
+    if not times_ps[-1]:
+        raise InputError(f"{arrivals.file}: all its requests come at once, so it has no rate.")
+    return float(RATE.parse(rate) * times_ps[-1] / SECOND / (len(times_ps) - 1))
+
+
+def _worth_listing(options: list[Option]) -> list[Option]:
+    """That a setting does not fit is no news, unless none does. The largest then tells most."""
+    return [option for option in options if not option.fault] or options[-1:]

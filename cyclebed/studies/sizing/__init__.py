@@ -1,0 +1,1 @@
+"""How `size` makes a scenario from a model and a load, and chooses what to try."""
