@@ -98,6 +98,12 @@ def test_vllm_neuron_pads_the_length_of_a_decode_and_not_its_batch(deploy):
     assert (buckets.batches[1], buckets.contexts[1], buckets.prompts[1024]) == (1, 4096, 1024)
 
 
+def test_one_bucket_pads_a_chunks_keys_whether_it_is_listed_or_the_servers_own(deploy):
+    for buckets in (None, [4096]):
+        deployment = deploy(server="optimum", max_seq_len=4096, prefill_chunk=1024, buckets=buckets)
+        assert Buckets(deployment).prefill(1024, 0) == (1024, 3072)
+
+
 def test_vllm_neuron_gives_its_cache_three_tenths_of_nine_tenths(deploy):
     keys = {"model": "llama-3.1-8b", "tp": 4, "max_batch": 64, "max_seq_len": 8192}
     deployment = deploy("trn2.3xlarge", server="vllm-neuron", **keys)

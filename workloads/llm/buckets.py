@@ -64,7 +64,7 @@ class Buckets:
         below = last
         match rule := self._server[key]:
             case list():
-                return [*rule, last]
+                return sorted({*rule, last})
             case "longest":
                 return [last]
             case "longest-if-batched" if self._max_batch > 1:
