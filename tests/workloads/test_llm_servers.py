@@ -104,6 +104,12 @@ def test_one_bucket_pads_a_chunks_keys_whether_it_is_listed_or_the_servers_own(d
         assert Buckets(deployment).prefill(1024, 0) == (1024, 3072)
 
 
+def test_max_seq_len_holds_the_buckets_of_prefill_too(run):
+    assert (
+        run(max_seq_len=None, prefill_buckets=[1024], decode_buckets=[256])["max_seq_len"] == 1024
+    )
+
+
 def test_vllm_neuron_gives_its_cache_three_tenths_of_nine_tenths(deploy):
     keys = {"model": "llama-3.1-8b", "tp": 4, "max_batch": 64, "max_seq_len": 8192}
     deployment = deploy("trn2.3xlarge", server="vllm-neuron", **keys)

@@ -22,8 +22,10 @@ _FLASH_STEP = 512  # long prompts are attended to in blocks
 
 def max_seq_len(table: LlmTable, decoder: Decoder, needs: tuple[str, ...]) -> int:
     """Unless given, the power of two that holds the requests, if the model was made for it."""
-    if given := table.max_seq_len or max(table.decode_buckets or table.buckets or [0]):
-        return given
+    if table.max_seq_len:
+        return table.max_seq_len
+    if decodes := table.decode_buckets or table.buckets:
+        return max([*decodes, *(table.prefill_buckets or table.buckets or ())])
     tokens: Any = 0
     for amount in filter(None, (table.input_tokens, table.output_tokens)):
         tokens += _most(amount)
