@@ -193,6 +193,15 @@ def test_goodput_counts_the_requests_that_meet_the_slo_themselves(run):
     assert summary["slo_met"] is False
 
 
+@pytest.mark.parametrize("statistic", ["p50", "mean"])
+def test_goodput_takes_a_speculative_step_as_one_gap(run, statistic):
+    keys = {"output_tokens": 101, "speculation": {"tokens": 3, "accepted": 2.5}}
+    step_ms = run(**keys)["itl_ms"]["mean"]
+    for steps, is_met in ((0.9, False), (1.1, True)):
+        summary = run(slo={f"itl_{statistic}": f"{steps * step_ms} ms"}, **keys)
+        assert (summary["slo_met"], summary["goodput_per_s"] > 0) == (is_met, is_met)
+
+
 def test_a_hit_is_whole_blocks_and_never_the_whole_prompt(run):
     keys = {"server": "ideal", "prefix_cache": True, "arrivals": closed(1, 10)}
     assert run(shared_prefix=70, **keys)["prefix_hit_share"] == pytest.approx(9 * 64 / 1000)

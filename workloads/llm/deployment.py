@@ -27,6 +27,8 @@ class Deployment:
         self.table, self.max_seq_len = table, max_seq_len
         self.server = server = LlmServer(spec, table.server, table.overrides)
         self.has_prefix_cache: bool = table.batching != "static" and server["prefix_cache"]
+        self.step_tokens = table.speculation.accepted if table.speculation else 1
+        """The tokens that a decode step gives each request."""
         if table.ep and not (decoder.experts and table.ep <= decoder.experts.count):
             raise InputError(
                 f"ep = {table.ep}, but the model {decoder.name} has not so many experts."

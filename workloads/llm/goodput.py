@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from math import ceil
 
 from cyclebed.sim.requests import Request, Slo
 from cyclebed.workloads.llm.slots import Slot
@@ -10,7 +11,9 @@ from cyclebed.workloads.llm.slots import Slot
 class Goodness:
     """A bound on the gaps between tokens is applied to the request's own gaps, by its statistic."""
 
-    def __init__(self, slo: Slo) -> None:
+    def __init__(self, slo: Slo, step_tokens: float) -> None:
+        """The tokens that one decode step gives a request come together, and so make one gap."""
+        self._step_tokens = step_tokens
         self._bounds: list[tuple[str, int]] = []
         self._tails: list[tuple[int, float, Counter[int]]] = []
         """A bound on gaps, the share that may be longer, and each request's count of those."""
@@ -31,9 +34,14 @@ class Goodness:
 
     def judge(self, request: Request, first_token_ps: float, end_ps: int) -> bool:
         """Once, when it ends."""
-        gaps = max(request.values[1] - 1, 1)
-        times_ps = {"": end_ps - request.arrival_ps, "ttft": first_token_ps - request.arrival_ps}
-        mean_gap_ps = (end_ps - first_token_ps) / gaps
-        met = [times_ps.get(measure, mean_gap_ps) <= most_ps for measure, most_ps in self._bounds]
+        later_tokens, decoding_ps = max(request.values[1] - 1, 1), end_ps - first_token_ps
+        gaps = ceil(later_tokens / self._step_tokens)
+        times_ps = {
+            "": end_ps - request.arrival_ps,
+            "ttft": first_token_ps - request.arrival_ps,
+            "tpot": decoding_ps / later_tokens,
+            "itl": decoding_ps / gaps,
+        }
+        met = [times_ps[measure] <= most_ps for measure, most_ps in self._bounds]
         met += [long_gaps.pop(request.id, 0) <= share * gaps for _, share, long_gaps in self._tails]
         return all(met)

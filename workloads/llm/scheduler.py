@@ -52,8 +52,7 @@ class Scheduler:
         self._interleaves = bool(table.prefill_chunk) and server["decodes_between_chunks"]
         self._is_together = server["prompts"] == "together"
         self._waiting_ratio, self._waiting_steps = server["waiting_ratio"], server["waiting_steps"]
-        self._gain = table.speculation.accepted if table.speculation else 1
-        """The tokens that a decode step gives each request."""
+        self._step_tokens = deployment.step_tokens
         self.waiting: deque[Slot] = deque()
         """Admitted, with their prompts yet to be read."""
         self._reading: list[Slot] = []
@@ -89,8 +88,8 @@ class Scheduler:
 
     def _run(self, slot: Slot, tokens_left: int) -> None:
         """Have it join the decode steps."""
-        slot.last_step = self._decode_steps + ceil(tokens_left / self._gain)
-        slot.context_at_0 = slot.input_tokens + 1 - self._decode_steps * self._gain
+        slot.last_step = self._decode_steps + ceil(tokens_left / self._step_tokens)
+        slot.context_at_0 = slot.input_tokens + 1 - self._decode_steps * self._step_tokens
         self.running.append(slot)
 
     def _prefill(self, slot: Slot) -> Prefill:
@@ -114,9 +113,9 @@ class Scheduler:
     def _decode(self, batch: int, most_steps: int | None = None) -> Decodes:
         """Until a sequence ends, or the longest outgrows its bucket."""
         slots, step, contexts = self.running, self._decode_steps, self._buckets.contexts
-        context = ceil(max([slot.context_at_0 for slot in slots]) + step * self._gain)
+        context = ceil(max([slot.context_at_0 for slot in slots]) + step * self._step_tokens)
         times = min([slot.last_step for slot in slots]) - step
-        times = min(times, int(contexts.room(context) / self._gain) + 1, most_steps or times)
+        times = min(times, int(contexts.room(context) / self._step_tokens) + 1, most_steps or times)
         padded = self._buckets.batches[batch]
         cost, hidden_ps = self._costs.decode(padded, contexts[context])
         return Decodes(cost, times, padded, len(slots) * self._costs.sampling_ps, hidden_ps)

@@ -56,7 +56,7 @@ class Totals:
         )
         self._read_tokens = self._padded_tokens = self._prompt_tokens = self._cached_tokens = 0
         self._gaps_ps = Histogram()
-        self._goodness = Goodness(log.slo)
+        self._goodness = Goodness(log.slo, placements[0].deployment.step_tokens)
         self._good = 0
         self._input_tokens = self._output_tokens = self._delivered_tokens = 0
         self._first_arrival_ps: int | None = None
