@@ -280,6 +280,13 @@ def test_a_disaggregated_first_token_is_a_prefill_a_transfer_and_a_step(run):
     assert apart["tpot_ms"]["max"] == pytest.approx(together["tpot_ms"]["max"])
 
 
+def test_transfers_to_one_copy_share_the_links_of_its_own_chips(run):
+    keys = {"on": "inf2.24xlarge", "figures": {"network.chip_bandwidth": "1 MB/s"}}
+    keys |= {"server": "ideal", "prefill": {"on": "p", "cores": "0-1"}, "cores": "0-1"}
+    one, four = (run(arrivals=closed(n, n), **keys)["breakdown_ms"]["transfer"] for n in (1, 4))
+    assert four == pytest.approx(4 * one, rel=0.02)
+
+
 def test_a_plan_sizes_the_prefill_group_too(scenario):
     keys = {"server": "ideal", "prefill": {"on": "p"}, "slo": {"ttft_p90": "1 s"}}
     keys |= {"figures": {"decoder.prefill_setup": "100 ms"}, "top": {"duration": "20 s"}}

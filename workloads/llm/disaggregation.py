@@ -4,12 +4,14 @@ As in vLLM Neuron, a decode copy fetches a cache when it has room for it, and on
 prefill copy let go of it. The token that the prefill made is dropped.
 """
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from cyclebed.devices.machine import Machine
+from cyclebed.devices.neuron.multicore.ranks import Ranks
 from cyclebed.sim.clock import Action
 from cyclebed.sim.link import Link, transfer_together
 from cyclebed.sim.requests import Progress, Request, RequestLog, Status
@@ -25,7 +27,7 @@ STAGES = ("queue", "prefill", "decode_wait", "transfer", "first_token", "decode"
 class Handover:
     """A KV cache that waits on a prefill copy."""
 
-    machine: Machine
+    ranks: Ranks
     marks_ps: list[float]
     release: Callable[[], bool]
     """Frees it. False if it is not there, as after a failure."""
@@ -41,7 +43,8 @@ class Disaggregated:
         self.finish: Finish = log.finish
         self.handovers: dict[Request, Handover] = {}
         """Those of all requests that the decode pool has."""
-        self._prefills, self._decodes, self._placements = prefills, decodes, placements
+        self._prefills, self._decodes = prefills, decodes
+        self._kv_bytes = placements[0].deployment.kv_bytes
         prefills.finish, decodes.finish = self._prefilled, self._decoded
         prefills.load = lambda: max(len(log.in_flight) - len(self.handovers), 0)
         decodes.load = self.handovers.__len__
@@ -55,7 +58,7 @@ class Disaggregated:
 
     def being_served(self) -> Mapping[int, Progress]:
         waiting = {
-            request.id: (each.machine.name, each.marks_ps)
+            request.id: (each.ranks.machine.name, each.marks_ps)
             for request, each in self.handovers.items()
             if not request.is_over
         }
@@ -64,16 +67,14 @@ class Disaggregated:
     def places(self) -> float:
         return self._prefills.places() + self._decodes.places()
 
-    def transfer(self, tokens: int, sender: Machine, receiver: Machine, done: Action) -> None:
-        """Each decode rank reads all that it keeps. A copy has its own chips' part of the link."""
-        target, parts = self._placements[0].deployment, []
-        size_bytes = target.table.tp * target.kv_bytes(tokens)
-        for placement, machine in zip(self._placements, (receiver, sender), strict=True):
-            link = machine.state(_network)
-            share = max(placement.share / len(placement.copies), 1 / machine.spec["chips"])
-            parts.append((link, size_bytes, link.bytes_per_s * share))
-        latency_ps = sender.spec.whole("network.latency")
-        sender.clock.after(latency_ps, partial(transfer_together, parts, done))
+    def transfer(self, tokens: int, sender: Ranks, receiver: Ranks, done: Action) -> None:
+        """Each decode rank reads all that it keeps, over the links of both copies' own chips."""
+        size_bytes, parts = len(receiver.cores) * self._kv_bytes(tokens), []
+        for ranks in (receiver, sender):
+            links, chips = ranks.machine.state(_network), {x.chip.index for x in ranks.cores}
+            parts += [(links[chip], size_bytes / len(chips), math.inf) for chip in sorted(chips)]
+        latency_ps = sender.machine.spec.whole("network.latency")
+        sender.machine.clock.after(latency_ps, partial(transfer_together, parts, done))
 
     def _prefilled(
         self,
@@ -121,7 +122,7 @@ class PrefillEngine(Engine):
         assert slot.batch
         self._admitted[slot] = request = slot.batch[0]
         release = partial(self._release, slot, request)
-        self._service.handovers[request] = Handover(self._ranks.machine, slot.marks_ps, release)
+        self._service.handovers[request] = Handover(self._ranks, slot.marks_ps, release)
         slot.holds_a_cache = True
         slot.end(Status.COMPLETED)
 
@@ -149,7 +150,7 @@ class DecodeEngine(Engine):
         slot.end_stage()
         handover = self._service.handovers[request := slot.batch[0]]
         done = partial(self._arrived, slot, request, handover)
-        self._service.transfer(slot.input_tokens, handover.machine, self._ranks.machine, done)
+        self._service.transfer(slot.input_tokens, handover.ranks, self._ranks, done)
 
     def _arrived(self, slot: Slot, request: Request, handover: Handover) -> None:
         if slot.batch != [request]:  # this copy has failed meanwhile
@@ -164,6 +165,10 @@ class DecodeEngine(Engine):
             self._admit()
 
 
-def _network(machine: Machine) -> Link:
-    bytes_per_s = machine.spec["network.chip_bandwidth"] * machine.spec["chips"]
-    return Link(machine.recorder, f"{machine.name}/network", "network", bytes_per_s)
+def _network(machine: Machine) -> list[Link]:
+    """Each chip's link."""
+    bytes_per_s = machine.spec["network.chip_bandwidth"]
+    return [
+        Link(machine.recorder, f"{machine.name}/chip{index}/network", "network", bytes_per_s)
+        for index in range(machine.spec.whole("chips"))
+    ]
