@@ -202,6 +202,13 @@ def test_goodput_takes_a_speculative_step_as_one_gap(run, statistic):
         assert (summary["slo_met"], summary["goodput_per_s"] > 0) == (is_met, is_met)
 
 
+def test_prompts_that_are_shorter_than_their_shared_prefix_are_mentioned(scenario):
+    keys = {"prefix_cache": True, "input_tokens": {"values": [100, 200]}, "arrivals": closed(1, 10)}
+    [warning] = cyclebed.run(scenario(shared_prefix=150, **keys)).summary["warnings"]
+    assert "shorter than shared_prefix = 150" in warning
+    assert not cyclebed.run(scenario(shared_prefix=100, **keys)).summary["warnings"]
+
+
 def test_a_hit_is_whole_blocks_and_never_the_whole_prompt(run):
     keys = {"server": "ideal", "prefix_cache": True, "arrivals": closed(1, 10)}
     assert run(shared_prefix=70, **keys)["prefix_hit_share"] == pytest.approx(9 * 64 / 1000)

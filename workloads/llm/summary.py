@@ -21,6 +21,7 @@ from cyclebed.workloads.llm.table import LENGTHS
 STAGES = ("queue", "prefill", "decode")
 
 _STATISTICS = ("mean", "p50", "p90", "p99", "max")
+_MOST_SHORT_PROMPTS = 0.05  # a distribution's tail may fall within the shared prefix
 
 
 def ttft_ps(rows: Rows) -> Floats:
@@ -55,6 +56,8 @@ class Totals:
             Tally(self._clock, self._warmup_ps, over_time=False) for _ in range(3)
         )
         self._read_tokens = self._padded_tokens = self._prompt_tokens = self._cached_tokens = 0
+        self._shared_tokens = placements[0].deployment.table.shared_prefix or 0
+        self._short_prompts = 0
         self._gaps_ps = Histogram()
         self._goodness = Goodness(log.slo, placements[0].deployment.step_tokens)
         self._good = 0
@@ -67,6 +70,7 @@ class Totals:
         log.series = {"KV cache occupancy": self._occupancy, "requests running": self._running}
         log.on_end.append(self._ended)
         log.summaries.append(self._summary)
+        recorder.before_reading(self._warn_of_short_prompts)
 
     @property
     def mean_cache_share(self) -> float:
@@ -118,12 +122,21 @@ class Totals:
             if outcome[2] is Status.COMPLETED:
                 input_tokens, output_tokens = request.values
                 self._last_end_ps = now
+                self._short_prompts += input_tokens < self._shared_tokens
                 if now > self._warmup_ps:
                     self._delivered_tokens += output_tokens
                     self._good += is_good
                 if request.arrival_ps >= self._warmup_ps:
                     self._input_tokens += input_tokens
                     self._output_tokens += output_tokens
+
+    def _warn_of_short_prompts(self) -> None:
+        if self._short_prompts > _MOST_SHORT_PROMPTS * self._log.arrived:
+            self._recorder.warn(
+                f"{self._log.name}: over {_MOST_SHORT_PROMPTS:.0%} of its prompts are shorter than "
+                f"shared_prefix = {self._shared_tokens}, and so have no text of their own. The "
+                "prefix is counted within input_tokens, and is not added to them."
+            )
 
     def _summary(self) -> dict[str, Any]:
         group, deployment = self._group, self._placements[0].deployment
