@@ -358,6 +358,40 @@ def test_what_a_server_cannot_run_is_said(deploy, keys, words):
     assert not list(deploy(**keys | {"server": "ideal"}).obstacles())
 
 
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"speculation": {"draft": "llama-3.1-8b", "tokens": 3, "accepted": 2}, "tp": 1},
+        {"on": "trn2.48xlarge", "server": "vllm-neuron", "model": "qwen3-32b", "max_batch": 16},
+    ],
+)
+def test_the_tp_that_is_advised_holds_a_full_cache_within_the_servers_budget(deploy, keys):
+    keys = {"on": "inf2.48xlarge", "model": "llama-3.1-8b", "max_batch": 1} | keys
+    with pytest.raises(InputError, match="smallest tp") as caught:
+        deploy(max_seq_len=8192, **keys)
+    advised = deploy(max_seq_len=8192, **keys | {"tp": int(str(caught.value).split()[-1][:-1])})
+    assert advised.cache_bytes >= keys["max_batch"] * advised.kv_bytes(8192)
+    assert not list(advised.obstacles())
+
+
+def test_too_few_blocks_are_mended_by_more_blocks(deploy):
+    assert "cache_blocks = 64" in next(deploy(cache_blocks=32).obstacles())  # 4 x 512 / 32
+    assert not list(deploy(cache_blocks=64).obstacles())
+
+
+def test_a_servers_least_cache_is_asked_of_its_budget(deploy):
+    assert not list(deploy("trn2.3xlarge", server="vllm-neuron", admission="paged").obstacles())
+
+
+def test_ep_divides_the_experts_and_one_is_none(deploy, tmp_path):
+    (file := tmp_path / "config.json").write_text(
+        json.dumps(TINY | {"model_type": "mixtral", "architectures": None, "num_local_experts": 3})
+    )
+    with pytest.raises(InputError, match="ep = 2 must divide the 3 experts"):
+        deploy(model=str(file), ep=2)
+    assert deploy(ep=1).cache_bytes == deploy().cache_bytes
+
+
 def test_an_obstacle_is_simulated_but_never_recommended(scenario):
     keys = {"on": "trn1.32xlarge", "slo": {"ttft_p50": "1 s"}, "arrivals": closed(1, 3)}
     summary = cyclebed.run(scenario(tp=4, **keys)).summary
@@ -402,6 +436,7 @@ def test_an_fp8_checkpoint_is_no_slower_than_its_bf16_twin():
         ({"routing": "prefix-affinity"}, ("routing", "prefix_cache")),
         ({"think": "1 s"}, ("think", "turns")),
         ({"batch_buckets": [8]}, ("batch_buckets", "max_batch")),
+        ({"cache_blocks": 15}, ("cache_blocks", "max_seq_len")),
         ({"ep": 4}, ("ep", "tp")),
         ({"ep": 2}, ("ep", "model")),
         ({"prefill": {"on": "q"}}, ("prefill.on", "machines")),

@@ -1,8 +1,8 @@
 """A model as one server runs it on one type of machine: its memory, and what stands in its way."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache
 
 from cyclebed.devices.neuron.multicore.llm_server import TIGHT, LlmServer, tightness
 from cyclebed.devices.neuron.multicore.sharded_decoder import ShardedDecoder
@@ -10,6 +10,7 @@ from cyclebed.devices.neuron.schema import check_neuron
 from cyclebed.devices.spec import Spec
 from cyclebed.models import decoders
 from cyclebed.models.decoders.decoder import Decoder
+from cyclebed.models.shapes import ceil_div
 from cyclebed.sim.errors import InputError
 from cyclebed.sim.units import format_size
 from cyclebed.workloads.llm.table import EAGLE, LlmTable
@@ -29,10 +30,7 @@ class Deployment:
         self.has_prefix_cache: bool = table.batching != "static" and server["prefix_cache"]
         self.step_tokens = table.speculation.accepted if table.speculation else 1
         """The tokens that a decode step gives each request."""
-        if table.ep and not (decoder.experts and table.ep <= decoder.experts.count):
-            raise InputError(
-                f"ep = {table.ep}, but the model {decoder.name} has not so many experts."
-            )
+        _check_ep(table.ep or 1, decoder)
 
         def sharded(model: Decoder, weight_dtype: str | None) -> ShardedDecoder:
             made = ShardedDecoder(
@@ -48,18 +46,22 @@ class Deployment:
             self.draft = sharded(_draft(decoder, table.speculation.draft), None)
         self._models = [self.target, *filter(None, [self.draft])]
         self.kv_bytes = cache(lambda length: sum(each.kv_bytes(length) for each in self._models))
-        self.needs = self.target.memory(table.max_batch, max_seq_len)
+        self.needs = self._needs_of(self._models)
         """All but the cache."""
-        del self.needs["kv_cache"]
-        if self.draft:
-            self.needs["constants"] += self.draft.memory(1, 1)["constants"]
         self._room_bytes = self.target.memory_limit_bytes - sum(self.needs.values())
         self._one_bytes = self.kv_bytes(max_seq_len)
         self._full_bytes = table.max_batch * self._one_bytes
         self._least_bytes = self._full_bytes if table.batching == "static" else self._one_bytes
         self._check_fit()
-        self._asked_bytes = self._cache_asked_for()
-        self.cache_bytes = min(max(self._asked_bytes, self._least_bytes), self._room_bytes)
+        self._block_bytes: int = server["block_tokens"] * self.kv_bytes(1)
+        self._check_blocks()
+        self._budget_bytes = self._budget_of(self._models)
+        most_bytes = self._budget_bytes
+        if table.cache_blocks:
+            most_bytes = self._budget_bytes = table.cache_blocks * self._block_bytes
+        elif server["admission"] != "full-length":  # which takes all, and keeps prefixes in it
+            most_bytes = min(most_bytes, self._full_bytes)
+        self.cache_bytes = min(max(most_bytes, self._least_bytes), self._room_bytes)
 
     def reserved_bytes(self, tokens: int) -> int:
         """What a request of that length is given when it is admitted."""
@@ -75,13 +77,13 @@ class Deployment:
         if table.batch_buckets and server["batch_buckets_alone"]:
             for key in used:
                 yield f"{server.name} does not take batch_buckets together with {key}"
-        size = format_size(max(self._asked_bytes, 0))
-        if table.cache_blocks and self._asked_bytes > self._room_bytes:
+        size = format_size(max(self._budget_bytes, 0))
+        if table.cache_blocks and self._budget_bytes > self._room_bytes:
             yield f"cache_blocks = {table.cache_blocks} take {size} of each rank, which do not fit"
         elif server["admission"] == "slots" and self.cache_bytes < self._full_bytes:
             mend = self._mend().removesuffix(".")
             yield f"{server.name} sets a full KV cache aside, but {self._shortage()}. {mend}"
-        elif self._asked_bytes < max(server["least_cache"], self._one_bytes):
+        elif self._budget_bytes < max(server["least_cache"], self._one_bytes):
             least = format_size(max(server["least_cache"], self._one_bytes))
             yield f"{server.name} has {size} of each rank for its KV cache, and needs {least}"
 
@@ -130,16 +132,27 @@ class Deployment:
             if features is not None and feature not in features:
                 yield f'server = "{self.server.name}" does not have {words}'
 
-    def _cache_asked_for(self) -> int:
-        server, limit_bytes = self.server, self.target.memory_limit_bytes
-        if self.table.cache_blocks:
-            return int(self.table.cache_blocks * server["block_tokens"] * self.kv_bytes(1))
-        usable_bytes = limit_bytes * server["memory_share"]
-        free_bytes = usable_bytes - sum(self.needs.values())
-        budget_bytes = int(min(free_bytes, usable_bytes * server["cache_share"]))
-        if server["admission"] == "full-length":  # it takes all, and keeps prefixes in the rest
-            return budget_bytes
-        return min(budget_bytes, self._full_bytes)
+    def _needs_of(self, models: Sequence[ShardedDecoder]) -> dict[str, int]:
+        """`models` are the target and any draft, here and below."""
+        target, *drafts = models
+        needs = target.memory(self.table.max_batch, self.max_seq_len)
+        del needs["kv_cache"]
+        needs["constants"] += sum(draft.memory(1, 1)["constants"] for draft in drafts)
+        return needs
+
+    def _budget_of(self, models: Sequence[ShardedDecoder]) -> int:
+        """The most bytes that the server gives its cache."""
+        usable_bytes = models[0].memory_limit_bytes * self.server["memory_share"]
+        free_bytes = usable_bytes - sum(self._needs_of(models).values())
+        return int(min(free_bytes, usable_bytes * self.server["cache_share"]))
+
+    def _check_blocks(self) -> None:
+        blocks, least = self.table.cache_blocks, ceil_div(self._least_bytes, self._block_bytes)
+        if blocks and blocks < least:
+            raise InputError(
+                f"cache_blocks = {blocks} is too few for max_seq_len = {self.max_seq_len}, which "
+                f"needs {least} blocks of {self.server['block_tokens']} tokens."
+            )
 
     def _check_fit(self) -> None:
         """A static batch needs all of its cache. Otherwise room for one request is enough."""
@@ -161,12 +174,35 @@ class Deployment:
         )
 
     def _mend(self) -> str:
-        batch, smallest_tp = self.table.max_batch, partial(self.server.smallest_tp, self.target)
-        if tp := smallest_tp(batch, self.max_seq_len):
+        batch = self.table.max_batch
+        if self.table.cache_blocks and self._full_bytes <= self._room_bytes:
+            blocks = ceil_div(self._full_bytes, self._block_bytes)
+            return f"A full cache is cache_blocks = {blocks}."
+        if tp := self._smallest_tp(batch):
             return f"The smallest tp that fits with a full cache is {tp}."
-        if batch > 1 and (tp := smallest_tp(1, self.max_seq_len)):
+        if batch > 1 and (tp := self._smallest_tp(1)):
             return f"No tp fits with a full cache. The smallest that holds one sequence is {tp}."
         return "No tp fits: try a larger machine, or a smaller max_seq_len or weight_dtype."
+
+    def _smallest_tp(self, sequences: int) -> int | None:
+        """At which the server starts, with room for so many of the longest in its cache."""
+        server = self.server
+        for tp in server.allowed_tp(self.target):
+            models = [server.as_it_runs(each).on(each.spec, tp) for each in self._models]
+            cache_bytes = sequences * sum(each.kv_bytes(self.max_seq_len) for each in models)
+            fits = max(cache_bytes, server["least_cache"]) <= self._budget_of(models)
+            if fits and tp % (self.table.ep or 1) == 0:
+                return tp
+        return None
+
+
+def _check_ep(ep: int, model: Decoder) -> None:
+    if ep > 1 and not model.experts:
+        raise InputError(f"ep = {ep}, but the model {model.name} has no experts.")
+    if model.experts and model.experts.count % ep:
+        raise InputError(
+            f"ep = {ep} must divide the {model.experts.count} experts of the model {model.name}."
+        )
 
 
 def _draft(target: Decoder, name: object) -> Decoder:

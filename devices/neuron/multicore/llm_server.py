@@ -107,9 +107,11 @@ class LlmServer:
 
     def smallest_tp(self, sharded: ShardedDecoder, batch: int, length: int) -> int | None:
         """At which it runs the model, with weights that it takes and a full cache."""
-        if self._refusal(sharded):
-            sharded = sharded.unquantised()
-        return sharded.smallest_tp(batch, length, self.allowed_tp(sharded))
+        return self.as_it_runs(sharded).smallest_tp(batch, length, self.allowed_tp(sharded))
+
+    def as_it_runs(self, sharded: ShardedDecoder) -> ShardedDecoder:
+        """Unquantised, if it does not take the model's weights as they are."""
+        return sharded.unquantised() if self._refusal(sharded) else sharded
 
     def obstacles(self, sharded: ShardedDecoder) -> Iterator[str]:
         """Why it cannot run that model on that many cores, if it cannot."""
