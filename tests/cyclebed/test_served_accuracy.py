@@ -33,6 +33,14 @@ def saved(file, *ids):
     return file
 
 
+def validated(folder, **cells):
+    row = {"machine": "trn2.3xlarge", "model": "mistral-7b", "tp": 4, "max_batch": 2}
+    row |= {"max_seq_len": 128, "load": "closed", "concurrency": 1, "input_tokens": 100}
+    row |= {"output_tokens": 10, "tpot_ms": 10, **cells}
+    (file := folder / "row.csv").write_text(f"{','.join(row)}\n{','.join(map(str, row.values()))}")
+    return cyclebed.validate(file).summary
+
+
 def speculation_gain():
     keys = {"model": CONFIGS / "gpt-oss-120b.json", "server": "vllm-neuron", "weight_dtype": "bf16"}
     keys |= {"tp": 16, "buckets": [512, 768], "input_tokens": 512, "output_tokens": 128}
@@ -71,6 +79,29 @@ def test_the_manual_sets_the_prefix_caches_gain_beside_the_published(tokens, sha
 def test_a_doubtful_figure_is_left_out(tmp_path):
     rows = cyclebed.validate(saved(tmp_path / "rows.csv", "s050")).summary["rows"]
     assert [row["metric"] for row in rows] == ["tpot_ms", "tokens_per_s"]
+
+
+def test_a_doubt_that_names_no_figure_is_mentioned(tmp_path):
+    [warning] = validated(tmp_path, doubtful="throughput")["warnings"]
+    assert "doubtful = 'throughput'" in warning
+
+
+def test_answers_of_one_token_have_no_tpot(tmp_path):
+    with pytest.raises(InputError, match=r"tpot_ms .* output_tokens"):
+        validated(tmp_path, output_tokens=1)
+
+
+def test_a_row_whose_longer_requests_are_rejected_says_so(tmp_path):
+    [warning] = validated(tmp_path, input_tokens_sd=50, requests=40)["warnings"]
+    assert "max_seq_len" in warning
+
+
+def test_a_feature_may_be_a_list(tmp_path):
+    padded, fitted = (
+        validated(tmp_path, features=f"batch_buckets={sizes}")["rows"][0]["predicted"]
+        for sizes in ("2", "1 2")
+    )
+    assert fitted < padded
 
 
 def test_calibrated_on_one_user_a_server_is_right_under_load(tmp_path):

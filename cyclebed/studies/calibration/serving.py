@@ -41,14 +41,19 @@ _ROUNDS, _OPEN_REQUESTS = 8, 300  # where a row does not say how long it ran
 # Assumed. Before several replicas, a wave of LLMPerf's outlasts its median request by about this
 # much for each request, in both published runs and from 8 to 128 users.
 _LLMPERF_SPACING_MS = 150
+_MOST_REJECTED = 0.02
 _SPECULATION = {"speculation", "draft", "draft_tokens", "accepted_length"}
+_LISTS = {"prefill_buckets", "decode_buckets", "batch_buckets", "allowed_tp"}
 _KEYS = {*ServerSettings.model_fields, "prefill_chunk", "shared_prefix"}
 
 
 def figures(cells: Cells) -> dict[str, float]:
     """Less those that are marked as doubtful."""
-    doubtful = re.findall(r"[a-z0-9]+", cells.text("doubtful").lower())
-    sound = (metric for metric in METRICS if metric.partition("_")[0] not in doubtful)
+    written = cells.text("doubtful")
+    doubtful = re.findall(r"[a-z0-9]+", written.lower())
+    sound = [metric for metric in METRICS if metric.partition("_")[0] not in doubtful]
+    if written and len(sound) == len(METRICS):
+        logger.warning(f"doubtful = {written!r} leaves nothing out. Give ttft, tpot or tokens.")
     return {metric: value for metric in sound if (value := cells.number(metric))}
 
 
@@ -71,7 +76,9 @@ def read(cells: Cells, model: str, spec: Spec, *, may_assume: bool) -> Served:
     check_neuron(spec)
     name = _choice(cells, "server", SERVERS, spec.value("decoder.server"))
     lengths = {key: _length(cells, key) for key in ("input_tokens", "output_tokens")}
-    buckets = [int(size) for size in re.findall(r"\d+", cells.text("buckets"))]
+    if lengths["output_tokens"] == 1 and "tpot_ms" in figures(cells):
+        raise InputError("tpot_ms is the time between tokens, so it needs output_tokens above 1.")
+    buckets = _sizes(cells.text("buckets"))
     workload: dict[str, Any] = {
         "kind": "llm",
         "model": model,
@@ -129,6 +136,11 @@ def simulate(run: Served, table: Llm, machines: int, spec: Spec) -> dict[str, fl
         logger.warning(f"Check the set-up of a row: going by the simulator, {obstacle}.")
     ledger, in_flight = log.read()
     rows = ledger.rows(in_flight)
+    if np.mean(rows.status == Status.REJECTED) > _MOST_REJECTED:
+        logger.warning(
+            f"Check the set-up of a row: over {_MOST_REJECTED:.0%} of its requests are longer than "
+            "max_seq_len in the simulation. They are left out, so the rest are too short."
+        )
     rows = rows[rows.status == Status.COMPLETED]
     if not len(rows):
         raise InputError("no request completes in the simulation. Check max_seq_len and window_s.")
@@ -159,6 +171,10 @@ def _choice(cells: Cells, header: str, known: tuple[str, ...], default: str = ""
     if (chosen := spelt("p50" if written.lower() == "median" else written, known)) not in known:
         raise InputError(f"{header} = {written!r} is not known.{suggest(written, known)}")
     return chosen
+
+
+def _sizes(written: str) -> list[int]:
+    return [int(size) for size in re.findall(r"\d+", written)]
 
 
 def _length(cells: Cells, key: str) -> int | dict[str, float]:
@@ -219,7 +235,9 @@ def _features(cells: Cells) -> Iterator[tuple[str, object]]:
     """Keys of the workload, as in `sampling=cpu;prefix_cache`."""
     given = _given_features(cells)
     for key, value in given.items():
-        if key in _KEYS:
+        if key in _LISTS:
+            yield key, _sizes(value)
+        elif key in _KEYS:
             flags = {"": True, "true": True, "false": False}
             yield key, int(value) if value.isdecimal() else flags.get(value.lower(), value)
         elif key not in _SPECULATION:
