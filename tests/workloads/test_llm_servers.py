@@ -347,6 +347,7 @@ def test_every_request_ends_with_any_features(
         ({"on": "trn1.32xlarge", "tp": 4}, "takes tp = 1, 2, 8, 16, 32, not 4"),
         ({"on": "trn2.3xlarge", "weight_dtype": "mxfp4"}, "MXFP4 on trn2.3xlarge"),
         ({"weight_dtype": "int4"}, "does not take int4"),
+        ({"server": "tgi", "dtype": "fp8"}, 'does not have dtype = "fp8"'),
         ({"server": "vllm-neuron"}, "does not run on inf2.xlarge"),
         ({"prefill_chunk": 128}, 'server = "nxdi" does not have prefill_chunk'),
         ({"batch_buckets": [1], "prefix_cache": True}, "batch_buckets together with prefix_cache"),

@@ -123,6 +123,9 @@ class LlmServer:
             yield f"on {machine}, {name} takes tp = {degrees}, not {sharded.tp}"
         if refusal := self._refusal(sharded):
             yield f'{name} does not {refusal}. Give weight_dtype = "bf16" for what it would run'
+        formats = self["quantisation"]
+        if sharded.formats.dtype == "fp8" and formats is not None and "fp8" not in formats:
+            yield f'server = "{name}" does not have dtype = "fp8"'
 
     def _refusal(self, sharded: ShardedDecoder) -> str:
         stored = sharded.formats.stored
