@@ -150,8 +150,9 @@ class Deployment:
         blocks, least = self.table.cache_blocks, ceil_div(self._least_bytes, self._block_bytes)
         if blocks and blocks < least:
             raise InputError(
-                f"cache_blocks = {blocks} is too few for max_seq_len = {self.max_seq_len}, which "
-                f"needs {least} blocks of {self.server['block_tokens']} tokens."
+                f"cache_blocks = {blocks} is too few for {self._least_bytes // self._one_bytes} x "
+                f"max_seq_len = {self.max_seq_len} tokens, which take {least} blocks of "
+                f"{self.server['block_tokens']}."
             )
 
     def _check_fit(self) -> None:
