@@ -35,7 +35,7 @@ class Run:
         self.groups: dict[str, Group] = {}
         self._scripts = [x.script for x in settings.workloads.values() if x.script]
         sharers = Counter(
-            group for name in settings.workloads for group in settings.groups_of(name)
+            group for name in settings.workloads for group in {*settings.groups_of(name)}
         )
         for name in settings.machines:
             with _at(f"{where}machines.{name}"):

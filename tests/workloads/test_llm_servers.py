@@ -294,6 +294,16 @@ def test_transfers_to_one_copy_share_the_links_of_its_own_chips(run):
     assert four == pytest.approx(4 * one, rel=0.02)
 
 
+def test_a_machine_that_holds_both_kinds_of_copy_is_paid_for_whole_and_once(scenario):
+    tables = scenario(
+        "inf2.24xlarge", server="ideal", cores="0-1", prefill={"on": "m", "cores": "2-3"}
+    )
+    del tables["machines"]["p"]
+    summary = cyclebed.run(tables).summary["workloads"]["w"]
+    per_hour = summary["cost_per_million_tokens"] * summary["tokens_per_s"] * 3600 / 1e6
+    assert per_hour == pytest.approx(catalog.load("inf2.24xlarge").price_per_hour)
+
+
 def test_a_plan_sizes_the_prefill_group_too(scenario):
     keys = {"server": "ideal", "prefill": {"on": "p"}, "slo": {"ttft_p90": "1 s"}}
     keys |= {"figures": {"decoder.prefill_setup": "100 ms"}, "top": {"duration": "20 s"}}

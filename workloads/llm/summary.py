@@ -178,11 +178,11 @@ class Totals:
 
     def _cost_of_a_million(self, tokens_per_s: float) -> float | None:
         per_hour = 0.0
-        for placement in self._placements:
-            group = placement.group
+        for group in dict.fromkeys(each.group for each in self._placements):
             if group.price_per_hour is None or not tokens_per_s:
                 return None
-            paid_share = placement.share if group.is_shared else 1
+            own_share = sum(each.share for each in self._placements if each.group is group)
+            paid_share = own_share if group.is_shared else 1
             per_hour += group.price_per_hour * group.mean_count * paid_share
         return per_hour / (tokens_per_s * 3600 / 1e6)
 
