@@ -21,7 +21,7 @@ from cyclebed.studies.simulator import started
 
 _FIRST, _USUAL, _NEAR_THE_LIMIT = 200, 15_000, 150_000
 """Requests in a probe. The last two are weighed by the kind's `WORK_EACH`."""
-_PRECISE, _SIGMAS = 0.002, 3
+_PRECISE, _SIGMAS = 0.003, 3
 _ENOUGH_TO_JUDGE = 30
 
 
@@ -29,6 +29,7 @@ class _Probe(NamedTuple):
     per_s: float
     noise: float
     """Its standard error, as a share."""
+    requests: int
     request_s: float
     """How long a request holds its place."""
 
@@ -73,9 +74,9 @@ class Capacity:
 
     def _usual(self, name: str) -> _Probe | None:
         probe = self._probe(name, _FIRST)
-        if probe and probe.noise > _PRECISE:
-            return self._probe(name, _USUAL // self._work_each(name))
-        return probe
+        size = _USUAL // self._work_each(name)
+        is_enough = not probe or probe.noise <= _PRECISE or probe.requests >= size / 2
+        return probe if is_enough else self._probe(name, size)
 
     def _work_each(self, name: str) -> int:
         return self._settings.workloads[name].WORK_EACH
@@ -116,7 +117,7 @@ def _saturate(alone: Scenario, name: str, size: int) -> Outcome:
     def note(outcome: requests.Outcome) -> None:
         batch, _, status, marks_ps, _ = outcome
         ends_ps.extend([marks_ps[-1]] * len(batch))
-        if status is requests.Status.COMPLETED:
+        if status is requests.Status.COMPLETED and clients < len(ends_ps) <= clients + measured:
             holds_ps.append(marks_ps[-1] - marks_ps[0])
 
     with unlogged():
@@ -129,18 +130,19 @@ def _saturate(alone: Scenario, name: str, size: int) -> Outcome:
             return {"probe": None}
         # In whole rounds, so that work which ends in step is counted exactly.
         clients = 2 * int(places)
-        measured = max(math.ceil(size / clients), 2) * clients
-        keys |= {f"{at}.arrivals.clients": clients, f"{at}.arrivals.count": measured + 2 * clients}
+        measured = math.ceil(size / clients) * clients
+        count = clients + measured + clients // 2  # the first settle it, and the last keep it full
+        keys |= {f"{at}.arrivals.clients": clients, f"{at}.arrivals.count": count}
         with started(scenarios.load(alone.resolved(), keys, limited=False)) as run:
             run.simulation.recorder.only_requests()
             (log := run.simulation.recorder.requests[name]).on_end.append(note)
             run.advance()
-    if log.read()[0].counts[requests.Status.COMPLETED] < len(ends_ps) / 2:
+    if not holds_ps or log.read()[0].counts[requests.Status.COMPLETED] < len(ends_ps) / 2:
         return {"probe": None}  # too many were refused for the rest to keep it busy
     per_s = measured * SECOND / max(ends_ps[clients + measured - 1] - ends_ps[clients - 1], 1)
     hold_ps = max(float(np.mean(holds_ps)), 1)
     noise = float(np.std(holds_ps)) / hold_ps / math.sqrt(len(holds_ps))
-    return {"probe": _Probe(per_s * in_all / places, noise, hold_ps / SECOND)}
+    return {"probe": _Probe(per_s * in_all / places, noise, measured, hold_ps / SECOND)}
 
 
 def _places(settings: Scenario, name: str) -> float:

@@ -3,6 +3,8 @@
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
+from heapq import heappop, heappush
+from itertools import count
 from math import ceil
 
 from cyclebed.devices.neuron.multicore.step_cost import StepCost
@@ -59,6 +61,10 @@ class Scheduler:
         self._unread: deque[Slot] = deque()
         """Those of `_reading` that have tokens left."""
         self.running: list[Slot] = []
+        self._by_end: list[tuple[int, int, Slot]] = []
+        self._by_length: list[tuple[float, int]] = []
+        """Heaps of those that run. The second forgets one only when it comes to the top."""
+        self._numbers = count()
         self._decode_steps = self._last_prefill_at = 0
         self._owes_a_decode = False
 
@@ -81,15 +87,19 @@ class Scheduler:
     def advance(self, decode_steps: int) -> list[Slot]:
         """Hear that a step has ended. Returns the requests that now have all their tokens."""
         self._decode_steps = step = self._decode_steps + decode_steps
-        finished = [slot for slot in self.running if slot.last_step <= step]
-        for slot in finished:
+        by_end, finished = self._by_end, []
+        while by_end and by_end[0][0] <= step:
+            finished.append(slot := heappop(by_end)[-1])
             self.running.remove(slot)
         return finished
 
     def _run(self, slot: Slot, tokens_left: int) -> None:
         """Have it join the decode steps."""
-        slot.last_step = self._decode_steps + ceil(tokens_left / self._step_tokens)
-        slot.context_at_0 = slot.input_tokens + 1 - self._decode_steps * self._step_tokens
+        last_step = self._decode_steps + ceil(tokens_left / self._step_tokens)
+        # The tokens that it would have attended to in the very first decode step.
+        context_at_0 = slot.input_tokens + 1 - self._decode_steps * self._step_tokens
+        heappush(self._by_end, (last_step, next(self._numbers), slot))
+        heappush(self._by_length, (-context_at_0, last_step))
         self.running.append(slot)
 
     def _prefill(self, slot: Slot) -> Prefill:
@@ -113,8 +123,10 @@ class Scheduler:
     def _decode(self, batch: int, most_steps: int | None = None) -> Decodes:
         """Until a sequence ends, or the longest outgrows its bucket."""
         slots, step, contexts = self.running, self._decode_steps, self._buckets.contexts
-        context = ceil(max([slot.context_at_0 for slot in slots]) + step * self._step_tokens)
-        times = min([slot.last_step for slot in slots]) - step
+        while self._by_length[0][1] <= step:
+            heappop(self._by_length)
+        context = ceil(step * self._step_tokens - self._by_length[0][0])
+        times = self._by_end[0][0] - step
         times = min(times, int(contexts.room(context) / self._step_tokens) + 1, most_steps or times)
         padded = self._buckets.batches[batch]
         cost, hidden_ps = self._costs.decode(padded, contexts[context])

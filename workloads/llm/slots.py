@@ -20,10 +20,6 @@ class Slot(Worker):
     read_tokens: int | None = None
     """Of its prompt, once that is begun. The first `cached_tokens` did not have to be run."""
     cached_tokens = 0
-    last_step = 0
-    """How many decode steps its scheduler will have made when its last token comes."""
-    context_at_0 = 0.0
-    """The tokens that it would have attended to in its scheduler's first decode step."""
     holds_a_cache = False
     """For a request that has gone on to another copy."""
 
