@@ -50,7 +50,7 @@ def test_names_stay_text_everywhere(cli, hostile):
 
 @pytest.mark.parametrize("cell", ["=A1", "+cmd|x", "-2+3", "@SUM(1)", " =1", "\t=1", "-5", "a=b"])
 def test_only_what_a_spreadsheet_would_run_is_marked(cell):
-    assert tables._as_text(cell).startswith("'") == (cell not in ("-5", "a=b"))
+    assert tables._cell(cell).startswith("'") == (cell not in ("-5", "a=b"))
 
 
 def test_report_explains_a_folder_that_it_cannot_draw(cli, hostile):
