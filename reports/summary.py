@@ -38,6 +38,7 @@ class TimeBound(TypedDict):
 class ShareBound(TypedDict):
     bound_share: float
     value_share: float
+    ci_share: Interval | None
     met: bool
 
 

@@ -100,6 +100,8 @@ class RequestLog:
         """About how many requests the whole run will bring, if that is known."""
         self.offered_per_s: float | None = None
         """The rate at which they come in the long run, if that does not depend on the answers."""
+        self.machines_filled = 0.0
+        """How many its load would keep full, if that is known without a run."""
         self.columns: tuple[str, ...] = ()
         self.measures: dict[str, Measure] = {"latency": attrgetter("latency_ps")}
         self.series: dict[str, Level] = {}

@@ -47,7 +47,8 @@ def _pooled_workload(runs: Sequence[WorkloadSummary]) -> WorkloadSummary:
     _pool_judgements(workload, runs)
     if "end_to_end" in workload:
         _pool_judgements(workload["end_to_end"], [run["end_to_end"] for run in runs])
-    for share in share_bounds(workload).values():
+    for key, share in share_bounds(workload).items():
+        share["ci_share"] = _interval([share_bounds(run)[key]["value_share"] for run in runs])
         share["met"] = share["value_share"] <= share["bound_share"]
     for key, bound in time_bounds(workload).items():
         values_ms: list[Any] = [time_bounds(run)[key]["value_ms"] for run in runs]
@@ -64,7 +65,7 @@ def _pooled_workload(runs: Sequence[WorkloadSummary]) -> WorkloadSummary:
 def _keep_intervals(pooled: Any, runs: Sequence[Table]) -> None:
     """Runs of the same requests agree, however few those are. Each one's own interval stands."""
     for key, value in pooled.items():
-        if "_ci_" in key or key.endswith("_ci") or key == "ci_ms":
+        if "_ci_" in key or key.endswith("_ci") or key.startswith("ci_"):
             pooled[key] = _widest([run[key] for run in runs])
         elif isinstance(value, dict) and all(isinstance(run.get(key), dict) for run in runs):
             _keep_intervals(value, [run[key] for run in runs])

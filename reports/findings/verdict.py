@@ -23,6 +23,7 @@ _TITLES = {
     "overloaded": "Unstable queue",
     "idle_cores": "Idle for lack of threads",
     "empty_batches": "Half-empty batches",
+    "padding": "Padded prompts",
     "dma_bound": "DMA-bound",
     "saturated_memory": "Saturated memory",
     "unused_reservation": "Reserved but unused",

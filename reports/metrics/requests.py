@@ -193,10 +193,17 @@ class _Reading:
             name: {
                 "bound_share": most,
                 "value_share": counts[name] / offered,
+                "ci_share": self._share_interval(name, counts[name] / offered),
                 "met": counts[name] / offered <= most,
             }
             for name, most in self._slo.shares.items()
         }
+
+    def _share_interval(self, name: str, share: float) -> Interval | None:
+        rows = self._measured
+        counted = _lost(rows) if name == "lost" else rows.status == Status[name.upper()]
+        ends = confidence.interval("mean", counted.astype(float), share)
+        return [min(end or 0.0, 1.0) for end in ends] if ends else None
 
     def is_hopeless(self) -> bool:
         offered = self._counts.total()

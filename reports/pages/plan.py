@@ -77,14 +77,16 @@ def headline(summary: Table) -> str:
 def sentences(summary: Table) -> list[str]:
     """What follows the headline."""
     best, said = summary["best"], []
+    last = [each["text"] for each in (*summary["findings"], *summary["accuracy"])]
+    last = [*dict.fromkeys(last), *summary.get("notes", ())]
     if not best:
-        return [*_what_binds(summary["binds"], summary["max_rate"]), *summary.get("notes", ())]
+        return _what_binds(summary["binds"], summary["max_rate"]) + last
     if summary["max_rate"] and best["why"]:
         said.append(f"With a little more, {best['why']}.")
     elif best["headroom"] is not None:
         said.append(f"It holds {wording.percent(best['headroom'])} more load than the scenario's.")
-    if "safe" in summary:  # which older plans lack
-        said.append(_safe(summary))
+    if "safe" in summary and (not summary["safe"] or summary["safe"]["error"]):
+        said.append(_safe(summary))  # which older plans lack, and given times do not need
     if stretches := summary.get("stretches"):
         said.append(
             f"It is sized for {' and '.join(each['what'] for each in stretches)} of the profile, "
@@ -92,8 +94,7 @@ def sentences(summary: Table) -> list[str]:
         )
     if cheaper := summary["next_cheaper"]:
         said.append(f"The next cheaper, {named(cheaper)}, fails. {cheaper['why']}.")
-    said += [each["text"] for each in (*summary["findings"], *summary["accuracy"])]
-    return [*said, *summary.get("notes", ())]
+    return said + last
 
 
 def _safe(summary: Table) -> str:
@@ -103,8 +104,6 @@ def _safe(summary: Table) -> str:
         if is_known:
             return "No fleet is safe: none meets the SLO if the model's error goes against you."
         return "No fleet can be called safe, since the model's error for this work is not known."
-    if not safe["error"]:
-        return "Its times are your own, so nothing is allowed for error in the model."
     slower = f"if all is {wording.percent(safe['error'])} slower, which is the model's median error"
     if summary["max_rate"]:
         return f"Safe: {significant(safe['rate_per_s'])} requests a second hold even {slower}."

@@ -1,12 +1,14 @@
 """The view of an `llm` workload. docs/llm.md defines its metrics."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import ClassVar
 
-from cyclebed.reports.summary import Interval, Statistics, WorkloadSummary
+from cyclebed.reports.summary import Finding, Interval, Statistics, Table, WorkloadSummary
 from cyclebed.reports.views.base import Pooling, View
 from cyclebed.reports.wording import percent, stage, statistics, time_ms
 from cyclebed.sim.units import significant
+
+_MUCH_PADDING = 1.5
 
 
 class LlmSummary(WorkloadSummary):
@@ -22,6 +24,7 @@ class LlmSummary(WorkloadSummary):
     tokens_per_s: float
     goodput_per_s: float
     padding_share: float
+    mean_prefill_tokens: dict[str, float]
     prefix_hit_share: float
     kv_occupancy: dict[str, float]
     cost_per_million_tokens: float | None
@@ -58,6 +61,16 @@ class LlmView(View):
         if summary["itl_ms"]["mean"] is not None:
             details["ITL"] = statistics(summary["itl_ms"])
         return details
+
+    def findings(self, name: str, table: Table) -> Iterator[Finding]:
+        tokens = self.summary["mean_prefill_tokens"]
+        if tokens["padded"] > _MUCH_PADDING * tokens["read"]:
+            text = (
+                f"A prefill of {name} reads {tokens['read']:,.0f} tokens on average, and is padded "
+                f"to {tokens['padded']:,.0f}. Closer prefill_buckets would shorten it, and the "
+                "decoding that it holds up."
+            )
+            yield Finding("padding", name, text, dict(tokens))
 
     def figures(self) -> dict[str, str]:
         tails = {f"{stage(x)} p99": time_ms(self[f"{x}_ms"]["p99"]) for x in self.KEY_TIMES}

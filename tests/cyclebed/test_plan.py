@@ -125,8 +125,9 @@ def test_explain_names_what_would_help_most():
         None, None, model="distilbert-base-uncased", seq_len=32, arrivals=poisson(1, 3)
     )
     changes = cyclebed.run(given, explain=True).summary["explain"]["changes"]
-    assert changes[0]["resource"] == "DMA engines"
-    assert 0.03 < changes[0]["gain"] <= 1 - 1 / 1.2
+    dtype, dma = changes[:2]  # a short call waits for its weights, which FP8 halves
+    assert (dtype["set"], dma["resource"]) == ({"dtype": "fp8"}, "DMA engines")
+    assert 0.03 < dma["gain"] <= 1 - 1 / 1.2 < dtype["gain"] < 0.5
     assert {x["resource"]: x["gain"] for x in changes}["HBM bandwidth"] == 0
 
 
@@ -151,9 +152,10 @@ def test_a_fleet_that_times_out_on_all_is_too_small_and_not_hopeless():
 
 
 def test_long_requests_need_what_littles_law_says():
-    summary = cyclebed.plan(even(5, fixed(9.9), {"max": "2.01 s"}, time="2 s")).summary
-    assert summary["best"]["machines"]["m"]["count"] == 10
-    assert "ten times as long" in summary["warnings"][0]
+    for arrivals, is_warned in (fixed(9.9), False), (fixed(9.9, count=49), True):
+        summary = cyclebed.plan(even(5, arrivals, {"max": "2.01 s"}, time="2 s")).summary
+        assert summary["best"]["machines"]["m"]["count"] == 10
+        assert any("ten times as long" in text for text in summary["warnings"]) is is_warned
 
 
 def test_the_stage_that_is_short_grows_although_another_waits_longer():
@@ -227,6 +229,30 @@ def test_explain_judges_throughput_when_requests_time_out():
 @pytest.mark.parametrize(("share", "is_close"), [("35%", True), ("60%", False)])
 def test_a_share_near_its_bound_is_too_close_to_call(share, is_close):
     """With no queue, two cores take two of each three requests that come 40 ms apart."""
-    summary = cyclebed.plan(even(3, fixed(25), {"rejected": share}, queue_limit=0)).summary
+    summary = cyclebed.plan(
+        even(3, fixed(25, count=75), {"rejected": share}, queue_limit=0)
+    ).summary
     assert summary["best"]["machines"]["m"]["count"] == 1
     assert any("too close to call" in text for text in summary["warnings"]) is is_close
+
+
+def test_explain_ranks_no_change_that_only_reshuffles_a_busy_queue():
+    """Ten microseconds of launch time are a thousandth of a call, and worth about 1% at most."""
+    given = scenario(
+        {"duration": "1 s", "seed": 3}, model="mobilenet_v2", batch=4, max_wait="1 ms",
+        arrivals=poisson(3000), slo={"p99": "1 s"},
+    )  # fmt: skip
+    changes = cyclebed.run(given, explain=True).summary["explain"]["changes"]
+    ranked = [each["beyond_noise"] for each in changes]
+    assert ranked == sorted(ranked, reverse=True)
+    assert {"batch", "workers_per_core", "dtype"} <= {each["resource"] for each in changes}
+
+
+def test_explain_leaves_out_what_the_server_would_not_run():
+    given = scenario(
+        None, {"type": "trn1.32xlarge"}, kind="llm", model="gpt2", tp=2, cores="0-3",
+        input_tokens=130, output_tokens=2, arrivals=poisson(1, 3),
+    )  # fmt: skip
+    changes = cyclebed.run(given, explain=True).summary["explain"]["changes"]
+    assert [each["set"] for each in changes if each["resource"] == "tp"] == [{"tp": 1}]
+    assert {"max_batch", "buckets"} <= {each["resource"] for each in changes}

@@ -7,6 +7,9 @@ import pytest
 import cyclebed
 from cyclebed import InputError
 from cyclebed.devices import catalog
+from cyclebed.reports.summary import used
+from cyclebed.scenario import load
+from cyclebed.studies.planning import loads
 from cyclebed.workloads.distributions import CountSpread
 
 
@@ -133,3 +136,59 @@ def test_sessions_that_outlast_the_run_are_sized_by_erlang_b():
     machines = {"m": {"type": "vt1.3xlarge"}}
     study = cyclebed.plan({"duration": "10 min", "machines": machines, "workloads": {"w": live}})
     assert count_of(study) == 3
+
+
+def test_a_fleet_too_full_for_any_run_to_tell_is_not_chosen():
+    """By Kingman, at 99% the p99 of the wait is 2.3 s. Short runs show a fraction of that."""
+    study = cyclebed.plan(scenario(w=timed("20 ms", "99/s", slo={"p99": "1.5 s"})))
+    assert count_of(study) == 2
+    assert "safe side" in study.summary["warnings"][0]
+
+
+def test_an_option_that_passes_a_size_limit_fails_alone(monkeypatch):
+    monkeypatch.setenv("CYCLEBED_MAX_MACHINES", "5")
+    document = scenario("1 s", w=timed("1 ms", "900/s", slo={"p50": "1 s"}))
+    summary = cyclebed.plan(document, vary={"model.service_time": ["50 ms", "1 ms"]}).summary
+    assert summary["best"]["cost_per_hour"] == 0.758
+    assert "over the limit of 5 machines" in summary["candidates"][1]["why"]
+
+
+def test_what_is_said_of_the_inputs_and_of_runners_up_is_passed_on(tmp_path):
+    rows = ["timestamp", *(f"2026-01-01 00:00:{n:02}" for n in range(50)), "soon"]
+    (log := tmp_path / "log.csv").write_text("\n".join(rows))
+    chat = {"kind": "llm", "model": "gpt2", "input_tokens": 9, "output_tokens": 2}
+    chat |= {"arrivals": {"kind": "trace", "file": str(log)}, "slo": {"p50": "9 s"}}
+    document = {"machines": {"m": {"type": "inf2.xlarge"}}, "workloads": {"w": chat}}
+    summary = cyclebed.plan(document, vary={"type:tp": [("inf2.xlarge", 1), ("inf2.24xlarge", 8)]})
+    dropped, idle = summary.summary["warnings"]
+    assert "rows of its trace were dropped" in dropped
+    assert idle.startswith("For 1 x inf2.24xlarge with tp = 8: w: tp = 8 leaves 4")
+
+
+def test_a_slower_machine_is_the_same_machine_on_a_faster_clock():
+    def queue(service_time, duration):
+        workload = timed(service_time, "120/s", slo={"p99": "50 ms"})
+        return scenario(duration, w=workload)
+
+    slow = cyclebed.run(queue("12.5 ms", "10 s")).summary["workloads"]["w"]["slo"]["p99"]
+    keys = loads.scaled(load(queue("10 ms", "8 s")), 1, slower=1.25)
+    fast = cyclebed.run(queue("10 ms", "8 s"), set=keys).summary["workloads"]["w"]["slo"]["p99"]
+    assert used(fast) == pytest.approx(used(slow), rel=1e-6)
+
+
+@pytest.mark.parametrize(("share", "machines"), [(0.8, 1), (0.99, 2)])
+def test_safe_has_room_for_the_models_error(share, machines):
+    keys = {"kind": "inference", "model": "mobilenet_v2", "slo": {"p99": "1 s"}}
+    flood = keys | {"arrivals": {"kind": "closed", "clients": 4, "count": 100}}
+    result = cyclebed.run(scenario(w=flood)).summary
+    rate = f"{share * result['workloads']['w']['capacity_per_s']}/s"
+    summary = cyclebed.plan(scenario("1 s", w=keys | {"arrivals": {"kind": "fixed", "rate": rate}}))
+    safe = summary.summary["safe"]
+    assert (count_of(summary), safe["machines"]["m"]["count"]) == (1, machines)
+    assert safe["error"] == result["accuracy"][0]["median_error"] > 0.01
+
+
+def test_no_fleet_is_safe_where_the_error_is_not_known():
+    keys = {"kind": "inference", "model": "mobilenet_v2", "slo": {"p50": "1 s"}}
+    document = scenario("1 s", w=keys | {"arrivals": {"kind": "fixed", "rate": "50/s"}})
+    assert cyclebed.plan(document, set={"type": "teaching"}).summary["safe"] is None

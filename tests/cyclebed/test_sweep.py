@@ -15,8 +15,9 @@ import cyclebed
 from cyclebed.reports.analysis import frontier, tidy
 from cyclebed.scenario import load
 from cyclebed.studies import progress
-from cyclebed.studies.executors import cluster
+from cyclebed.studies.executors import cluster, executor
 from cyclebed.studies.executors.inputs import Inputs
+from cyclebed.studies.executors.processes import Processes
 
 QUEUE = """
 duration = "1 s"
@@ -217,3 +218,25 @@ def test_faster_hbm_gains_nothing_until_dma_is_faster_too():
     # 16 engines at 17 GB/s are less than a core's half of 820 GB/s. At 34 GB/s they are more.
     assert hbm == pytest.approx(today, rel=0.01)
     assert both > 1.05 * dma > 1.2 * today
+
+
+def studies(**where):
+    keys = {"model": {"service_time": "1 ms"}, "duration": "1.2 s", "replications": 3}
+    result = cyclebed.run("bert-on-inf2", set=keys, **where)
+    keys |= {"replications": 1, "arrivals.kind": "fixed"}
+    planned = cyclebed.plan("bert-on-inf2", set=keys, vary={"batch": [1, 2, 4]}, **where)
+    return result.to_json(), result.requests.to_csv(), planned.to_json()
+
+
+def test_replications_and_plans_are_the_same_wherever_they_run(dask, monkeypatch):
+    sent, alone = [], studies(jobs=1)
+
+    def run(self, job, run=Processes.run):
+        sent.append(job.task.__name__)
+        return run(self, job)
+
+    monkeypatch.setattr(Processes, "run", run)
+    monkeypatch.setattr(executor, "PATIENCE_S", 0)
+    assert studies(jobs=2) == alone
+    assert {"_replicate", "survey"} <= set(sent)
+    assert studies(scheduler=dask[0]) == alone

@@ -134,8 +134,32 @@ def test_replications_add_counts_and_average_shares():
         slo={"rejected": "50%"},
     )
     assert w["reasons"] == {"queue full": w["rejected"]}
+    low, high = w["slo"]["rejected"].pop("ci_share")
+    assert low < w["slo"]["rejected"]["value_share"] < high
     assert w["slo"]["rejected"] == {
         "bound_share": 0.5,
         "value_share": pytest.approx(w["rejected"] / 1500),
         "met": True,
     }
+
+
+def test_the_interval_of_throughput_holds_the_rate_and_is_as_wide_as_poisson_says():
+    keys = {"model": {"service_time": "1 ms"}, "arrivals": poisson(400)}
+    runs = [run({"duration": "5 s", "seed": seed}, **keys) for seed in range(20)]
+    ends = [each.summary["workloads"]["w"]["throughput_ci_per_s"] for each in runs]
+    assert sum(low <= 400 <= high for low, high in ends) >= 17
+    widths = [(high - low) / 2 for low, high in ends]
+    assert sum(widths) / 20 == pytest.approx(2.09 * (400 / 5) ** 0.5, rel=0.2)
+
+
+def test_replications_of_a_trace_keep_the_interval_of_one_run(tmp_path):
+    times_s = np.cumsum(np.random.default_rng(1).exponential(1 / 150, 3000))
+    (log := tmp_path / "log.csv").write_text("\n".join(["arrival_s", *map(str, times_s)]))
+    keys = {"model": {"service_time": "10 ms"}, "arrivals": {"kind": "trace", "file": str(log)}}
+    one, three = (
+        run({"replications": n}, **keys, slo={"p90": "1 s"}).summary["workloads"]["w"]
+        for n in (1, 3)
+    )
+    assert one["latency_ci_ms"]["mean"][0] < one["latency_ci_ms"]["mean"][1]
+    for key in ("latency_ci_ms", "throughput_ci_per_s", "slo"):
+        assert three[key] == one[key]

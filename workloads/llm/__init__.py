@@ -164,7 +164,7 @@ def _add_copies(
 ) -> None:
     deployment, replicas = placement.deployment, []
     buckets = Buckets(deployment)
-    costs = Costs(deployment, buckets)
+    costs = Costs(deployment)
     for cores in placement.copies:
         for machine in placement.group.machines_of(NeuronMachine, "NeuronCores"):
             with as_input_error():

@@ -9,7 +9,6 @@ from cyclebed.devices.neuron.multicore.sharded_decoder import ShardedDecoder
 from cyclebed.devices.neuron.multicore.step_cost import StepCost
 from cyclebed.sim.units import SECOND
 from cyclebed.workloads.backends.compiled import remembered
-from cyclebed.workloads.llm.buckets import Buckets
 from cyclebed.workloads.llm.deployment import Deployment
 
 
@@ -22,7 +21,7 @@ class Decode(NamedTuple):
 class Costs:
     """Sizes here are padded ones."""
 
-    def __init__(self, deployment: Deployment, buckets: Buckets) -> None:
+    def __init__(self, deployment: Deployment) -> None:
         table, server = deployment.table, deployment.server
         self._deployment, self._server, self._spec = deployment, server, deployment.target.spec
         self._target = _Model(deployment.target)

@@ -58,6 +58,7 @@ class Totals:
         self._read_tokens = self._padded_tokens = self._prompt_tokens = self._cached_tokens = 0
         self._shared_tokens = placements[0].deployment.table.shared_prefix or 0
         self._short_prompts = 0
+        self._prefills = 0
         self._gaps_ps = Histogram()
         self._goodness = Goodness(log.slo, placements[0].deployment.step_tokens)
         self._good = 0
@@ -91,6 +92,7 @@ class Totals:
 
     def prefilled(self, step: Prefill) -> None:
         if self._clock.now > self._warmup_ps:
+            self._prefills += 1
             self._read_tokens += step.tokens
             self._padded_tokens += step.padded
             for slot in step.begun:
@@ -158,6 +160,10 @@ class Totals:
             "padding_share": round(1 - (self._read_tokens + sequences) / places, 9)
             if places
             else 0.0,
+            "mean_prefill_tokens": {
+                "read": self._read_tokens / (self._prefills or 1),
+                "padded": self._padded_tokens / (self._prefills or 1),
+            },
             "prefix_hit_share": self._cached_tokens / (self._prompt_tokens or 1),
             "cost_per_million_tokens": self._cost_of_a_million(per_s),
             "slo": dict(self._itl_bounds()),

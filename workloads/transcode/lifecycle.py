@@ -66,6 +66,10 @@ class Lifecycle:
             needs=() if table.session else (_SESSION,),
             session_ps=self._source.mean_session_ps,
         )
+        first, *others = (entry.ladder for entry in self._entries)
+        if table.session and len(first.parts) == 1 and not others:  # or they may pack better
+            streams = (self._log.offered_per_s or 0) * self._source.mean_session_ps / SECOND
+            self._log.machines_filled = streams * self._pool.machines_for(first)
         if table.steady_start and simulation.cold_start:
             raise InputError("steady_start and cold_start contradict each other. Choose one.")
 

@@ -1,5 +1,6 @@
 """The process that simulates. It reads pickled jobs from its input, and answers each."""
 
+import gc
 import logging
 import os
 import pickle
@@ -19,6 +20,8 @@ def serve() -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     logger.addHandler(logging.NullHandler())  # warnings go back in the outcome
+    gc.set_threshold(50_000, 5, 5)  # as in the command: most of a run lives to its end
+    gc.freeze()
     jobs: SimpleQueue[Job] = SimpleQueue()
 
     def listen() -> None:

@@ -7,7 +7,7 @@ import threading
 import uuid
 import warnings
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -26,47 +26,46 @@ _UNPACKING = threading.Lock()
 
 
 def run_on_cluster(jobs: Mapping[int, Job], inputs: Inputs, address: str) -> Finished:
-    with connected(address, inputs) as cluster:
-        cluster.pack(path for job in jobs.values() for path in job.files)
+    paths = {path for job in jobs.values() for path in job.files}
+    contents = {path: inputs.content(path) for path in paths}
+    with connected(address, inputs, contents) as cluster:
         numbers = {cluster.submit(job): number for number, job in jobs.items()}
         for future in _distributed().as_completed(numbers, loop=cluster.loop):
             yield numbers[future], cluster.outcome(future)
 
 
 @contextmanager
-def connected(address: str, inputs: Inputs) -> Iterator["Cluster"]:
+def connected(
+    address: str, inputs: Inputs, contents: Mapping[str, bytes] = {}
+) -> Iterator["Cluster"]:
+    """`contents` are the files that are known to be needed. Others are read when a job names them."""
     _distributed()
     with _quiet_client(), _connect(address) as client:
         if not client.nthreads():
             logger.warning(f"The scheduler at {address} has no workers yet. Waiting for some.")
-        yield Cluster(client, address, inputs)
+        yield Cluster(client, address, inputs, contents)
 
 
 class Cluster:
     """Any thread may use it."""
 
-    def __init__(self, client: Any, address: str, inputs: Inputs) -> None:
+    def __init__(
+        self, client: Any, address: str, inputs: Inputs, contents: Mapping[str, bytes]
+    ) -> None:
         self._client, self._address, self._inputs = client, address, inputs
         self.loop, self.threads = client.loop, sum(client.nthreads().values())
-        self._lock = threading.Lock()
-        self._paths: set[str] = set()
-        self._luggage = None
+        self._lock, self._contents, self._luggage = threading.Lock(), dict(contents), None
 
-    def pack(self, paths: Iterable[str]) -> Any:
-        """The luggage that has these files, and all earlier ones."""
+    def submit(self, job: Job) -> Any:
         with self._lock, warnings.catch_warnings():
-            if (new := set(paths) - self._paths) or not self._luggage:
-                self._paths |= new
-                contents = {path: self._inputs.content(path) for path in self._paths}
+            if (new := job.files.keys() - self._contents) or not self._luggage:
+                self._contents = self._contents | {x: self._inputs.content(x) for x in new}
                 warnings.filterwarnings("ignore", "Sending large graph")
                 # As a task, it stays with the scheduler. Scattered data dies with its workers.
                 key = f"luggage-{uuid.uuid4().hex}"
-                self._luggage = self._client.submit(Luggage, contents, release(), key=key)
-            return self._luggage
-
-    def submit(self, job: Job) -> Any:
-        key = f"point-{uuid.uuid4().hex}"
-        return self._client.submit(Luggage.run, self.pack(job.files), job, key=key)
+                self._luggage = self._client.submit(Luggage, self._contents, release(), key=key)
+            key = f"point-{uuid.uuid4().hex}"
+            return self._client.submit(Luggage.run, self._luggage, job, key=key)
 
     def outcome(self, future: Any) -> Outcome:
         try:

@@ -16,6 +16,9 @@ from cyclebed.studies.planning.option import Option, tightest
 from cyclebed.studies.planning.trial import Trial
 from cyclebed.studies.planning.trials import Terms
 
+_TO_ACT_ON = ("padding",)
+"""Findings that could make for a cheaper fleet."""
+
 
 def cheapest_fleet(options: list[Option]) -> dict[str, Any]:
     """Of options that have been searched."""
@@ -99,13 +102,13 @@ def _winner(
 ) -> dict[str, Any]:
     best, winner = options[0], candidates[0]
     trial, rates = best.trial(best.counts, load, whole=True), best.rates_per_s(load)
-    tokens_per_s, findings = 0.0, []
+    tokens_per_s = 0.0
     for name, each in trial.workloads.items():
-        view, counts = view_of(each), {key: each.get(key) for key in ("offered", "completed")}
-        findings += [Finding("few_samples", name, x, counts)._asdict() for x in view.doubts(name)]
         entry = trial.settings.chain(name)[0] if name in trial.settings.workloads else name
         run_per_s = trial.workloads[entry]["offered_per_s"] if entry in rates else None
-        tokens_per_s += view.tokens_per_s() * (rates[entry] / run_per_s if run_per_s else 1)
+        tokens_per_s += view_of(each).tokens_per_s() * (
+            rates[entry] / run_per_s if run_per_s else 1
+        )
     warnings = [*_warnings(options, trial), *_doubts(best, trial)]
     if best.spare and (others := [x for x in best.settings.machines if x not in best.counts]):
         warnings.append(f"The plan does not size {', '.join(others)}, so there is no spare there.")
@@ -128,12 +131,22 @@ def _winner(
         "binds": None,
         "scenario": best.scenario(load),
         "stretches": best.stretches.cut,
-        "findings": findings,
+        "findings": _findings(trial),
         "accuracy": trial.summary["accuracy"],
         "assumptions": trial.summary["assumptions"],
         "notes": _notes(best, trial),
         "warnings": warnings,
     }
+
+
+def _findings(trial: Trial) -> list[dict[str, Any]]:
+    found, tables = [], trial.settings.resolved()["workloads"]
+    for name, each in trial.workloads.items():
+        view, counts = view_of(each), {key: each.get(key) for key in ("offered", "completed")}
+        found += [x for x in view.findings(name, tables.get(name, {})) if x.kind in _TO_ACT_ON]
+        if trial.met:
+            found += [Finding("few_samples", name, text, counts) for text in view.doubts(name)]
+    return [finding._asdict() for finding in found]
 
 
 def _warnings(options: list[Option], trial: Trial | None) -> list[str]:
@@ -188,7 +201,8 @@ def _nothing(options: list[Option], candidates: list[dict[str, Any]]) -> dict[st
         **dict.fromkeys(("best", "safe", "next_cheaper", "scenario")),
         "candidates": candidates,
         "binds": candidates[0],
-        **{key: [] for key in ("stretches", "findings", "accuracy", "assumptions")},
+        **{key: [] for key in ("stretches", "accuracy", "assumptions")},
+        "findings": _findings(last) if last else [],
         "notes": _notes(options[0], last),
         "warnings": _warnings(options, last),
     }

@@ -9,7 +9,7 @@ from cyclebed.reports.summary import WorkloadSummary, used
 from cyclebed.reports.views import view_of
 from cyclebed.scenario.tables import Scenario
 from cyclebed.sim.errors import InputError
-from cyclebed.studies.planning.trial import MOST_SHED, Trial
+from cyclebed.studies.planning.trial import MOST_SHED, Trial, waiting_ms
 from cyclebed.workloads.fleet.faults import Target
 from cyclebed.workloads.serving.queued import QueuedWorkload
 
@@ -143,7 +143,7 @@ def _short_groups(trial: Trial, counts: Counts) -> dict[str, float]:
         sized = {stage: trial.workloads[stage] for stage in stages if groups[stage]}
         busy = [stage for stage in sized if _is_busy(trial, counts, groups[stage])]
         behind = [stage for stage in busy if _is_behind(sized[stage])]
-        waiting = sorted(busy, key=lambda stage: -_waiting_ms(sized[stage]))
+        waiting = sorted(busy, key=lambda stage: -waiting_ms(sized[stage]))
         for stage in behind or waiting[:1] or sized:
             ratio = _shortage(trial, stage, groups[stage], counts) if behind else 1
             # One group of a workload may hold up its other. What is too much is taken back later.
@@ -180,11 +180,6 @@ def _is_behind(workload: WorkloadSummary) -> bool:
     return bool(
         workload["overloaded"] or is_over_capacity(workload) or unserved > workload["offered"] / 3
     )
-
-
-def _waiting_ms(workload: WorkloadSummary) -> float:
-    stages = workload["breakdown_ms"].items()
-    return float(sum(ms for stage, ms in stages if stage == "queue" or stage.endswith("_wait")))
 
 
 def _miss(trial: Trial) -> float:

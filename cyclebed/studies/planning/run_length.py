@@ -8,7 +8,7 @@ from cyclebed.reports.summary import WorkloadSummary, judged, share_bounds, time
 from cyclebed.reports.views import view_of
 from cyclebed.scenario.tables import Scenario
 from cyclebed.sim.units import SECOND, ticks
-from cyclebed.studies.planning.trial import Trial
+from cyclebed.studies.planning.trial import Trial, waiting_ms
 from cyclebed.workloads.arrivals.tables import After, Closed, Open
 
 BUDGET = 300_000
@@ -17,11 +17,12 @@ BUDGET = 300_000
 _GROWTH, _LEAST_GROWTH = 4, 1.5
 _TO_SETTLE, _FOR_HEADROOM = 4 * BUDGET, BUDGET / 10
 _REQUESTS_IN_A_RUN = 10  # end to end
-_FIRST_REQUESTS, _SHORTEST_S = 2000, 2
+_FIRST_REQUESTS, _SHORTEST_S = 2000, 1
 _WARMUP_SHARE = 0.2
 # A short run near saturation has seen no long queue, and its interval knows of none.
-_MARGINS = ((BUDGET / 4, 1.05), (BUDGET / 30, 1.2), (0, 1.6))
-_FAR_FROM_FULL = 0.6  # of the capacity
+_MARGINS = ((BUDGET / 4, 0.1), (BUDGET / 30, 0.4), (0, 1))
+_WIDER = 1.5  # than the 95% interval
+_LIKE_CLOCKWORK = 0.05  # of the mean wait, for the width of the interval of the mean
 _TO_FORGET = 100
 _RAREST = 1e-5  # the share of requests that a `max` stands for
 
@@ -63,6 +64,17 @@ def steady_start(settings: Scenario) -> dict[str, object]:
     }
 
 
+def shorter(settings: Scenario, load: float, work_per_s: float, request_s: float) -> dict[str, str]:
+    """The keys that keep a run at many times the load from taking as many times as long."""
+    if not (settings.duration and can_lengthen(settings)):
+        return {}
+    given_s = (ticks(settings.duration) - ticks(settings.warmup)) / SECOND
+    enough_s = max(
+        given_s / load, _FOR_HEADROOM / work_per_s / load, _REQUESTS_IN_A_RUN * request_s
+    )
+    return _keys(enough_s, 0) if enough_s * _LEAST_GROWTH < given_s else {}
+
+
 def longer(trial: Trial, is_unclear: bool, is_for_headroom: bool) -> dict[str, str]:
     """The keys for the next run. There are none if it needs none, or if the budget is spent."""
     work, growths = max(_work(trial), 1), [0.0]
@@ -96,16 +108,12 @@ def unclear(trial: Trial, is_of_load: bool) -> list[str]:
     A search for the most load ends at a bound, so there a long run needs no margin.
     """
     margin = next(margin for least, margin in _MARGINS if _work(trial) >= least)
-    least = _MARGINS[0][1]
-    if is_of_load and margin == least:
-        margin = 1
+    if is_of_load and margin == _MARGINS[0][1]:
+        margin = 0
     return [
         name
         for name, each in trial.workloads.items()
-        if each["offered"] < _needed(trial, name)
-        or _is_close(
-            each, margin if (load_share(each) or 1) > _FAR_FROM_FULL else min(margin, least)
-        )
+        if each["offered"] < _needed(trial, name) or _is_close(each, margin) or close_shares(each)
     ]
 
 
@@ -129,8 +137,7 @@ def _needed(trial: Trial, name: str) -> float:
     wait_ms = 1000 * variability / ((each["capacity_per_s"] or 0) * (1 - share))
     for key, bound in time_bounds(each).items():
         measure, statistic = split(key)
-        beyond = 1 - float(statistic[1:]) / 100 if statistic.startswith("p") else _RAREST
-        worst_ms = wait_ms * (1 if statistic == "mean" else -math.log(max(beyond, _RAREST)))
+        worst_ms = wait_ms * _over_the_mean(statistic)
         is_exposed = (bound["value_ms"] or 0) + worst_ms > bound["bound_ms"]
         if is_exposed and measure in view_of(each).WAITS_IN:
             return float(_TO_FORGET * variability / (1 - share) ** 2)
@@ -138,22 +145,38 @@ def _needed(trial: Trial, name: str) -> float:
 
 
 def _is_close(workload: WorkloadSummary, margin: float) -> bool:
-    for bound in time_bounds(workload).values():
-        high_ms = bound["ci_ms"][-1] if bound["ci_ms"] else bound["value_ms"]
-        if high_ms is None or high_ms * margin > bound["bound_ms"]:
+    """`margin` is the share by which its waits may yet turn out longer."""
+    requests = judged(workload)
+    waits_ms, ends_ms = waiting_ms(requests), requests["latency_ci_ms"]["mean"]
+    if ends_ms and (ends_ms[1] or math.inf) - (ends_ms[0] or 0) < _LIKE_CLOCKWORK * waits_ms:
+        waits_ms = 0
+    for key, bound in time_bounds(workload).items():
+        (measure, statistic), value_ms = split(key), bound["value_ms"] or 0
+        high_ms = bound["ci_ms"][-1] if bound["ci_ms"] else value_ms
+        if high_ms is None:
             return True
-    return bool(close_shares(workload))
+        most_ms = value_ms + (high_ms - value_ms) * (_WIDER if margin else 1)
+        if measure in view_of(workload).WAITS_IN:
+            most_ms += margin * min(waits_ms * _over_the_mean(statistic), value_ms)
+        if most_ms > bound["bound_ms"]:
+            return True
+    return False
+
+
+def _over_the_mean(statistic: str) -> float:
+    """For a wait that is exponential."""
+    beyond = 1 - float(statistic[1:]) / 100 if statistic.startswith("p") else 0
+    return 1 if statistic == "mean" else -math.log(max(beyond, _RAREST))
 
 
 def close_shares(workload: WorkloadSummary) -> Mapping[str, int]:
-    """The requests lost, by bound. Losses cluster, so chance moves a count by twice its root."""
-    offered = judged(workload)["offered"]
-    return {
-        key: round(lost)
-        for key, bound in share_bounds(workload).items()
-        if (lost := bound["value_share"] * offered)
-        and lost + 2 * math.sqrt(lost) > bound["bound_share"] * offered
-    }
+    """The requests lost, by bound. A few in one cluster have no interval, but may well recur."""
+    offered, close = judged(workload)["offered"], {}
+    for key, bound in share_bounds(workload).items():
+        lost, high = bound["value_share"] * offered, (bound["ci_share"] or [0])[-1] or 0
+        if max(lost + 2 * math.sqrt(lost), high * offered) > bound["bound_share"] * offered:
+            close[key] = round(lost)
+    return close
 
 
 def _work(trial: Trial) -> float:

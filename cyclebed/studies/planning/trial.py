@@ -13,7 +13,7 @@ from cyclebed.reports.metrics.requests import (
     load_share,
     turned_away,
 )
-from cyclebed.reports.summary import WorkloadSummary
+from cyclebed.reports.summary import RequestMetrics, WorkloadSummary
 from cyclebed.reports.views import view_of
 from cyclebed.scenario.tables import Scenario
 from cyclebed.sim.units import SECOND
@@ -92,6 +92,12 @@ class Trial:
         return ". ".join(reasons) + early if reasons else self.refusal
 
 
+def waiting_ms(requests: RequestMetrics) -> float:
+    """The mean time in queues."""
+    stages = requests["breakdown_ms"].items()
+    return float(sum(ms for stage, ms in stages if stage == "queue" or stage.endswith("_wait")))
+
+
 def _sheds(workload: WorkloadSummary) -> bool:
     """Whether, with no SLO to say how many it may lose, it keeps up by turning requests away."""
     return not workload["slo"] and turned_away(workload) > MOST_SHED * workload["offered"]
@@ -105,6 +111,7 @@ def survey(settings: Scenario, where: str) -> Outcome:
         return {
             "obstacles": ". ".join(compress(obstacles, (log.obstacles for log in logs))),
             "offered_per_s": {log.name: log.offered_per_s for log in logs},
+            "machines_filled": {log.name: log.machines_filled for log in logs},
             "warnings": list(run.simulation.recorder.warnings),
             "accuracy": run.about()["accuracy"],
         }

@@ -1,6 +1,7 @@
 """The trials of one scenario, on any fleet and at any load."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -47,6 +48,8 @@ class Trials:
         self._capacity, self._terms, self._slower = capacity, terms, slower
         self._is_stretch = is_stretch
         self._made: dict[tuple[tuple[int, ...], float], Trial] = {}
+        self._length: Mapping[str, str] = {}
+        """The keys of the last run that was lengthened. The next fleet will need no less."""
 
     @cached_property
     def survey(self) -> Outcome:
@@ -55,23 +58,36 @@ class Trials:
 
     def machines_filled(self) -> dict[str, float]:
         """By group, the least that its load keeps busy. With no more than that it falls behind."""
-        filled = {}
-        for name, per_s in self.survey["offered_per_s"].items():
-            kept = 1 - sum(self._settings.workloads[name].objective.shares.values())
-            if per_s and kept > 0 and (most_per_s := self._capacity.at_most_per_s(name)):
-                filled[self._settings.group_of(name)] = per_s * self._slower * kept / most_per_s
-        return filled
+        filled = defaultdict[str, float](float)
+        for name, table in self._settings.workloads.items():
+            machines = self.survey["machines_filled"].get(name, 0)
+            per_s = self.survey["offered_per_s"].get(name)
+            if per_s and (most_per_s := self._capacity.at_most_per_s(name)):
+                machines = per_s / most_per_s
+            kept = 1 - sum(table.objective.shares.values())
+            group = self._settings.group_of(name)
+            filled[group] = max(filled[group], machines * kept * self._slower)
+        return {group: machines for group, machines in filled.items() if machines}
 
     def get(self, counts: Counts, load: float, *, whole: bool) -> Trial:
         """With `whole`, a pass has been run to its end, and again for longer if it needs that."""
         key = tuple(counts.values()), load
         trial = self._made.get(key)
         if not trial or (whole and trial.met and not trial.is_whole):
-            trial = self._attempt(counts, load, {}, may_pass_early=not whole)
+            length = self._length if whole and load == 1 else self._shorter(load)
+            trial = self._attempt(counts, load, length, may_pass_early=not whole)
         if whole and trial.met and not trial.is_final:
             trial = self._confirmed(trial, counts, load)
         self._made[key] = trial
         return trial
+
+    def _shorter(self, load: float) -> Mapping[str, str]:
+        tables, rates_per_s = self._settings.workloads, self.survey["offered_per_s"]
+        work_per_s = sum((rates_per_s.get(name) or 0) * x.WORK_EACH for name, x in tables.items())
+        requests_s = [self._capacity.request_s(name) for name in tables] if load > 1 else [0]
+        if not (work_per_s and all(requests_s)):
+            return {}
+        return run_length.shorter(self._settings, load, work_per_s, max(requests_s))
 
     def _confirmed(self, trial: Trial, counts: Counts, load: float) -> Trial:
         """Headroom is no promise, so its runs need only be of a fair length."""
@@ -85,6 +101,8 @@ class Trials:
             if longer.refusal:  # it would pass a limit on a scenario's size
                 break
             trial, doubtful = longer, []
+            if load == 1:
+                self._length = keys
         return replace(trial, is_final=True, too_close=trial.too_close or doubtful)
 
     def _attempt(
