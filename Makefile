@@ -46,6 +46,8 @@ benchmark: $(INSTALLED)
 	$(BIN)/python -m benchmarks.transcode_speed
 	$(BIN)/python -m benchmarks.camera_speed
 	$(BIN)/python -m benchmarks.fleet_speed
+	$(BIN)/python -m benchmarks.plan_speed
+	$(BIN)/python -m benchmarks.plan_theory
 	$(BIN)/python -m benchmarks.llm_speed
 	$(BIN)/python -m benchmarks.kernel_speed
 	$(BIN)/python -m benchmarks.accuracy

@@ -8,6 +8,7 @@ from cyclebed.devices import catalog
 from cyclebed.reports import folder
 from cyclebed.reports.study import Study
 from cyclebed.sim.errors import InputError
+from cyclebed.sim.units import ticks
 from cyclebed.studies.calibration import catalog_fit, machine_files, reading, scores, unknowns
 from cyclebed.studies.calibration.fitting import Fit
 from cyclebed.studies.calibration.measurement import Measurement
@@ -16,6 +17,8 @@ from cyclebed.studies.calibration.unknowns import Values
 from cyclebed.studies.progress import Progress
 
 _LEAST_NOISE = 0.004  # a user's rows are believed this closely, unless they cannot all be met
+
+_FAR = 10  # times its start
 
 
 def calibrate(
@@ -144,9 +147,19 @@ def _machine(
 
 
 def _doubts(values: Values) -> list[str]:
-    return [
-        f"{unknown.key} has stopped at {written}, the edge of what is plausible. Check the rows' "
-        "units, batch and cores."
-        for unknown, written in values.items()
-        if written in [unknown.written(bound, 3) for bound in unknown.bounds]
-    ]
+    doubts = []
+    for unknown, written in values.items():
+        if written in [unknown.written(bound, 3) for bound in unknown.bounds]:
+            doubts.append(
+                f"{unknown.key} has stopped at {written}, the edge of what is plausible. Check the "
+                "rows' units, batch and cores."
+            )
+        elif unknown.key.endswith(".host_prompt") and ticks(str(written)) > _FAR * ticks(
+            str(unknown.start)
+        ):
+            doubts.append(
+                f"{unknown.key} has risen to {written}, a cost that is the same for any prompt. If "
+                "the time is really the device's, longer prompts will be predicted too fast. Add a "
+                "row with another length."
+            )
+    return doubts

@@ -38,7 +38,7 @@ def run_on_cluster(jobs: Mapping[int, Job], inputs: Inputs, address: str) -> Fin
 def connected(
     address: str, inputs: Inputs, contents: Mapping[str, bytes] = {}
 ) -> Iterator["Cluster"]:
-    """`contents` are the files that are known to be needed. Others are read when a job names them."""
+    """`contents` are files known to be needed. Others are read when a job names them."""
     _distributed()
     with _quiet_client(), _connect(address) as client:
         if not client.nthreads():

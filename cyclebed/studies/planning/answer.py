@@ -154,7 +154,8 @@ def _warnings(options: list[Option], trial: Trial | None) -> list[str]:
     first, *others = options
     own = trial.summary["warnings"] if trial and trial.is_whole else []
     said = {text: text for text in (*first.warnings, *own)}
-    for option in others[: choice.RUNNERS_UP]:
+    runners_up = [each for each in others if each.outcome == "met"][: choice.RUNNERS_UP]
+    for option in (*runners_up, *(each for each in others if each.fault)):
         for text in option.warnings:
             said.setdefault(text, f"For {named(option.describe(option.counts))}: {text}")
     return list(said.values())
