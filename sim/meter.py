@@ -39,6 +39,11 @@ class Tally:
         self._width_ps = 1
         self._sum = 0.0
         self._sum_from = self._sum_until = 0
+        self._followed: list[tuple[Tally, float]] = []
+
+    def follow(self, tally: "Tally", amount_each: float) -> None:
+        """Count `amount_each` for every unit in `tally`: one entry then feeds many meters."""
+        self._followed.append((tally, amount_each))
 
     def add(self, start_ps: int, end_ps: int, amount: float) -> None:
         if self._sum_from <= start_ps < end_ps <= self._clock.now <= self._sum_until:
@@ -76,13 +81,13 @@ class Tally:
     def total(self) -> float:
         """The amount between the end of the warm-up and now."""
         self._fold()
-        return self._total
+        return self._total + sum(tally.total() * each for tally, each in self._followed)
 
     def binned(self) -> Floats:
         """The amount in each of `BINS` bins of `bin_width_ps(now)`, from time 0."""
         self._fold()
         self._widen()
-        return self._bins
+        return sum((tally.binned() * each for tally, each in self._followed), self._bins)
 
     @cached_property
     def _bins(self) -> Floats:
@@ -164,17 +169,6 @@ class Meter(Tally):
         """How much of its capacity is promised to someone, if it can be."""
         self.share_on = 1.0
         """For how much of the measured time its machine was switched on."""
-        self._followed: list[tuple[Tally, float]] = []
-
-    def follow(self, tally: Tally, amount_each: float) -> None:
-        """Count `amount_each` for every unit in `tally`: one entry then feeds many meters."""
-        self._followed.append((tally, amount_each))
-
-    def total(self) -> float:
-        return super().total() + sum(tally.total() * each for tally, each in self._followed)
-
-    def binned(self) -> Floats:
-        return sum((tally.binned() * each for tally, each in self._followed), super().binned())
 
     def utilization(self) -> float:
         """From 0 to 1, between the end of the warm-up and now."""

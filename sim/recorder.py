@@ -199,9 +199,9 @@ class Recorder:
             failure = FailedCall(function, status, reason, thread, self.clock.now)
             if len(self.failures) < MAX_DISTINCT_FAILURES:
                 self.failures[function, reason] = failure
-                logger.warning(
-                    "%s gave %s at %s: %s", function, status, format_time(self.clock.now), reason
-                )
+                if not self.is_quiet:
+                    when = format_time(self.clock.now)
+                    logger.warning("%s gave %s at %s: %s", function, status, when, reason)
         self.last_failure = failure
 
     def before_reading(self, settle: Callable[[], None]) -> None:

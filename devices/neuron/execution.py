@@ -52,8 +52,7 @@ class Execution:
         self.is_over, self._timer = True, None
         usage = self._usage
         if usage.recorder.tracing:
-            for core in usage.cores:
-                usage.recorder.span(core.name, usage.name, self.start_ps, usage.clock.now)
+            usage.trace(self.start_ps, usage.clock.now)
             if usage.will_draw(self.start_ps):
                 self._draw()
         self._done()

@@ -46,14 +46,14 @@ class LogicalCore:
         kind: type[Replay | InPhases | Live] = Replay
         if self.stack.can_saturate:
             kind = Live if self._machine.detail == "tile" and slowdown == 1 else InPhases
-        usage = self._usage.get(executable) or self._usage_of(executable)
+        usage = self._usage.get(executable) or self.usage_of(executable)
         self.running = kind(usage, not_before if not_before > now else now, slowdown, done)
         return self.running
 
     def hold(self, duration_ps: int, done: Action) -> Execution:
         """Keep the core for exactly that long, for a model that the user has timed."""
         duration_ps = round(duration_ps * max(health.slowdown for health in self._healths))
-        self.running = Hold(self._usage_of(None), self._clock.now, duration_ps, done)
+        self.running = Hold(self.usage_of(None), self._clock.now, duration_ps, done)
         return self.running
 
     def write(self, size_bytes: int, done: Action, copies: int = 1, host_ps: int = 0) -> None:
@@ -83,7 +83,7 @@ class LogicalCore:
         start_ps = self._clock.now + self._link_latency_ps + self._spec.whole("dma.startup")
         self._move(self._copier, start_ps, size_bytes, done, 1 + reads)
 
-    def _usage_of(self, executable: Executable | None) -> Usage:
+    def usage_of(self, executable: Executable | None) -> Usage:
         if executable not in self._usage:
             self._usage[executable] = Usage(self.cores, executable, self._machine.detail)
         return self._usage[executable]

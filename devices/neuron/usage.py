@@ -83,6 +83,11 @@ class Usage:
                 stack.meter.follow(runs, solo.hbm_bytes)
         return runs
 
+    def trace(self, start_ps: int, end_ps: int) -> None:
+        """Put an execution on the timeline, as one bar for each core."""
+        for core in self.cores:
+            self.recorder.span(core.name, self.name, start_ps, end_ps)
+
     def will_draw(self, start_ps: int) -> bool:
         """Whether an execution's instructions go on the timeline. At `request` detail one does."""
         return not self._drawn and self.recorder.detailing and start_ps >= self.recorder.warmup_ps

@@ -1,5 +1,6 @@
 """The backend of Neuron machines: a runtime and a replica on each logical core."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from functools import partial
@@ -11,6 +12,7 @@ from simpy import Event
 from cyclebed.devices import networks
 from cyclebed.devices.machine import Machine
 from cyclebed.devices.neuron import artifact
+from cyclebed.devices.neuron.chip import Chip
 from cyclebed.devices.neuron.executable import Executable
 from cyclebed.devices.neuron.hbm import HbmStack
 from cyclebed.devices.neuron.kernel import rules, source
@@ -35,6 +37,7 @@ from cyclebed.sim.recorder import Recorder, logger
 from cyclebed.sim.server import Server
 from cyclebed.workloads.backends.backend import Backend, CompileOptions, Deployment, Facts
 from cyclebed.workloads.backends.compiled import remembered
+from cyclebed.workloads.backends.lone_worker import LoneWorker, Timing, time_alone
 from cyclebed.workloads.backends.workers import NetworkWorker, QueuedTimedWorker, TimedWorker
 from cyclebed.workloads.serving.replica import Replica
 from cyclebed.workloads.serving.station import Worker
@@ -98,10 +101,19 @@ class NeuronBackend(Backend[Executable]):
     def padding_replicas(
         self, deployment: Deployment, by_length: Mapping[int, Executable]
     ) -> list[Replica]:
-        replicas, count = [], range(deployment.workers_per_core)
-        for runtime in _runtimes(deployment):
+        replicas, report, count = [], deployment.report, range(deployment.workers_per_core)
+        runtimes = list(_runtimes(deployment))
+        timings = _lone_timings(deployment, runtimes, by_length)
+        first_on: dict[Chip, LoneWorker] = {}
+        for runtime in runtimes:
             models = {n: runtime.load(each, runtime.vncs[0]) for n, each in by_length.items()}
-            workers = [NetworkWorker(runtime, deployment.report, models) for _ in count]
+            if timings:
+                worker = LoneWorker(runtime, report, models, timings)
+                if (first := first_on.setdefault(runtime.vncs[0].core.chip, worker)) is not worker:
+                    worker.neighbour, first.neighbour = first, worker
+                workers: list[Worker] = [worker]
+            else:
+                workers = [NetworkWorker(runtime, report, models) for _ in count]
             replicas.append(replica([runtime], workers, partial(_upload, runtime, models)))
         return replicas
 
@@ -156,6 +168,25 @@ def _prepare(
     lnc, dtype = logical_size(spec, options.lnc), dtype_name(options.dtype or Options.dtype)
     graph = networks.read(model, options.sizes)
     return graph, Options(dtype, lnc, networks.costs_ps(graph, options.op_costs))
+
+
+def _lone_timings(
+    deployment: Deployment, runtimes: Sequence[Runtime], by_length: Mapping[int, Executable]
+) -> dict[int, Timing]:
+    """Empty unless a call can wait for nothing but the copies of one neighbour."""
+    machine = runtimes[0].machine
+    cores = [each.vncs[0].core for each in runtimes if each.machine is machine]
+    if (
+        deployment.workers_per_core > 1
+        or deployment.group.is_shared
+        or machine.detail == "tile"
+        or cores[0].stack.can_saturate
+        or len(cores) > machine.spec.peek("cpu.cores")
+        or max(Counter(core.chip for core in cores).values()) > 2
+    ):
+        return {}
+    timings = {n: x for n, each in by_length.items() if (x := time_alone(runtimes[0], each))}
+    return timings if len(timings) == len(by_length) else {}
 
 
 def _upload(runtime: Runtime, models: Mapping[int, Model]) -> Iterator[Event]:

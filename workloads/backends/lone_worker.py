@@ -1,0 +1,181 @@
+"""A worker that is alone on its NeuronCore, and takes one event for a call.
+
+Where such a call can wait for nothing but its neighbour's copies, it repeats the times of one
+real call on an idle machine, with those waits added.
+"""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from cyclebed.devices.neuron.executable import Executable
+from cyclebed.devices.neuron.machine import NeuronMachine
+from cyclebed.runtimes.nrt.handles import Model
+from cyclebed.runtimes.nrt.runtime import Runtime
+from cyclebed.sim.clock import Clock
+from cyclebed.sim.meter import Tally
+from cyclebed.sim.recorder import Recorder
+from cyclebed.sim.requests import Request, Status
+from cyclebed.workloads.backends.workers import NetworkWorker
+from cyclebed.workloads.serving.station import Report
+
+_COMPLETED = Status.COMPLETED  # a global is found faster than an enum's member
+_COPY_IN, _CORE_WAIT, _EXECUTE, _COPY_OUT = map(
+    NetworkWorker.STAGES.index, ("copy_in", "core_wait", "execute", "copy_out")
+)
+_MOST_ON_A_LINK = 0.25  # of a call. A busier link needs a record of when each byte crossed.
+
+
+class Timing(NamedTuple):
+    """One call that waited for nothing."""
+
+    marks_ps: tuple[int, ...]
+    """The end of each stage after the queue, from the start of the call."""
+    staging_ps: int
+    unstaging_ps: int
+    """On a host core, at the start of the call and at its end."""
+    until_link_in_ps: int
+    until_link_out_ps: int
+    """From the start of each copy's stage to its first byte on PCIe."""
+
+
+def time_alone(like: Runtime, executable: Executable) -> Timing | None:
+    """Make a call on an idle machine of the same type. None if it fails, or keeps a link busy."""
+    recorder = Recorder(Clock())
+    recorder.is_quiet = True
+    machine = NeuronMachine(like.machine.name, like.machine.spec, recorder, "request")
+    runtime, failures = Runtime(machine, "", like.env), []
+    models = {0: runtime.load(executable, runtime.vncs[0])}
+    worker = NetworkWorker(runtime, lambda worker, status, reason: failures.append(reason), models)
+    worker.serve([])
+    recorder.clock.advance()
+    if any(failures):
+        return None
+    recorder.settle()
+    marks_ps, link_in, link_out = worker.marks_ps, recorder.spans[0], recorder.spans[-1]
+    end_ps = recorder.clock.now
+    if any(x.end_ps - x.start_ps > _MOST_ON_A_LINK * end_ps for x in (link_in, link_out)):
+        return None
+    unstaging_ps = end_ps - link_out.end_ps
+    return Timing(
+        tuple(map(int, marks_ps[1:])),
+        round(machine.cpu.cores.meter.total()) - unstaging_ps,
+        unstaging_ps,
+        link_in.start_ps,
+        link_out.start_ps - int(marks_ps[_EXECUTE]),
+    )
+
+
+class LoneWorker(NetworkWorker):
+    """It needs a host core of its own, a stack that cannot saturate and at most one `neighbour`.
+
+    On a machine that a fault will hit, it takes every step as any worker does.
+    """
+
+    neighbour: "LoneWorker | None" = None
+    """The other worker on its chip, and so on its PCIe links."""
+    marks_ps: list[int]  # type: ignore[assignment]
+
+    def __init__(
+        self,
+        runtime: Runtime,
+        report: Report,
+        models: Mapping[int, Model],
+        timings: Mapping[int, Timing],
+    ) -> None:
+        super().__init__(runtime, report, models)
+        self._machine, self._models, self._timings = runtime.machine, models, timings
+        self._length, self._timing = next(iter(timings.items()))
+        self._tallies: dict[int, Tally] = {}
+        """By length, the calls that were not recorded step by step."""
+        self._timer, self._is_recorded = 0, True
+        self._recorder.before_reading(self._record_steps)
+
+    def serve(self, batch: list[Request]) -> None:
+        if self._machine.has_faults:
+            super().serve(batch)
+            return
+        if len(self._timings) > 1:
+            self._length = max(request.values[-1] for request in batch)
+            self._timing = self._timings[self._length]
+        now = self._clock.now
+        copied_in, ready, start, executed, end = self._timing.marks_ps
+        marks_ps = [now, now + copied_in, now + ready, now + start, now + executed, now + end]
+        self.batch, self.marks_ps, self._is_recorded = batch, marks_ps, False
+        if (other := self.neighbour) and other.batch:
+            theirs_ps = other.marks_ps
+            if theirs_ps[_COPY_IN] > now or theirs_ps[_COPY_OUT] > marks_ps[_EXECUTE]:
+                self._share_links(other)
+        self._timer = self._clock.at(marks_ps[_COPY_OUT], self._ended)
+
+    def _on_link(self, stage: int) -> tuple[int, int]:
+        """When the bytes of a copy cross PCIe."""
+        marks_ps, timing = self.marks_ps, self._timing
+        if stage == _COPY_IN:
+            return marks_ps[0] + timing.until_link_in_ps, marks_ps[stage]
+        return marks_ps[_EXECUTE] + timing.until_link_out_ps, marks_ps[stage] - timing.unstaging_ps
+
+    def _share_links(self, other: "LoneWorker") -> None:
+        """Two copies on a link go at half speed, so each loses as long as they would overlap."""
+        for stage in (_COPY_IN, _COPY_OUT):
+            (start, end), (its_start, its_end) = self._on_link(stage), other._on_link(stage)
+            if (overlap_ps := min(end, its_end) - max(start, its_start)) > 0:
+                for marks_ps in (self.marks_ps, other.marks_ps):
+                    marks_ps[stage:] = [mark_ps + overlap_ps for mark_ps in marks_ps[stage:]]
+                self._clock.cancel(other._timer)
+                other._timer = self._clock.at(other.marks_ps[_COPY_OUT], other._ended)
+
+    def _ended(self) -> None:
+        recorder, start_ps, now = self._recorder, self.marks_ps[0], self._clock.now
+        is_of_note = now > recorder.warmup_ps and (
+            recorder.tracing or start_ps < recorder.warmup_ps
+        )
+        if is_of_note or self._is_recorded:
+            self._record_steps()
+        else:
+            (self._tallies.get(self._length) or self._new_tally()).add(start_ps, now, 1)
+            self._is_recorded = True
+        self._report(self, _COMPLETED, "")
+
+    def _steps(self) -> Iterator[tuple[Tally, int, int, float]]:
+        """What the call uses, from when to when, and how much."""
+        core, call, timing = self._core, self._calls[self._length], self._timing
+        cpu, usage = (
+            self._machine.cpu.cores.meter,
+            core.usage_of(self._models[self._length].executable),
+        )
+        first, start, executed, last = (
+            self.marks_ps[x] for x in (0, _CORE_WAIT, _EXECUTE, _COPY_OUT)
+        )
+        yield cpu, first, first + timing.staging_ps, timing.staging_ps
+        for link in (core.chip.pcie_in, core.stack):
+            yield link.meter, *self._on_link(_COPY_IN), call.input_bytes
+        yield usage.held, start, executed, executed - start
+        yield usage.runs, start + usage.setup_ps, executed, 1
+        for link in (core.stack, core.chip.pcie_out):
+            yield link.meter, *self._on_link(_COPY_OUT), call.output_bytes
+        yield cpu, last - timing.unstaging_ps, last, timing.unstaging_ps
+
+    def _new_tally(self) -> Tally:
+        calls = self._tallies[self._length] = self._recorder.tally(self._core.stack.meter)
+        for tally, _, _, amount in self._steps():
+            tally.follow(calls, amount)
+        return calls
+
+    def _record_steps(self) -> None:
+        """For a call that is on the timeline, or only partly in the measured time."""
+        if self._is_recorded:
+            return
+        self._is_recorded = True
+        for tally, start_ps, end_ps, amount in self._steps():
+            tally.add(start_ps, end_ps, amount)
+        core, now = self._core, self._clock.now
+        for link, stage in ((core.chip.pcie_in, _COPY_IN), (core.chip.pcie_out, _COPY_OUT)):
+            start_ps, end_ps = self._on_link(stage)
+            if end_ps <= now:
+                self._recorder.span(link.name, "copy", start_ps, end_ps)
+        if self._recorder.tracing and self.marks_ps[_EXECUTE] <= now:
+            usage = core.usage_of(self._models[self._length].executable)
+            start_ps = self.marks_ps[_CORE_WAIT]
+            usage.trace(start_ps, self.marks_ps[_EXECUTE])
+            if usage.will_draw(start_ps):
+                usage.draw(usage.executable.solo, start_ps + usage.setup_ps)
