@@ -9,19 +9,18 @@ from typing import NamedTuple
 
 from cyclebed.devices.neuron.executable import Executable
 from cyclebed.devices.neuron.machine import NeuronMachine
+from cyclebed.devices.neuron.usage import Usage
 from cyclebed.runtimes.nrt.handles import Model
 from cyclebed.runtimes.nrt.runtime import Runtime
 from cyclebed.sim.clock import Clock
-from cyclebed.sim.meter import Tally
+from cyclebed.sim.meter import BINS, Tally
 from cyclebed.sim.recorder import Recorder
 from cyclebed.sim.requests import Request, Status
 from cyclebed.workloads.backends.workers import NetworkWorker
 from cyclebed.workloads.serving.station import Report
 
 _COMPLETED = Status.COMPLETED  # a global is found faster than an enum's member
-_COPY_IN, _CORE_WAIT, _EXECUTE, _COPY_OUT = map(
-    NetworkWorker.STAGES.index, ("copy_in", "core_wait", "execute", "copy_out")
-)
+_COPY_IN, _EXECUTE, _COPY_OUT = map(NetworkWorker.STAGES.index, ("copy_in", "execute", "copy_out"))
 _MOST_ON_A_LINK = 0.25  # of a call. A busier link needs a record of when each byte crossed.
 
 
@@ -86,9 +85,9 @@ class LoneWorker(NetworkWorker):
         self._machine, self._models, self._timings = runtime.machine, models, timings
         self._length, self._timing = next(iter(timings.items()))
         self._tallies: dict[int, Tally] = {}
-        """By length, the calls that were not recorded step by step."""
-        self._timer, self._is_recorded = 0, True
-        self._recorder.before_reading(self._record_steps)
+        """By length, the calls that were not metered step by step."""
+        self._timer, self._is_metered = 0, True
+        self._recorder.before_reading(self._settle)
 
     def serve(self, batch: list[Request]) -> None:
         if self._machine.has_faults:
@@ -100,7 +99,7 @@ class LoneWorker(NetworkWorker):
         now = self._clock.now
         copied_in, ready, start, executed, end = self._timing.marks_ps
         marks_ps = [now, now + copied_in, now + ready, now + start, now + executed, now + end]
-        self.batch, self.marks_ps, self._is_recorded = batch, marks_ps, False
+        self.batch, self.marks_ps, self._is_metered = batch, marks_ps, False
         if (other := self.neighbour) and other.batch:
             theirs_ps = other.marks_ps
             if theirs_ps[_COPY_IN] > now or theirs_ps[_COPY_OUT] > marks_ps[_EXECUTE]:
@@ -126,34 +125,27 @@ class LoneWorker(NetworkWorker):
 
     def _ended(self) -> None:
         recorder, start_ps, now = self._recorder, self.marks_ps[0], self._clock.now
-        is_of_note = now > recorder.warmup_ps and (
-            recorder.tracing or start_ps < recorder.warmup_ps
-        )
-        if is_of_note or self._is_recorded:
-            self._record_steps()
-        else:
+        if recorder.tracing:
+            self._trace()
+            if now < BINS * (now - start_ps):  # a plot over time can still tell its steps apart
+                self._meter_steps()
+        if start_ps < recorder.warmup_ps < now:
+            self._meter_steps()
+        if not self._is_metered:
             (self._tallies.get(self._length) or self._new_tally()).add(start_ps, now, 1)
-            self._is_recorded = True
+            self._is_metered = True
         self._report(self, _COMPLETED, "")
 
-    def _steps(self) -> Iterator[tuple[Tally, int, int, float]]:
-        """What the call uses, from when to when, and how much."""
-        core, call, timing = self._core, self._calls[self._length], self._timing
-        cpu, usage = (
-            self._machine.cpu.cores.meter,
-            core.usage_of(self._models[self._length].executable),
-        )
-        first, start, executed, last = (
-            self.marks_ps[x] for x in (0, _CORE_WAIT, _EXECUTE, _COPY_OUT)
-        )
-        yield cpu, first, first + timing.staging_ps, timing.staging_ps
-        for link in (core.chip.pcie_in, core.stack):
-            yield link.meter, *self._on_link(_COPY_IN), call.input_bytes
-        yield usage.held, start, executed, executed - start
-        yield usage.runs, start + usage.setup_ps, executed, 1
-        for link in (core.stack, core.chip.pcie_out):
-            yield link.meter, *self._on_link(_COPY_OUT), call.output_bytes
-        yield cpu, last - timing.unstaging_ps, last, timing.unstaging_ps
+    def _settle(self) -> None:
+        if not self._is_metered:
+            self._meter_steps()
+            self._trace()
+
+    def _meter_steps(self) -> None:
+        if not self._is_metered:
+            self._is_metered = True
+            for tally, start_ps, end_ps, amount in self._steps():
+                tally.add(start_ps, end_ps, amount)
 
     def _new_tally(self) -> Tally:
         calls = self._tallies[self._length] = self._recorder.tally(self._core.stack.meter)
@@ -161,21 +153,32 @@ class LoneWorker(NetworkWorker):
             tally.follow(calls, amount)
         return calls
 
-    def _record_steps(self) -> None:
-        """For a call that is on the timeline, or only partly in the measured time."""
-        if self._is_recorded:
-            return
-        self._is_recorded = True
-        for tally, start_ps, end_ps, amount in self._steps():
-            tally.add(start_ps, end_ps, amount)
-        core, now = self._core, self._clock.now
-        for link, stage in ((core.chip.pcie_in, _COPY_IN), (core.chip.pcie_out, _COPY_OUT)):
+    def _steps(self) -> Iterator[tuple[Tally, int, int, float]]:
+        """What the call uses, from when to when, and how much."""
+        core, call, timing = self._core, self._calls[self._length], self._timing
+        cpu, usage = self._machine.cpu.cores.meter, self._usage()
+        begun, _, _, started, executed, ended = self.marks_ps
+        yield cpu, begun, begun + timing.staging_ps, timing.staging_ps
+        for link in (core.chip.pcie_in, core.stack):
+            yield link.meter, *self._on_link(_COPY_IN), call.input_bytes
+        yield usage.held, started, executed, executed - started
+        yield usage.runs, started + usage.setup_ps, executed, 1
+        for link in (core.stack, core.chip.pcie_out):
+            yield link.meter, *self._on_link(_COPY_OUT), call.output_bytes
+        yield cpu, ended - timing.unstaging_ps, ended, timing.unstaging_ps
+
+    def _trace(self) -> None:
+        """Put the steps that have ended on the timeline."""
+        chip, usage, now = self._core.chip, self._usage(), self._clock.now
+        for link, stage in ((chip.pcie_in, _COPY_IN), (chip.pcie_out, _COPY_OUT)):
             start_ps, end_ps = self._on_link(stage)
             if end_ps <= now:
                 self._recorder.span(link.name, "copy", start_ps, end_ps)
-        if self._recorder.tracing and self.marks_ps[_EXECUTE] <= now:
-            usage = core.usage_of(self._models[self._length].executable)
-            start_ps = self.marks_ps[_CORE_WAIT]
-            usage.trace(start_ps, self.marks_ps[_EXECUTE])
-            if usage.will_draw(start_ps):
-                usage.draw(usage.executable.solo, start_ps + usage.setup_ps)
+        _, _, _, started, executed, _ = self.marks_ps
+        if executed <= now and self._recorder.tracing:
+            usage.trace(started, executed)
+            if usage.will_draw(started):
+                usage.draw(usage.executable.solo, started + usage.setup_ps)
+
+    def _usage(self) -> Usage:
+        return self._core.usage_of(self._models[self._length].executable)
