@@ -12,8 +12,9 @@ from typing import Any
 import simpy
 
 import cyclebed
-from benchmarks.speed import command
+from benchmarks.speed import CALLS, command, seconds_each
 
+FEW = 100
 TIMED = {"model": {"service_time": "10 ms", "distribution": "exponential"}}
 BERT = {"model": "bert-base-uncased", "seq_len": 128}
 SEARCH = {
@@ -33,8 +34,8 @@ SEARCH = {
 }
 
 
-def plain_simpy(requests: int = 200_000) -> float:
-    """Seconds for each request of an M/M/4 queue, with a process for each and a Resource."""
+def plain_simpy() -> None:
+    """An M/M/4 queue, with a process for each request and a Resource."""
     env, rng, latencies = simpy.Environment(), random.Random(1), []
     servers = simpy.Resource(env, 4)
 
@@ -46,14 +47,12 @@ def plain_simpy(requests: int = 200_000) -> float:
         latencies.append(env.now - start)
 
     def source() -> Iterator[simpy.Event]:
-        for _ in range(requests):
+        for _ in range(CALLS):
             yield env.timeout(rng.expovariate(280))
             env.process(request())
 
     env.process(source())
-    start = time.process_time()
     env.run()
-    return (time.process_time() - start) / requests
 
 
 def scenario(machines: int, per_s: float, requests: int, **workload: Any) -> dict[str, Any]:
@@ -66,7 +65,7 @@ def scenario(machines: int, per_s: float, requests: int, **workload: Any) -> dic
 
 def ours(machines: int, per_s: float, requests: int, **workload: Any) -> float:
     """Seconds for each request, with setting up and statistics, but with the model mapped."""
-    cyclebed.run(scenario(1, per_s, 100, **workload))
+    cyclebed.run(scenario(1, per_s, FEW, **workload))
     start = time.process_time()
     cyclebed.run(scenario(machines, per_s, requests, **workload))
     return (time.process_time() - start) / requests
@@ -78,14 +77,23 @@ def through_the_command(settings: dict[str, Any], *arguments: str) -> tuple[floa
         return command(arguments[0], str(file), *arguments[1:], "--out", f"{folder}/out")
 
 
+def beyond_start_up(machines: int, per_s: float, requests: int, **workload: Any) -> float:
+    """Seconds for each request of a whole `run`, with its report, less those of a tiny one."""
+    start_up, whole = (
+        through_the_command(scenario(machines, per_s, count, **workload), "run")[0]
+        for count in (FEW, FEW + requests)
+    )
+    return (whole - start_up) / requests
+
+
 def main() -> int:
     missed = False
     for title, target, arguments, workload in [
-        ("M/M/4", 2, (2, 140, 400_000), TIMED),
-        ("BERT, batch 8", 1.5, (4, 1500, 400_000), BERT | {"batch": 8, "max_wait": "2 ms"}),
-        ("BERT, batch 1", 0.5, (4, 1400, 200_000), BERT),
+        ("M/M/4", 2.5, (2, 140, 400_000), TIMED),
+        ("BERT, batch 8", 2.2, (4, 1500, 400_000), BERT | {"batch": 8, "max_wait": "2 ms"}),
+        ("BERT, batch 1", 1.2, (4, 1400, 200_000), BERT),
     ]:
-        plain, each = plain_simpy(), ours(*arguments, **workload)
+        plain, each = seconds_each(plain_simpy), beyond_start_up(*arguments, **workload)
         missed |= plain / each < target
         print(
             f"{title}: {1 / each:,.0f} requests a CPU second, {plain / each:.2f} times plain "
