@@ -19,7 +19,8 @@ __all__ = ["Request", "RequestLog", "Slo", "Status"]
 _CHECK_EVERY = 4096
 _OVERLOADED = "It is overloaded: add machines, lower the load or give it a queue_limit."
 _PARTS = 5  # of an outcome
-_FOLD_EVERY = 4096 * _PARTS  # NumPy is quick only in bulk
+_FOLD_EVERY = 256 * _PARTS  # while they are still in the CPU's cache
+_ENTER_EVERY = 16  # folds, since NumPy is quick only in bulk
 
 Progress = tuple[str, list[float]]
 """A request's machine, and its marks so far."""
@@ -115,6 +116,7 @@ class RequestLog:
         self._ledger = Ledger(warmup_ps, self.measures)
         self._outcomes: list[Any] = []
         """Their parts, one after another: slices then give columns at no cost."""
+        self._folded: list[tuple[Rows, Any]] = []
 
     def arrive(self, now: int) -> Request:
         number = self.arrived
@@ -143,7 +145,7 @@ class RequestLog:
             for hear in self.on_end:
                 hear(outcome)
         if len(self._outcomes) >= _FOLD_EVERY:
-            self._fold()
+            self._fold(_ENTER_EVERY)
 
     def ending_now(self, marks_ps: Sequence[float], now: int) -> list[float]:
         """The marks of a request that is cut short."""
@@ -152,7 +154,7 @@ class RequestLog:
 
     def read(self) -> tuple[Ledger, Rows]:
         """The requests that have ended, and those still in flight."""
-        self._fold()
+        self._fold(1)
         outcomes: list[Any] = []
         served = self.being_served()
         for request in self.in_flight.values():
@@ -161,10 +163,15 @@ class RequestLog:
             outcomes += (request,), machine, Status.IN_FLIGHT, marks_ps + unknown, ""
         return self._ledger, self._rows(outcomes)[0]
 
-    def _fold(self) -> None:
+    def _fold(self, enough: int) -> None:
+        """Turn outcomes into rows, which go to the ledger once there are `enough` folds of them."""
         outcomes, self._outcomes = self._outcomes, []
         if outcomes:
-            self._ledger.add(*self._rows(outcomes))
+            self._folded.append(self._rows(outcomes))
+        if len(self._folded) >= enough:
+            rows, sizes = zip(*self._folded, strict=True)
+            self._ledger.add(Rows.joined(rows), np.concatenate(sizes))
+            self._folded = []
 
     def _rows(self, outcomes: list[Any]) -> tuple[Rows, Any]:
         """With the size of each request's batch."""
