@@ -22,8 +22,6 @@ class Machine(Stateful):
         self.cpu = HostCpu(name, spec, recorder)
         self.health = Health()
         """Of the machine as a whole."""
-        self.has_faults = False
-        """Whether a fault is to hit it or a part of it. It is known before time passes."""
 
     def parts(self) -> dict[str, Health]:
         """Those that can fail by themselves, by their names within the machine."""

@@ -20,7 +20,7 @@ from cyclebed.sim.errors import InputError
 from cyclebed.sim.requests import Request
 from cyclebed.sim.simulation import Simulation
 from cyclebed.sim.units import SECOND, ticks
-from cyclebed.workloads.arrivals.tables import Replayed
+from cyclebed.workloads.arrivals.tables import Kind, Open, Profiled, Replayed
 from cyclebed.workloads.arrivals.times import Replay
 from cyclebed.workloads.backends import backend_of
 from cyclebed.workloads.backends.backend import Backend, Compiled, CompileOptions, Deployment
@@ -86,9 +86,8 @@ class Inference(RoutedWorkload):
             screen=_Padder(name, self, list(by_length), simulation) if varies else None,
             needs=_LENGTHS if varies and self.seq_len is None else (),
         )
-        where = Deployment(
-            name, group, dispatcher.served, self.workers_per_core, self.cores, self.lnc
-        )
+        placement = self.workers_per_core, self.cores, self.lnc
+        where = Deployment(name, group, dispatcher.served, *placement, _is_random(self.arrivals))
         with as_input_error():
             if isinstance(self.model, TimedModel):
                 times_ps = self.model.times_ps(simulation.streams, f"{name}/service")
@@ -180,6 +179,12 @@ class Inference(RoutedWorkload):
         return CompileOptions(
             sizes, self.dtype, self.tp, self.lnc, self.device, self.op_costs, merge
         )
+
+
+def _is_random(arrivals: Kind) -> bool:
+    if isinstance(arrivals, Profiled):
+        return arrivals.values != "concurrent" and not arrivals.max_in_flight
+    return isinstance(arrivals, Open) and arrivals.kind != "fixed" and not arrivals.max_in_flight
 
 
 def _compile_buckets(table: Inference, spec: Spec) -> dict[int, Compiled]:

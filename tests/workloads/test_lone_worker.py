@@ -21,6 +21,8 @@ BERT = {"model": "distilbert-base-uncased", "seq_len": 128}  # large outputs
 CNN = {"model": "resnet18"}  # large inputs
 PADDED = BERT | {"seq_len": {"values": [32, 128]}}
 BRIEF = {"duration": "60 ms", "warmup": "7 ms"}
+BUSY = {"arrivals": poisson(3000)}
+RAMP = {"kind": "profile", "points": [[0, "1000/s"], ["30 ms", "9000/s"]]}
 AUTOSCALE = {"max": 3, "interval": "6 ms", "startup": "5 ms", "cooldown": "3 ms"}
 ROUNDING_PS = 1000  # a shared link rounds each end to a picosecond, and a busy worker adds them up
 
@@ -76,10 +78,7 @@ def check_equal(table):
         },
     ),
     keys=st.fixed_dictionaries(
-        {
-            "arrivals": st.builds(poisson, st.integers(500, 12_000))
-            | st.builds(closed, st.integers(1, 9), think=st.just({"mean": "0.2 ms"}))
-        },
+        {"arrivals": st.builds(poisson, st.integers(500, 12_000)) | st.just(RAMP)},
         optional={
             "batch": st.just(2),
             "max_wait": st.just("1 ms"),
@@ -115,13 +114,17 @@ def test_a_whole_run_uses_the_same_bytes_and_time_in_under_half_the_events(model
 
 
 def test_neighbours_in_step_halve_the_link_for_every_copy():
-    alone, paired = (metrics(**CNN, arrivals=closed(n, count=20))["breakdown_ms"] for n in (1, 2))
+    def breakdown(cores):  # both start as they have loaded, with a backlog
+        top, arrivals = {"cold_start": True}, poisson(100_000, 20)
+        assert check_equal(scenario(top, **CNN, cores=cores, arrivals=arrivals)) < 0.6
+        return metrics(top, **CNN, cores=cores, arrivals=arrivals)["breakdown_ms"]
+
+    alone, paired = breakdown("0"), breakdown("0-1")
     assert paired["copy_in"] - alone["copy_in"] == pytest.approx(224 * 224 * 3 * 4 / 16e9 * 1000)
-    check_equal(scenario(BRIEF, **CNN, arrivals=closed(5)))
 
 
 def test_a_run_is_the_same_with_a_timeline_that_is_full_or_none(monkeypatch):
-    table = scenario(BRIEF, **BERT, arrivals=poisson(3000))
+    table = scenario(BRIEF, **BERT, **BUSY)
     traced, untraced = simulate(table), simulate(table, tracing=False)
     monkeypatch.setattr(recorder, "MAX_SPANS", 100)
     for result, _, events in (untraced, simulate(table)):
@@ -131,7 +134,7 @@ def test_a_run_is_the_same_with_a_timeline_that_is_full_or_none(monkeypatch):
 
 
 def test_reading_the_meters_during_a_call_does_not_count_it_twice():
-    table = scenario(BRIEF, **BERT, arrivals=closed(2))
+    table = scenario(BRIEF, **BERT, arrivals=poisson(9000))
     with started(scenarios.load(table)) as run:
         run.advance(SECOND // 50)
         run.result()
@@ -147,6 +150,10 @@ def fault(kind, **keys):
     ("top", "machines", "keys"),
     [
         ({}, {}, {"workers_per_core": 2}),
+        ({}, {}, {"arrivals": closed(3)}),
+        ({}, {}, {"arrivals": {"kind": "fixed", "rate": "3000/s"}}),
+        ({}, {}, {"arrivals": poisson(3000) | {"max_in_flight": 3}}),
+        ({}, {}, {"arrivals": RAMP | {"values": "concurrent", "points": [[0, 3], ["9 ms", 1]]}}),
         ({"detail": "tile"}, {}, {}),
         ({}, {"type": "trn2.3xlarge"}, {}),
         ({}, {"set": {"hbm.bandwidth": "200 GB/s"}}, {}),
@@ -154,26 +161,21 @@ def fault(kind, **keys):
         ({}, {"set": {"cpu.cores": 1}}, {}),
         ({}, {"set": {"chip.cores": 4, "hbm.bandwidth": "3000 GB/s"}}, {}),
         ({}, {"set": {"runtime.exec_timeout": "100 us"}}, {}),
-        (fault("down", duration="1 ms"), {}, {}),
+        (fault("down", duration="1 ms"), {"count": 2}, {}),
         (fault("slow", factor=2), {}, {}),
     ],
 )
-def test_every_step_is_taken_where_a_call_can_wait_for_more_or_fail(top, machines, keys):
-    table = scenario({"duration": "25 ms"} | top, machines, **CNN, **keys, arrivals=closed(4))
+def test_every_step_is_taken_where_one_event_could_be_wrong(top, machines, keys):
+    table = scenario({"duration": "25 ms"} | top, machines, **CNN | BUSY | keys)
     assert check_equal(table) == 1
 
 
 def test_every_step_is_taken_on_a_machine_that_workloads_share():
-    table = scenario(BRIEF, **CNN, cores="0", arrivals=closed(1))
+    table = scenario(BRIEF, **CNN, **BUSY, cores="0")
     table["workloads"]["other"] = table["workloads"]["w"] | {"cores": "1"}
     assert check_equal(table) == 1
 
 
-def test_a_fault_leaves_the_other_machines_their_one_event():
-    top = BRIEF | fault("down", duration="1 ms")
-    assert check_equal(scenario(top, {"count": 4}, **CNN, arrivals=poisson(9000))) < 0.7
-
-
 def test_a_call_that_times_out_is_logged_once(caplog):
-    metrics(None, {"set": {"runtime.exec_timeout": "100 us"}}, **CNN, arrivals=closed(1, count=1))
+    metrics(None, {"set": {"runtime.exec_timeout": "100 us"}}, **CNN, arrivals=poisson(9, 1))
     assert caplog.text.count("NRT_TIMEOUT") == 1

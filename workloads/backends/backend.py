@@ -47,6 +47,8 @@ class Deployment(NamedTuple):
     workers_per_core: int
     cores: str | None
     lnc: int | None
+    arrives_at_random: bool = False
+    """If not, requests may keep workers in step with each other."""
 
 
 @dataclass(frozen=True)

@@ -67,7 +67,7 @@ def time_alone(like: Runtime, executable: Executable) -> Timing | None:
 class LoneWorker(NetworkWorker):
     """It needs a host core of its own, a stack that cannot saturate and at most one `neighbour`.
 
-    On a machine that a fault will hit, it takes every step as any worker does.
+    It knows nothing of faults.
     """
 
     neighbour: "LoneWorker | None" = None
@@ -82,7 +82,7 @@ class LoneWorker(NetworkWorker):
         timings: Mapping[int, Timing],
     ) -> None:
         super().__init__(runtime, report, models)
-        self._machine, self._models, self._timings = runtime.machine, models, timings
+        self._cpu, self._models, self._timings = runtime.machine.cpu, models, timings
         self._length, self._timing = next(iter(timings.items()))
         self._tallies: dict[int, Tally] = {}
         """By length, the calls that were not metered step by step."""
@@ -90,9 +90,6 @@ class LoneWorker(NetworkWorker):
         self._recorder.before_reading(self._settle)
 
     def serve(self, batch: list[Request]) -> None:
-        if self._machine.has_faults:
-            super().serve(batch)
-            return
         if len(self._timings) > 1:
             self._length = max(request.values[-1] for request in batch)
             self._timing = self._timings[self._length]
@@ -156,7 +153,7 @@ class LoneWorker(NetworkWorker):
     def _steps(self) -> Iterator[tuple[Tally, int, int, float]]:
         """What the call uses, from when to when, and how much."""
         core, call, timing = self._core, self._calls[self._length], self._timing
-        cpu, usage = self._machine.cpu.cores.meter, self._usage()
+        cpu, usage = self._cpu.cores.meter, self._usage()
         begun, _, _, started, executed, ended = self.marks_ps
         yield cpu, begun, begun + timing.staging_ps, timing.staging_ps
         for link in (core.chip.pcie_in, core.stack):

@@ -179,6 +179,9 @@ def _lone_timings(
     if (
         deployment.workers_per_core > 1
         or deployment.group.is_shared
+        or deployment.group.has_faults
+        # Among workers in step, the order of one instant's events decides whose copies meet.
+        or not deployment.arrives_at_random
         or machine.detail == "tile"
         or cores[0].stack.can_saturate
         or len(cores) > machine.spec.peek("cpu.cores")

@@ -81,8 +81,6 @@ def inject(
     target = Target.parse(fault.target, {name: len(x.machines) for name, x in groups.items()})
     machines = groups[target.group].machines
     machines = machines if target.machine is None else [machines[target.machine]]
-    for machine in machines:
-        machine.has_faults = True
     if simulation.end_ps is not None and start_ps >= simulation.end_ps:
         simulation.recorder.warn(f"The fault at {format_time(start_ps)} comes after the run's end.")
 

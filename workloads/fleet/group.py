@@ -52,6 +52,8 @@ class Group:
         """All the groups of its scenario, by name."""
         self.is_shared = False
         """Whether more than one workload runs on it."""
+        self.has_faults = False
+        """Whether a fault is to hit any of its machines."""
         self.price_per_hour = spec.price_per_hour
         """For one machine."""
         self.servers: dict[object, Any] = {}
