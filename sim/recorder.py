@@ -98,6 +98,7 @@ class Recorder:
         """False if nobody will read the meters, so that hot paths may leave them out."""
         self.details: list[Span] = []
         """Instructions, kept apart so that their number cannot crowd out the rest."""
+        self.detailing = True
         self.flows: list[Flow] = []
         self.memories: dict[str, Occupancy] = {}
         self.networks: dict[tuple[str, object], Callable[[], dict[str, Any]]] = {}
@@ -176,12 +177,9 @@ class Recorder:
         if self.tracing and self.clock.now > self.warmup_ps:
             self.flows.append(Flow(call, track, start_ps))
 
-    @property
-    def detailing(self) -> bool:
-        return len(self.details) < MAX_DETAILS
-
     def add_details(self, spans: Iterable[tuple[str, str, int, int]]) -> None:
         self.details += map(Span._make, spans)
+        self.detailing = len(self.details) < MAX_DETAILS
 
     def warn(self, message: str) -> None:
         if message not in self.warnings:

@@ -113,6 +113,11 @@ def test_a_whole_run_uses_the_same_bytes_and_time_in_under_half_the_events(model
     assert check_equal(table) < 0.5
 
 
+def test_logical_cores_take_one_event_where_a_what_if_gives_their_stacks_room():
+    machines = {"type": "trn2.3xlarge", "set": {"hbm.bandwidth": "8000 GB/s"}}
+    assert check_equal(scenario(BRIEF, machines, **CNN, **BUSY, cores="0-1")) < 0.5
+
+
 def test_neighbours_in_step_halve_the_link_for_every_copy():
     def breakdown(cores):  # both start as they have loaded, with a backlog
         top, arrivals = {"cold_start": True}, poisson(100_000, 20)
@@ -155,7 +160,7 @@ def fault(kind, **keys):
         ({}, {}, {"arrivals": poisson(3000) | {"max_in_flight": 3}}),
         ({}, {}, {"arrivals": RAMP | {"values": "concurrent", "points": [[0, 3], ["9 ms", 1]]}}),
         ({"detail": "tile"}, {}, {}),
-        ({}, {"type": "trn2.3xlarge"}, {}),
+        ({}, {"type": "trn2.3xlarge"}, {"cores": "0-1"}),
         ({}, {"set": {"hbm.bandwidth": "200 GB/s"}}, {}),
         ({}, {"set": {"pcie.bandwidth": "1 GB/s"}}, {}),
         ({}, {"set": {"cpu.cores": 1}}, {}),

@@ -40,7 +40,7 @@ class Timing(NamedTuple):
 def time_alone(like: Runtime, executable: Executable) -> Timing | None:
     """Make a call on an idle machine of the same type. None if it fails, or keeps a link busy."""
     recorder = Recorder(Clock())
-    recorder.is_quiet = True
+    recorder.is_quiet, recorder.detailing = True, False
     machine = NeuronMachine(like.machine.name, like.machine.spec, recorder, "request")
     runtime, failures = Runtime(machine, "", like.env), []
     models = {0: runtime.load(executable, runtime.vncs[0])}
