@@ -89,9 +89,9 @@ def beyond_start_up(machines: int, per_s: float, requests: int, **workload: Any)
 def main() -> int:
     missed = False
     for title, target, arguments, workload in [
-        ("M/M/4", 2.5, (2, 140, 400_000), TIMED),
-        ("BERT, batch 8", 2.2, (4, 1500, 400_000), BERT | {"batch": 8, "max_wait": "2 ms"}),
-        ("BERT, batch 1", 1.2, (4, 1400, 200_000), BERT),
+        ("M/M/4", 2.5, (2, 140, 2_000_000), TIMED),
+        ("BERT, batch 8", 2.2, (4, 1500, 2_000_000), BERT | {"batch": 8, "max_wait": "2 ms"}),
+        ("BERT, batch 1", 1.2, (4, 1400, 1_000_000), BERT),
     ]:
         plain, each = seconds_each(plain_simpy), beyond_start_up(*arguments, **workload)
         missed |= plain / each < target
