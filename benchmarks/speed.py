@@ -76,12 +76,13 @@ def call_times() -> Iterator[tuple[str, float, bool]]:
 
 
 def command(*arguments: str) -> tuple[float, float]:
-    """The least CPU seconds of a command, start-up included, and its peak memory in MB."""
+    """The least CPU seconds of a command with an empty cache, start-up included, and its peak memory in MB."""
     tries = []
     for _ in range(3):
         with tempfile.TemporaryDirectory() as folder:
             line = [sys.executable, "-m", "cyclebed", *arguments]
-            child = subprocess.Popen(line, cwd=folder, stdout=subprocess.DEVNULL)
+            cold = os.environ | {"CYCLEBED_CACHE": f"{folder}/cache"}
+            child = subprocess.Popen(line, cwd=folder, env=cold, stdout=subprocess.DEVNULL)
             _, child.returncode, usage = os.wait4(child.pid, 0)
         assert child.returncode == 0, arguments
         megabytes = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)

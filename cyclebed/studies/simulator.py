@@ -41,9 +41,6 @@ class Run:
             with _at(f"{where}machines.{name}"):
                 self.groups[name] = build_group(name, settings, simulation)
             self.groups[name].is_shared, self.groups[name].others = sharers[name] > 1, self.groups
-        sizes = {name: len(group.machines) for name, group in self.groups.items()}
-        for fault in settings.faults:
-            self.groups[faults.Target.parse(fault.target, sizes).group].has_faults = True
         for name in settings.in_order():
             with _at(f"{where}workloads.{name}"):
                 self._start(name)

@@ -16,8 +16,8 @@ from cyclebed.sim.clock import Clock
 from cyclebed.sim.meter import BINS, Tally
 from cyclebed.sim.recorder import Recorder
 from cyclebed.sim.requests import Request, Status
+from cyclebed.workloads.backends.backend import Deployment
 from cyclebed.workloads.backends.workers import NetworkWorker
-from cyclebed.workloads.serving.station import Report
 
 _COMPLETED = Status.COMPLETED  # a global is found faster than an enum's member
 _COPY_IN, _EXECUTE, _COPY_OUT = map(NetworkWorker.STAGES.index, ("copy_in", "execute", "copy_out"))
@@ -67,7 +67,7 @@ def time_alone(like: Runtime, executable: Executable) -> Timing | None:
 class LoneWorker(NetworkWorker):
     """It needs a host core of its own, a stack that cannot saturate and at most one `neighbour`.
 
-    It knows nothing of faults.
+    In a group that a fault is to hit, it takes every step as any worker does.
     """
 
     neighbour: "LoneWorker | None" = None
@@ -77,11 +77,12 @@ class LoneWorker(NetworkWorker):
     def __init__(
         self,
         runtime: Runtime,
-        report: Report,
+        deployment: Deployment,
         models: Mapping[int, Model],
         timings: Mapping[int, Timing],
     ) -> None:
-        super().__init__(runtime, report, models)
+        super().__init__(runtime, deployment.report, models)
+        self._group = deployment.group
         self._cpu, self._models, self._timings = runtime.machine.cpu, models, timings
         self._length, self._timing = next(iter(timings.items()))
         self._tallies: dict[int, Tally] = {}
@@ -90,6 +91,9 @@ class LoneWorker(NetworkWorker):
         self._recorder.before_reading(self._settle)
 
     def serve(self, batch: list[Request]) -> None:
+        if self._group.has_faults:
+            super().serve(batch)
+            return
         if len(self._timings) > 1:
             self._length = max(request.values[-1] for request in batch)
             self._timing = self._timings[self._length]

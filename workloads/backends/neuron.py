@@ -101,19 +101,19 @@ class NeuronBackend(Backend[Executable]):
     def padding_replicas(
         self, deployment: Deployment, by_length: Mapping[int, Executable]
     ) -> list[Replica]:
-        replicas, report, count = [], deployment.report, range(deployment.workers_per_core)
+        replicas, count = [], range(deployment.workers_per_core)
         runtimes = list(_runtimes(deployment))
         timings = _lone_timings(deployment, runtimes, by_length)
         first_on: dict[Chip, LoneWorker] = {}
         for runtime in runtimes:
             models = {n: runtime.load(each, runtime.vncs[0]) for n, each in by_length.items()}
             if timings:
-                worker = LoneWorker(runtime, report, models, timings)
+                worker = LoneWorker(runtime, deployment, models, timings)
                 if (first := first_on.setdefault(runtime.vncs[0].core.chip, worker)) is not worker:
                     worker.neighbour, first.neighbour = first, worker
                 workers: list[Worker] = [worker]
             else:
-                workers = [NetworkWorker(runtime, report, models) for _ in count]
+                workers = [NetworkWorker(runtime, deployment.report, models) for _ in count]
             replicas.append(replica([runtime], workers, partial(_upload, runtime, models)))
         return replicas
 
@@ -179,7 +179,6 @@ def _lone_timings(
     if (
         deployment.workers_per_core > 1
         or deployment.group.is_shared
-        or deployment.group.has_faults
         # Among workers in step, the order of one instant's events decides whose copies meet.
         or not deployment.arrives_at_random
         or machine.detail == "tile"

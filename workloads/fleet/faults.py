@@ -79,6 +79,7 @@ def inject(
     """Without a duration, a fault lasts for the rest of the run."""
     clock, start_ps, duration_ps = simulation.clock, ticks(fault.at), ticks(fault.duration or 0)
     target = Target.parse(fault.target, {name: len(x.machines) for name, x in groups.items()})
+    groups[target.group].has_faults = True
     machines = groups[target.group].machines
     machines = machines if target.machine is None else [machines[target.machine]]
     if simulation.end_ps is not None and start_ps >= simulation.end_ps:

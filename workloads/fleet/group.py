@@ -53,7 +53,7 @@ class Group:
         self.is_shared = False
         """Whether more than one workload runs on it."""
         self.has_faults = False
-        """Whether a fault is to hit any of its machines."""
+        """Whether a fault is to hit any of its machines. It is known before time passes."""
         self.price_per_hour = spec.price_per_hour
         """For one machine."""
         self.servers: dict[object, Any] = {}
