@@ -76,7 +76,7 @@ def call_times() -> Iterator[tuple[str, float, bool]]:
 
 
 def command(*arguments: str) -> tuple[float, float]:
-    """The least CPU seconds of a command with an empty cache, start-up included, and its peak memory in MB."""
+    """The least CPU seconds of a whole command with an empty cache, and its peak MB."""
     tries = []
     for _ in range(3):
         with tempfile.TemporaryDirectory() as folder:

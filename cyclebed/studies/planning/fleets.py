@@ -131,7 +131,7 @@ class FleetSearch:
 def _gained_nothing(before: tuple[Counts, float], counts: Counts, miss: float) -> bool:
     """Whether a miss has shrunk by less than a tenth of what the fleet has grown by."""
     growth = max(counts[group] / count for group, count in before[0].items())
-    return miss < math.inf and before[1] / miss - 1 < (growth - 1) / 10
+    return 1 < miss < math.inf and before[1] / miss - 1 < (growth - 1) / 10
 
 
 def _short_groups(trial: Trial, counts: Counts) -> dict[str, float]:

@@ -21,7 +21,7 @@ _FIRST_REQUESTS, _SHORTEST_S = 2000, 1
 _WARMUP_SHARE = 0.2
 # A short run near saturation has seen no long queue, and its interval knows of none.
 _MARGINS = ((BUDGET / 4, 0.1), (BUDGET / 30, 0.4), (0, 1))
-_WIDER = 1.5  # than the 95% interval
+_WIDER = 1.5  # than the 95% interval, in all but a long run
 _LIKE_CLOCKWORK = 0.05  # of the mean wait, for the width of the interval of the mean
 _TO_FORGET = 100
 _RAREST = 1e-5  # the share of requests that a `max` stands for
@@ -155,7 +155,7 @@ def _is_close(workload: WorkloadSummary, margin: float) -> bool:
         high_ms = bound["ci_ms"][-1] if bound["ci_ms"] else value_ms
         if high_ms is None:
             return True
-        most_ms = value_ms + (high_ms - value_ms) * (_WIDER if margin else 1)
+        most_ms = value_ms + (high_ms - value_ms) * (_WIDER if margin > _MARGINS[0][1] else 1)
         if measure in view_of(workload).WAITS_IN:
             most_ms += margin * min(waits_ms * _over_the_mean(statistic), value_ms)
         if most_ms > bound["bound_ms"]:
