@@ -69,7 +69,8 @@ def test_saved_runs_side_by_side(cli, tmp_path):
     rows = {row["metric"]: row for row in summary["rows"] if row["run"] == "heavy"}
     assert rows["latency_mean_ms"]["verdict"] == "higher"  # 2.3 ms against 1.1 ms, by Erlang C
     assert rows["cost_per_hour"]["verdict"] == "same"
-    assert rows["throughput_per_s"]["reason"] == "no interval"
+    assert rows["throughput_per_s"]["verdict"] == "higher"
+    assert rows["completed"]["reason"] == "no interval"
     assert "w / &lt;b&gt;" in (tmp_path / "both" / "report.html").read_text()
     assert "heavy differs beyond the noise" in cli("compare", "light", "heavy").out
 

@@ -97,7 +97,7 @@ def test_headroom_foretells_the_throughput_of_a_flood(workload):
     flood = run(BRIEF, **workload, arrivals={"kind": "closed", "clients": 200})
     most_per_s = flood.summary["workloads"]["w"]["throughput_per_s"]
     assert found(light, "headroom")["fleet"]["ceiling_per_s"] == pytest.approx(most_per_s, rel=0.04)
-    assert found(flood, "headroom")["fleet"]["factor"] is None
+    assert found(flood, "headroom")["fleet"]["factor"] == pytest.approx(1, rel=0.002)
 
 
 def test_headroom_is_still_a_ceiling_where_the_copies_of_two_cores_collide():
