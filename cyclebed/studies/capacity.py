@@ -19,7 +19,7 @@ from cyclebed.studies.executors.jobs import Outcome
 from cyclebed.studies.progress import unlogged
 from cyclebed.studies.simulator import started
 
-_FIRST, _USUAL, _NEAR_THE_LIMIT = 200, 15_000, 150_000
+_FIRST, _USUAL, _NEAR_THE_LIMIT = 200, 12_000, 60_000
 """Requests in a probe. The last two are weighed by the kind's `WORK_EACH`."""
 _PRECISE, _SIGMAS = 0.003, 3
 _ENOUGH_TO_JUDGE = 30
@@ -29,7 +29,6 @@ class _Probe(NamedTuple):
     per_s: float
     noise: float
     """Its standard error, as a share."""
-    requests: int
     request_s: float
     """How long a request holds its place."""
 
@@ -73,10 +72,13 @@ class Capacity:
                 each["slo_met"] = slo_met(each)
 
     def _usual(self, name: str) -> _Probe | None:
-        probe = self._probe(name, _FIRST)
-        size = _USUAL // self._work_each(name)
-        is_enough = not probe or probe.noise <= _PRECISE or probe.requests >= size / 2
-        return probe if is_enough else self._probe(name, size)
+        """A short probe is exact for calls that all take one time."""
+        work_each = self._work_each(name)
+        if work_each == 1:
+            probe = self._probe(name, _FIRST)
+            if not probe or probe.noise <= _PRECISE:
+                return probe
+        return self._probe(name, _USUAL // work_each)
 
     def _work_each(self, name: str) -> int:
         return self._settings.workloads[name].WORK_EACH
@@ -142,7 +144,7 @@ def _saturate(alone: Scenario, name: str, size: int) -> Outcome:
     per_s = measured * SECOND / max(ends_ps[clients + measured - 1] - ends_ps[clients - 1], 1)
     hold_ps = max(float(np.mean(holds_ps)), 1)
     noise = float(np.std(holds_ps)) / hold_ps / math.sqrt(len(holds_ps))
-    return {"probe": _Probe(per_s * in_all / places, noise, measured, hold_ps / SECOND)}
+    return {"probe": _Probe(per_s * in_all / places, noise, hold_ps / SECOND)}
 
 
 def _places(settings: Scenario, name: str) -> float:

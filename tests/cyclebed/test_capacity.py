@@ -32,7 +32,7 @@ def test_it_is_the_places_over_the_time_of_a_batch(machines, batch, time_ms):
 
 def test_it_is_measured_for_longer_near_the_limit():
     per_s = metrics({"duration": "1 s"}, model=EXPONENTIAL, arrivals=poisson(199))["capacity_per_s"]
-    assert per_s == pytest.approx(200, rel=3 / 150_000**0.5)
+    assert per_s == pytest.approx(200, rel=3 / 60_000**0.5)
 
 
 def test_that_of_one_chip_tells_what_a_flooded_server_of_many_serves():

@@ -50,7 +50,11 @@ def _roomiest(options: list[Option]) -> Option:
         return tied[0]
     tied.sort(key=lambda each: -each.ceiling)
     # Failing is quick, so the search starts from one that can use most of its capacity.
-    able = (x for x in tied if 1 < _MOST * x.ceiling < math.inf and _holds(x, _MOST * x.ceiling))
+    able = (
+        x
+        for x in tied
+        if 1 < _MOST * x.ceiling < math.inf and _holds(x, round(_MOST * x.ceiling, 3))
+    )
     best = next(able, tied[0]) if len(tied) > 1 else tied[0]
     for rival in (each for each in tied if each is not best):
         missed = best.load_limit()[1]  # each is tried once, at a load that the best so far missed

@@ -9,7 +9,7 @@ from cyclebed.workloads.arrivals.tables import Closed, Profiled, Replayed
 from cyclebed.workloads.distributions import mean_ps
 from cyclebed.workloads.workload import Workload
 
-_PRECISION = 1.025
+_PRECISION, _ROUGH = 1.025, 1.055
 _WIDEST = 2.0**16
 
 
@@ -48,14 +48,20 @@ def _never_pauses(table: Workload) -> bool:
 
 
 def bisect(
-    holds: Callable[[float], bool], met: float, missed: float, *, is_near: bool
+    holds: Callable[[float], bool],
+    met: float,
+    missed: float,
+    *,
+    is_near: bool,
+    is_rough: bool = False,
 ) -> tuple[float, float]:
     """Bring two multiples of the load together. They stay 0 or infinite if none is found.
 
     If the answer `is_near` the one that was missed, the first steps down from that are small.
     """
     step = _PRECISION**2 if is_near else 2
-    while missed > met * _PRECISION and met < _WIDEST and missed > 1 / _WIDEST**0.5:
+    precision = _ROUGH if is_rough else _PRECISION
+    while missed > met * precision and met < _WIDEST and missed > 1 / _WIDEST**0.5:
         if missed == math.inf:
             factor = 2 * met or 1
         else:

@@ -146,9 +146,10 @@ class Option:
             self._check_spare(self.counts)
             held, missed = self.load_limit()
             if held and not self.trial(self.counts, held, whole=True).met:  # it only looked safe
+                is_answer = self._terms.max_rate
                 held, missed = loads.bisect(
                     lambda load: self.trial(self.counts, load, whole=True).met,
-                    0 if self._terms.max_rate else 1, held, is_near=True,
+                    0 if is_answer else 1, held, is_near=True, is_rough=not is_answer,
                 )  # fmt: skip
             return held, missed
         return 0, 0
