@@ -3,6 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 INSTALL := -m pip install --quiet --no-compile --disable-pip-version-check --constraint constraints.txt
 PIP := $(BIN)/python $(INSTALL)
+BENCHMARKS := speed xrm_speed transcode_speed camera_speed fleet_speed llm_speed kernel_speed plan_speed plan_theory accuracy
 TVM := apache-tvm==0.27.0.post1 apache-tvm-ffi==0.1.16
 
 # Without compiled files, each start would compile NumPy, pandas and the rest again.
@@ -41,16 +42,7 @@ lint: $(INSTALLED)-dev
 	$(BIN)/lint-imports
 
 benchmark: $(INSTALLED)
-	$(BIN)/python -m benchmarks.speed
-	$(BIN)/python -m benchmarks.xrm_speed
-	$(BIN)/python -m benchmarks.transcode_speed
-	$(BIN)/python -m benchmarks.camera_speed
-	$(BIN)/python -m benchmarks.fleet_speed
-	$(BIN)/python -m benchmarks.plan_speed
-	$(BIN)/python -m benchmarks.plan_theory
-	$(BIN)/python -m benchmarks.llm_speed
-	$(BIN)/python -m benchmarks.kernel_speed
-	$(BIN)/python -m benchmarks.accuracy
+	@status=0; for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name || status=1; done; exit $$status
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "cyclebed needs Python 3.11 or later. Name one: make PYTHON=python3.12")'

@@ -112,10 +112,10 @@ class Clock(Environment):
                 heappush(queue, entry)
                 return True
             self.now = time
-            if isinstance(action, Event):
-                self.happen(action)
-            else:
+            if callable(action):
                 action()
+            else:
+                self.happen(action)
         return False
 
     def schedule(self, event: Event, priority: EventPriority = NORMAL, delay: float = 0) -> None:

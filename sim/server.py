@@ -32,8 +32,9 @@ class Server:
             start = free_at[0]
         end = start + duration_ps
         heapreplace(free_at, end)
-        if start != self._busy_until:
-            self._settle()
+        if start != (until := self._busy_until):
+            if until > (since := self._busy_from):  # `_settle`, written out for speed
+                self.meter.add(since, until, until - since)
             self._busy_from = start
         self._busy_until = end
         return end
