@@ -8,16 +8,20 @@ import numpy as np
 
 from cyclebed import scenario as scenarios
 from cyclebed.devices import catalog
-from cyclebed.reports.metrics.requests import is_over_capacity, may_lose, slo_met
+from cyclebed.reports.metrics.overload import ROUNDING
+from cyclebed.reports.metrics.requests import is_over_capacity, may_lose, slo_met, turned_away
 from cyclebed.reports.summary import WorkloadSummary
 from cyclebed.scenario.tables import Scenario
 from cyclebed.sim import requests
 from cyclebed.sim.errors import InputError
-from cyclebed.sim.units import SECOND
+from cyclebed.sim.units import SECOND, ticks
 from cyclebed.studies.executors.executor import Executor
 from cyclebed.studies.executors.jobs import Outcome
 from cyclebed.studies.progress import unlogged
 from cyclebed.studies.simulator import started
+from cyclebed.workloads.arrivals.tables import After, Open
+from cyclebed.workloads.fleet.faults import Target
+from cyclebed.workloads.inference import Inference
 
 _FIRST, _USUAL, _NEAR_THE_LIMIT = 200, 12_000, 60_000
 """Requests in a probe. The last two are weighed by the kind's `WORK_EACH`."""
@@ -31,6 +35,10 @@ class _Probe(NamedTuple):
     """Its standard error, as a share."""
     request_s: float
     """How long a request holds its place."""
+    execute_s: float
+    """How long its batch holds a core, or 0 if it has no such stage."""
+    places: float
+    """For requests, on one machine."""
 
 
 class Capacity:
@@ -41,7 +49,7 @@ class Capacity:
         self._probes: dict[tuple[str, int], _Probe | None] = {}
 
     def per_s(self, name: str, machines: int, offered_per_s: float = 0) -> float | None:
-        """It is measured for longer if it is close to what is offered. None if it cannot be."""
+        """With them to itself, measured for longer if close to what is offered. None if unknown."""
         probe = self._usual(name)
         if probe and abs(offered_per_s / machines / probe.per_s - 1) < _SIGMAS * probe.noise:
             probe = self._probe(name, _NEAR_THE_LIMIT // self._work_each(name))
@@ -59,17 +67,49 @@ class Capacity:
 
     def judge(self, settings: Scenario, workloads: Mapping[str, WorkloadSummary]) -> None:
         """Add it to the summaries of a run, whose verdicts then take it into account."""
-        for name in settings.workloads:
+        rates_per_s = {name: _rate_per_s(settings, workloads, name) for name in settings.workloads}
+        for name, rate_per_s in rates_per_s.items():
             each = workloads.get(name)
             if not each or each["offered"] < _ENOUGH_TO_JUDGE:
                 continue
             machines = settings.machines[settings.group_of(name)].most
-            if per_s := self.per_s(name, machines, each["offered_per_s"] or 0):
-                each["capacity_per_s"] = per_s
-                # Where requests may be turned away, the queue grows until they are.
-                is_filling = each["rejected"] + each["failed"] <= may_lose(each) * each["offered"]
-                each["overloaded"] |= is_over_capacity(each) and is_filling
-                each["slo_met"] = slo_met(each)
+            if not (per_s := self._left_per_s(name, machines, rates_per_s)):
+                continue
+            each["capacity_per_s"] = per_s
+            # Where requests may be turned away, the queue grows until they are.
+            is_filling = each["rejected"] + each["failed"] <= may_lose(each) * each["offered"]
+            each["overloaded"] |= is_over_capacity(each) and is_filling
+            if lost := _down_for_good(settings, name):
+                per_s = (
+                    self._left_per_s(name, machines - lost, rates_per_s) if lost < machines else 0
+                )
+            if rate_per_s and per_s is not None and not turned_away(each):
+                each["overloaded"] |= rate_per_s >= per_s * ROUNDING
+            each["slo_met"] = slo_met(each)
+
+    def _left_per_s(
+        self, name: str, machines: int, rates_per_s: Mapping[str, float]
+    ) -> float | None:
+        """Beside the others on its cores. Workers take turns, and pass if they have no batch."""
+        sharers = sharing_with(self._settings, name)
+        if len(sharers) == 1:
+            return self.per_s(name, machines, rates_per_s[name])
+        if not all(rates_per_s[x] for x in sharers if x != name):
+            return None
+        turn_s, wanted_per_s = {}, {}  # a turn serves one request in each place of a machine
+        for each in sharers:
+            table, probe = self._settings.workloads[each], self._usual(each)
+            if not (isinstance(table, Inference) and probe and probe.execute_s):
+                return None
+            turn_s[each] = probe.execute_s * table.workers_per_core
+            wanted_per_s[each] = rates_per_s[each] / probe.places
+        free = float(machines)
+        for other in sorted(set(sharers) - {name}, key=lambda x: (wanted_per_s[x], x)):
+            if wanted_per_s[other] < free / sum(turn_s.values()):
+                free -= wanted_per_s[other] * turn_s.pop(other)
+        own = self._usual(name)
+        assert own
+        return min(own.per_s * machines, free / sum(turn_s.values()) * own.places)
 
     def _usual(self, name: str) -> _Probe | None:
         """A short probe is exact for calls that all take one time."""
@@ -91,10 +131,48 @@ class Capacity:
         return self._probes[name, size]
 
 
+def sharing_with(settings: Scenario, name: str) -> list[str]:
+    """The workloads on its group, itself included."""
+    return [x for x in settings.workloads if settings.group_of(name) in settings.groups_of(x)]
+
+
+def _rate_per_s(settings: Scenario, workloads: Mapping[str, WorkloadSummary], name: str) -> float:
+    """The one that is meant, or 0 if none is. A later stage's follows from the stage before."""
+    arrivals = getattr(settings.workloads[name], "arrivals", None)
+    if not isinstance(arrivals, After):
+        return (workloads[name]["offered_per_s"] or 0) if name in workloads else 0
+    before_per_s = _rate_per_s(settings, workloads, arrivals.workload)
+    if arrivals.join or not before_per_s:
+        return 0
+    before, fan_out = workloads[arrivals.workload], arrivals.fan_out
+    if before["overloaded"] or before["rejected"] or before["failed"]:
+        before_per_s = min(before_per_s, before["throughput_per_s"])
+    return before_per_s * (fan_out if isinstance(fan_out, int) else fan_out.average)
+
+
+def _down_for_good(settings: Scenario, name: str) -> int:
+    """The machines of its group that never come back, under a load that goes on."""
+    arrivals = getattr(settings.workloads[settings.chain(name)[0]], "arrivals", None)
+    if not (settings.duration and isinstance(arrivals, Open)) or arrivals.ends:
+        return 0
+    sizes = {group: table.most for group, table in settings.machines.items()}
+    targets = {
+        Target.parse(fault.target, sizes)
+        for fault in settings.faults
+        if fault.kind == "down" and not fault.duration
+        if ticks(fault.at) < ticks(settings.duration)
+    }
+    group = settings.group_of(name)
+    return sum(x.group == group and x.machine is not None and not x.part for x in targets)
+
+
 def _alone(settings: Scenario, name: str) -> Scenario | None:
-    """The workload by itself on one sound machine, if it has its group to itself."""
+    """The workload by itself on one sound machine, if that tells what it serves where it is."""
     group, *other_groups = settings.groups_of(name)
-    if other_groups or sum(group in settings.groups_of(x) for x in settings.workloads) > 1:
+    sharers = [settings.workloads[x] for x in sharing_with(settings, name)]
+    cores = {str(table.cores) if isinstance(table, Inference) else None for table in sharers}
+    take_turns = len(cores) == 1 and None not in cores
+    if other_groups or (len(sharers) > 1 and not take_turns):
         return None
     machine, table = settings.machines[group], settings.workloads[name]
     if (keys := table.saturation_keys()) is None:
@@ -115,12 +193,16 @@ def _saturate(alone: Scenario, name: str, size: int) -> Outcome:
     keys = {f"{at}.{key}": value for key, value in part.items()}
     ends_ps: list[float] = []
     holds_ps: list[float] = []
+    executes_ps: list[float] = []
 
     def note(outcome: requests.Outcome) -> None:
         batch, _, status, marks_ps, _ = outcome
         ends_ps.extend([marks_ps[-1]] * len(batch))
         if status is requests.Status.COMPLETED and clients < len(ends_ps) <= clients + measured:
             holds_ps.append(marks_ps[-1] - marks_ps[0])
+            if "execute" in log.stages:
+                stage = log.stages.index("execute")
+                executes_ps.append(marks_ps[stage] - marks_ps[stage - 1])
 
     with unlogged():
         try:
@@ -144,7 +226,8 @@ def _saturate(alone: Scenario, name: str, size: int) -> Outcome:
     per_s = measured * SECOND / max(ends_ps[clients + measured - 1] - ends_ps[clients - 1], 1)
     hold_ps = max(float(np.mean(holds_ps)), 1)
     noise = float(np.std(holds_ps)) / hold_ps / math.sqrt(len(holds_ps))
-    return {"probe": _Probe(per_s * in_all / places, noise, hold_ps / SECOND)}
+    execute_s = sum(executes_ps) / len(holds_ps) / SECOND
+    return {"probe": _Probe(per_s * in_all / places, noise, hold_ps / SECOND, execute_s, in_all)}
 
 
 def _places(settings: Scenario, name: str) -> float:

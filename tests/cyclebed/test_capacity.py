@@ -69,7 +69,37 @@ def test_an_slo_may_allow_the_excess_to_be_turned_away():
     assert metrics({"duration": "5 s"}, **keys, slo={"rejected": "20%"})["slo_met"]
 
 
-def test_a_workload_that_shares_its_machines_has_no_capacity_of_its_own():
-    given = scenario({"duration": "1 s"}, model=TEN_MS, arrivals=poisson(50))
-    given["workloads"]["other"] = given["workloads"]["w"]
-    assert cyclebed.run(given).summary["workloads"]["w"]["capacity_per_s"] is None
+def sharing(arrivals, others):
+    """Two workloads on two cores, which serve 200 a second in all."""
+    given = scenario({"duration": "2 s"}, model=TEN_MS, arrivals=arrivals)
+    given["workloads"]["other"] = given["workloads"]["w"] | {"arrivals": others}
+    return given
+
+
+@pytest.mark.parametrize(("others_per_s", "per_s"), [(30, 170), (300, 100)])
+def test_one_that_shares_cores_has_what_the_other_leaves_or_else_every_second_turn(
+    others_per_s, per_s
+):
+    workloads = cyclebed.run(sharing(poisson(50), poisson(others_per_s))).summary["workloads"]
+    assert workloads["w"]["capacity_per_s"] == pytest.approx(per_s)
+    assert not workloads["w"]["overloaded"]
+    flooded = cyclebed.run(sharing(closed(8), poisson(others_per_s))).summary["workloads"]
+    assert flooded["w"]["throughput_per_s"] == pytest.approx(per_s, rel=0.05)
+    assert flooded["other"]["capacity_per_s"] is None  # since the clients have no rate
+
+
+@pytest.mark.parametrize("others", [poisson(101), {"kind": "after", "workload": "w"}])
+def test_a_plan_does_not_fill_shared_cores_beyond_their_capacity(others):
+    given = sharing(poisson(101), others)
+    given["workloads"]["other"]["slo"] = {"p50": "5 s"}
+    assert cyclebed.run(given).summary["workloads"]["other"]["overloaded"]
+    assert cyclebed.plan(given).summary["best"]["machines"]["m"]["count"] == 2
+
+
+def test_requests_that_are_too_long_do_not_excuse_a_load_beyond_the_capacity():
+    """They may be lost, but are no excess that is turned away: the capacity counts them."""
+    keys = CHAT | {"max_seq_len": 128, "slo": {"rejected": "50%"}}
+    per_s = metrics({"duration": "1 s"}, **keys, arrivals=poisson(50))["capacity_per_s"]
+    over = metrics({"duration": "2 s"}, **keys, arrivals=poisson(round(1.1 * per_s)))
+    assert over["rejected"]
+    assert not over["slo_met"]

@@ -192,3 +192,11 @@ def test_no_fleet_is_safe_where_the_error_is_not_known():
     keys = {"kind": "inference", "model": "mobilenet_v2", "slo": {"p50": "1 s"}}
     document = scenario("1 s", w=keys | {"arrivals": {"kind": "fixed", "rate": "50/s"}})
     assert cyclebed.plan(document, set={"type": "teaching"}).summary["safe"] is None
+
+
+def test_a_machine_that_is_down_for_good_adds_no_capacity():
+    given = scenario("2 s", w=timed("10 ms", "404/s", slo={"p50": "2 s", "failed": "1%"}))
+    given["faults"] = [{"kind": "down", "target": "m/0", "at": "1 s"}]
+    study = cyclebed.plan(given)
+    assert count_of(study) == 4
+    assert study.summary["best"]["headroom"] < 600 / 404 - 1

@@ -14,7 +14,7 @@ from cyclebed import scenario as scenarios
 from cyclebed.scenario.tables import Scenario
 from cyclebed.sim.meter import Floats
 from cyclebed.sim.units import NUMBER, SECOND, format_time, ticks
-from cyclebed.studies.capacity import Capacity
+from cyclebed.studies.capacity import Capacity, sharing_with
 from cyclebed.studies.planning import run_length
 from cyclebed.studies.planning.loads import seconds
 from cyclebed.studies.planning.trial import Trial
@@ -228,7 +228,8 @@ class Stretches:
         """The workload whose rate alone tells how many machines the group needs."""
         own = (name for name in self._tables if self._settings.group_of(name) == group)
         rates = (name for name in own if self._tables[name].values != "concurrent")
-        return next((name for name in rates if self._capacity.per_s(name, 1)), None)
+        alone = (name for name in rates if len(sharing_with(self._settings, name)) == 1)
+        return next((name for name in alone if self._capacity.per_s(name, 1)), None)
 
     def _needed(self, group: str) -> Floats:
         """The machines that its load fills to the autoscaler's target, in each of its intervals."""
