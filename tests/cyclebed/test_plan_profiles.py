@@ -76,3 +76,26 @@ def test_a_rise_that_outruns_the_autoscaler_fails(monkeypatch):
     rule = {"max": 4, "interval": "5 s", "startup": "10 s"}
     assert not planned(step, machines={"autoscale": rule})["best"]
     assert planned(step, machines={"autoscale": rule | {"min": 2}})["best"]
+
+
+def test_a_window_of_points_is_sized_for_its_own_peak():
+    day = profile(("0 h", "50/s"), ("9 h", "900/s"), ("18 h", "50/s"), window="1 h to 3 h")
+    assert count_of(planned(day)) == 1
+
+
+@pytest.mark.parametrize(
+    ("levels", "slo", "machines"), [((480, 500), "5 s", 3), ((410, 402), "2 s", 2)]
+)
+def test_a_spike_is_run_from_its_start_to_its_end(levels, slo, machines):
+    """Two machines serve 400 a second. The first leaves them 8 s of work, and the other 1 s."""
+    first, last = (f"{level}/s" for level in levels)
+    spike = profile(("0 s", "5/s"), ("600 s", first), ("632 s", last), ("640 s", "5/s"))
+    summary = planned(spike, slo)
+    assert count_of(summary) == machines
+    assert summary["stretches"][-1]["start_s"] < 600 < 640 < summary["stretches"][-1]["end_s"]
+
+
+def test_clients_that_come_and_go_are_costed_by_their_mean_rate():
+    """One client asks 100 times a second, and four keep both cores busy."""
+    best = planned(profile(("0 h", 1), ("12 h", 4), values="concurrent"))["best"]
+    assert best["rate_per_s"] == pytest.approx((100 + 200) / 2, rel=0.01)

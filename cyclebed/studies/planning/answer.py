@@ -105,10 +105,10 @@ def _winner(
     tokens_per_s = 0.0
     for name, each in trial.workloads.items():
         entry = trial.settings.chain(name)[0] if name in trial.settings.workloads else name
-        run_per_s = trial.workloads[entry]["offered_per_s"] if entry in rates else None
-        tokens_per_s += view_of(each).tokens_per_s() * (
-            rates[entry] / run_per_s if run_per_s else 1
-        )
+        first = trial.workloads[entry]
+        run_per_s = first["offered_per_s"] or first["offered"] / trial.measured_s
+        over_the_run = rates[entry] / run_per_s if run_per_s and entry in rates else 1
+        tokens_per_s += view_of(each).tokens_per_s() * over_the_run
     warnings = [*_warnings(options, trial), *_doubts(best, trial)]
     if best.spare and (others := [x for x in best.settings.machines if x not in best.counts]):
         warnings.append(f"The plan does not size {', '.join(others)}, so there is no spare there.")

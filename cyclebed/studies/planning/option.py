@@ -219,8 +219,8 @@ class Option:
         trial, rates = self.trial(self.counts, load), {}
         for name, each in trial.workloads.items():
             arrivals = getattr(trial.settings.workloads.get(name), "arrivals", None)
-            if name in self.stretches.means_per_s:
-                rates[name] = self.stretches.means_per_s[name] * load
+            if (mean_per_s := self.stretches.mean_per_s(name, trial, load)) is not None:
+                rates[name] = mean_per_s
             elif isinstance(arrivals, Open) and each["offered_per_s"]:
                 rates[name] = each["offered_per_s"]
             elif not (arrivals and trial.settings.before(name)):

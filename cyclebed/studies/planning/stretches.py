@@ -17,7 +17,7 @@ from cyclebed.sim.units import NUMBER, SECOND, format_time, ticks
 from cyclebed.studies.capacity import Capacity, sharing_with
 from cyclebed.studies.planning import run_length
 from cyclebed.studies.planning.loads import seconds
-from cyclebed.studies.planning.trial import Trial
+from cyclebed.studies.planning.trial import Trial, waiting_ms
 from cyclebed.workloads.arrivals import dropped_rows
 from cyclebed.workloads.arrivals.tables import Profiled
 from cyclebed.workloads.arrivals.times import Curve
@@ -26,7 +26,7 @@ from cyclebed.workloads.fleet.autoscaler import AutoscaleTable
 _LASTING_PS, _BOUNDS_IN_A_PEAK = 60 * SECOND, 10
 """A level that lasts this long, and so many times any bound, might as well last for ever."""
 _PEAKS_IN_A_LONG_PROFILE = 10
-_SPIKES, _HIGHER = (8, 64), 1.02
+_SPIKES, _HIGHER = (2, 8, 64), 1.02
 """So many times shorter than a peak, and worth a run of their own if this much higher."""
 _FEW_REQUESTS = 100
 
@@ -38,8 +38,6 @@ class Stretches:
         self.scenarios = [settings]
         self.cut: list[dict[str, Any]] = []
         """Where each scenario lies in the profile, unless one runs it all."""
-        self.means_per_s: dict[str, float] = {}
-        """If it is cut, the rates over all of it."""
         self.warnings: list[str] = []
         self.notes: list[str] = []
         """If it is cut, how its files were read, which no run will then say."""
@@ -63,16 +61,23 @@ class Stretches:
         self._peak_ps = max(_LASTING_PS, _BOUNDS_IN_A_PEAK * longest_ps)
         if self._is_worth_cutting():
             self.scenarios = [*self._peaks(), *self._spikes(), *self._rises()]
-            for name, about in ((name, x.about) for name, x in self._curves.items() if x.about):
+            for name in (name for name, table in self._tables.items() if table.file):
+                about = self._curves[name].about
                 self.notes += [f"{name}: {note}" for note in about["notes"]]
                 self.warnings += dropped_rows(name, self._tables[name], about)
-            self.means_per_s = {
-                name: curve.mean(0, self._length_ps)
-                for name, curve in self._curves.items()
-                if self._tables[name].values != "concurrent"
-            }
         else:
             self.scenarios = [self._whole(speed)]
+
+    def mean_per_s(self, name: str, trial: Trial, load: float) -> float | None:
+        """The rate over all of a profile that was cut. Clients have that of the peak at most."""
+        if not (self.cut and name in self._tables):
+            return None
+        curve, peak = self._curves[name], trial.workloads[name]
+        levels = curve.levels * load
+        if self._tables[name].values == "concurrent":
+            served_ms = (peak["latency_ms"]["mean"] or math.inf) - waiting_ms(peak)
+            levels = np.minimum(1000 * levels / served_ms, peak["throughput_per_s"])
+        return Curve(curve.edges_ps, levels, {}).mean(0, self._length_ps)
 
     def mean_count(self, group: str, trial: Trial, load: float) -> float:
         """Of an autoscaled group. Over a profile that was cut, its rule is applied to the rates."""
@@ -145,11 +150,17 @@ class Stretches:
         for start_ps in dict.fromkeys(starts_ps):
             end_ps = start_ps + self._peak_ps
             levels = {name: x.mean(start_ps, end_ps) for name, x in self._curves.items()}
-            times = run_length.first(max(levels.values()), request_s, max(intervals_ps, default=0))
+            per_s = max(self._per_s(name, level) for name, level in levels.items())
+            times = run_length.first(per_s, request_s, max(intervals_ps, default=0))
             arrivals = {
                 name: self._steady(name, x, times["duration"]) for name, x in levels.items()
             }
             yield self._stretch("peak", start_ps, end_ps, arrivals, times)
+
+    def _per_s(self, name: str, level: float) -> float:
+        """Clients ask as often as they are answered, if no queue holds them up."""
+        is_of_clients = self._tables[name].values == "concurrent"
+        return level / (self._capacity.request_s(name) or 1) if is_of_clients else level
 
     def _steady(self, name: str, level: float, duration: str) -> dict[str, object]:
         """A workload that is idle just then still sends enough to be judged."""
@@ -164,14 +175,27 @@ class Stretches:
 
     def _spikes(self) -> Iterator[Scenario]:
         """A queue may or may not absorb them, so they are run as they are."""
+        spikes_ps, around_ps = [], self._peak_ps / 4
         for curve in self._curves.values():
             start_ps = curve.busiest(self._peak_ps)
-            level = curve.mean(start_ps, start_ps + self._peak_ps)
+            level = lasting = curve.mean(start_ps, start_ps + self._peak_ps)
             for length_ps in (self._peak_ps / times for times in _SPIKES):
                 start_ps = curve.busiest(length_ps)
                 if (spike := curve.mean(start_ps, start_ps + length_ps)) > _HIGHER * level:
-                    level, around_ps = spike, self._peak_ps / 4
-                    yield self._as_it_is("spike", start_ps - around_ps, start_ps + around_ps)
+                    level, part = spike, curve.cut(start_ps, start_ps + length_ps)
+                    top_ps = start_ps + part.edges_ps[part.levels.argmax() :][:2].mean()
+                    spikes_ps.append(self._above(curve, lasting, top_ps))
+        for start_ps, end_ps in dict.fromkeys(spikes_ps):
+            yield self._as_it_is("spike", start_ps - around_ps, end_ps + around_ps)
+
+    def _above(self, curve: Curve, level: float, top_ps: float) -> tuple[float, float]:
+        """The stretch around a spike's top that brings the most requests beyond the level."""
+        edges_ps = curve.edges_ps
+        excess = curve.totals - level * edges_ps / SECOND
+        near = abs(edges_ps - top_ps) <= self._peak_ps
+        start = np.where(near & (edges_ps <= top_ps), excess, math.inf).argmin()
+        end = np.where(near & (edges_ps > top_ps), excess, -math.inf).argmax()
+        return float(edges_ps[start]), float(edges_ps[end])
 
     def _rises(self) -> Iterator[Scenario]:
         """For each autoscaler, the one that it will be furthest behind."""
