@@ -1,6 +1,7 @@
 """`cyclebed.size`: what should be bought for a model, a load and an SLO?"""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -77,16 +78,23 @@ def size(
         tried = terms.executor.map(
             lambda machines: climb.on_one_chip(work, settings, machines, terms), by_chip.values()
         )
-        options = _worth_listing([option for each in tried for option in each])
-        found = answer.cheapest_fleet(options)
+        options = _worth_listing(tried, are_named=bool(types))
+        with _naming_arguments():
+            found = answer.cheapest_fleet(options)
     found |= {"notes": found["notes"] + notes, "made_scenario": True}
     return answer.study(options, terms, found)
 
 
 def _loaded(document: Mapping[str, Any], keys: Mapping[str, object]) -> Scenario:
-    """Its messages name the caller's arguments, who has seen no scenario."""
-    try:
+    with _naming_arguments():
         return scenarios.load(document, keys, limited=False)
+
+
+@contextmanager
+def _naming_arguments() -> Iterator[None]:
+    """In messages, since the caller has seen no scenario."""
+    try:
+        yield
     except InputError as error:
         text = str(error).replace(f"workloads.{WORKLOAD}.arrivals.file", "trace")
         text = text.replace(f"workloads.{WORKLOAD}.arrivals.", "")
@@ -104,6 +112,13 @@ def _speed(settings: Scenario, rate: str) -> float:
     return float(RATE.parse(rate) * times_ps[-1] / SECOND / (len(times_ps) - 1))
 
 
-def _worth_listing(options: list[Option]) -> list[Option]:
-    """That a setting does not fit is no news, unless none does. The largest then tells most."""
-    return [option for option in options if not option.fault] or options[-1:]
+def _worth_listing(by_chip: list[list[Option]], are_named: bool) -> list[Option]:
+    """That a setting does not fit is no news, unless none does. The largest then tells most.
+
+    Machines that were named are not dropped without a word.
+    """
+    options = [option for each in by_chip for option in each]
+    if not (able := [option for option in options if not option.fault]):
+        return options[-1:]
+    unable = (each for each in by_chip if are_named and all(option.fault for option in each))
+    return able + [option for each in unable for option in each[-1:]]

@@ -1,11 +1,13 @@
 """`size`: from a model, a load and an SLO to a fleet."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 
 import cyclebed
 from cyclebed import InputError
+from cyclebed.studies.sizing import climb
 
 
 @pytest.fixture
@@ -63,6 +65,27 @@ def test_a_length_that_is_assumed_is_said_and_a_price_counts(encoder):
     assert summary["best"]["cost_per_hour"] == 0.1
 
 
+def test_a_machine_that_is_named_and_cannot_run_the_model_is_listed_with_the_reason(encoder):
+    keys = {"rate": "10/s", "slo": {"p90": "0.3 ms"}, "on": ["f1.2xlarge", "inf2.xlarge"]}
+    last = cyclebed.size(encoder, seq_len=128, **keys).summary["candidates"][-1]
+    assert last["machines"]["fleet"]["type"] == "f1.2xlarge"
+    assert "cannot run a network" in last["why"]
+
+
+def test_a_larger_batch_that_misses_on_as_many_machines_does_not_hide_a_smaller_one():
+    """Each serves more than the last, but its steps are longer, and the SLO is on those."""
+
+    def attempt(batch):
+        cost = 3 if batch == 8 else 4
+        return SimpleNamespace(
+            batch=batch, outcome="dearer" if batch > 16 else "met", counts={"fleet": cost},
+            cost_per_hour=lambda counts: cost, least_cost=cost + 1, ceiling=batch**0.3,
+            is_held_back=batch > 8,
+        )  # fmt: skip
+
+    assert climb._best_batch(attempt, 16).batch == 8
+
+
 def test_a_model_that_fits_nowhere_is_refused_with_the_reason():
     with pytest.raises(InputError, match=r"does not fit inf2\.xlarge with tp = 2"):
         cyclebed.size(
@@ -81,6 +104,7 @@ def test_a_model_that_fits_nowhere_is_refused_with_the_reason():
         ("resnet50 --rate 1/s --slo ttft_p99=1s", "no bound on this kind"),
         ("resnet50 --rate 1/s --slo p99=1s --output-tokens 5", "--output-tokens is for a model"),
         ("resnet50 --rate 1/s --slo p99=1s --on inf2.xlrge", "Did you mean"),
+        ("resnet18 --rate 1/s --slo p99=1s --on generic-cpu", "cannot run a network"),
         ("resnet5 --rate 1/s --slo p99=1s", "resnet50"),
         ("resnet50 --trace none.csv --slo p99=1s", "none.csv"),
         ("llama-3.1-8b --rate 1/s --slo p99=1s", "give input_tokens and output_tokens"),

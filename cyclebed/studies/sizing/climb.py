@@ -105,7 +105,9 @@ def _costs(option: Option) -> tuple[float, float]:
     if not _works(option):
         return math.inf, math.inf
     cost = option.cost_per_hour(option.counts) or _UNPRICED * sum(option.counts.values())
-    return round(cost, 9), cost / option.ceiling
+    # A search that ended at its budget has only a fleet that is too small.
+    least = option.least_cost if option.outcome == "dearer" else round(cost, 9)
+    return least, cost / option.ceiling
 
 
 def _is_better(option: Option, other: Option) -> bool:
