@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _ROWS_PRINTED = 8
+_MANY_TIMES = 9  # of headroom, beyond which a percentage is hard to read
 _FARTHEST = 10  # times its bound, at which a miss is drawn
 
 
@@ -84,7 +85,7 @@ def sentences(summary: Table) -> list[str]:
     if summary["max_rate"] and best["why"]:
         said.append(f"With a little more, {best['why']}.")
     elif best["headroom"] is not None:
-        said.append(f"It holds {wording.percent(best['headroom'])} more load than the scenario's.")
+        said.append(_headroom(best["headroom"]))
     if "safe" in summary and (not summary["safe"] or summary["safe"]["error"]):
         said.append(_safe(summary))  # which older plans lack, and given times do not need
     if stretches := summary.get("stretches"):
@@ -95,6 +96,13 @@ def sentences(summary: Table) -> list[str]:
     if cheaper := summary["next_cheaper"]:
         said.append(f"The next cheaper, {named(cheaper)}, fails. {cheaper['why']}.")
     return said + last
+
+
+def _headroom(share: float) -> str:
+    if share >= _MANY_TIMES:
+        return f"It holds {wording.times(1 + share)} times the scenario's load."
+    more = wording.percent(share) if share else "little or no"
+    return f"It holds {more} more load than the scenario's."
 
 
 def _safe(summary: Table) -> str:
@@ -123,15 +131,20 @@ def _what_binds(nearest: Table, is_of_load: bool) -> list[str]:
             f"The plan does not size {', '.join(scaling)}, which autoscales: try a higher count, "
             "min or max, or a lower target."
         )
+    elif (unsized := nearest.get("unsized")) and not is_of_load:  # which older plans lack
+        said[-1] = (
+            f"The plan does not size {', '.join(unsized)}, so it tried no more machines there."
+        )
     for name, workload in nearest["workloads"].items():
+        of_it = f" of {name}" if len(nearest["workloads"]) > 1 else ""
         if workload["slo_met"] is False and (stages := workload["breakdown_ms"]):
             longest = max(stages, key=stages.__getitem__)
             said[-1] += (
-                f" A request of {name} takes {wording.time_ms(sum(stages.values()))} on average, "
+                f" A request{of_it} takes {wording.time_ms(sum(stages.values()))} on average, "
                 f"and {wording.time_ms(stages[longest])} of that in {wording.stage(longest)}."
             )
         if workload["slo_met"] is False and (reasons := wording.reasons(workload)):
-            said[-1] += f" Of {name}, these were lost: {reasons}."
+            said[-1] += f" Losses{of_it}: {reasons}."
     return said
 
 

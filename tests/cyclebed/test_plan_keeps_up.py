@@ -7,6 +7,7 @@ import pytest
 import cyclebed
 from cyclebed import InputError
 from cyclebed.devices import catalog
+from cyclebed.reports.pages import plan as page
 from cyclebed.reports.summary import used
 from cyclebed.scenario import load
 from cyclebed.studies.planning import loads
@@ -200,3 +201,24 @@ def test_a_machine_that_is_down_for_good_adds_no_capacity():
     study = cyclebed.plan(given)
     assert count_of(study) == 4
     assert study.summary["best"]["headroom"] < 600 / 404 - 1
+
+
+def test_slower_machines_do_not_wait_longer_for_a_batch_or_have_more_clients():
+    clients = {"kind": "profile", "values": "concurrent", "points": [["0 s", 1], ["1 s", 4]]}
+    given = timed("1 ms", "1/s", arrivals=clients, max_wait="10 ms", slo={"p99": "20 ms"})
+    assert loads.scaled(load(scenario(w=given)), 1, slower=2) == {
+        "workloads.w.slo.p99": "0.01 s",
+        "workloads.w.max_wait": "0.005 s",
+    }
+
+
+def test_more_machines_are_not_said_to_be_useless_where_none_were_tried():
+    given = scenario("1 s", w=timed("10 ms", "500/s", slo={"p50": "1 s"}))
+    said = " ".join(page.sentences(cyclebed.plan(given, vary={"count": [1, 2]}).summary))
+    assert "does not size m" in said
+    assert "do not help" not in said
+
+
+def test_much_headroom_is_said_as_a_multiple():
+    summary = cyclebed.plan(scenario(w=timed("10 ms", "2/s", slo={"p50": "11 ms"}))).summary
+    assert "times the scenario's load" in page.sentences(summary)[0]

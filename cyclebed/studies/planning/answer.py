@@ -201,7 +201,7 @@ def _nothing(options: list[Option], candidates: list[dict[str, Any]]) -> dict[st
     return {
         **dict.fromkeys(("best", "safe", "next_cheaper", "scenario")),
         "candidates": candidates,
-        "binds": candidates[0],
+        "binds": candidates[0] | {"unsized": options[0].unsized},
         **{key: [] for key in ("stretches", "accuracy", "assumptions")},
         "findings": _findings(last) if last else [],
         "notes": _notes(options[0], last),

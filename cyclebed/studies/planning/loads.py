@@ -7,6 +7,7 @@ from cyclebed.scenario.tables import Scenario
 from cyclebed.sim.units import SECOND, ticks
 from cyclebed.workloads.arrivals.tables import Closed, Profiled, Replayed
 from cyclebed.workloads.distributions import mean_ps
+from cyclebed.workloads.serving.queued import RoutedWorkload
 from cyclebed.workloads.workload import Workload
 
 _PRECISION, _ROUGH = 1.025, 1.055
@@ -24,8 +25,9 @@ def scaled(settings: Scenario, factor: float, slower: float = 1) -> dict[str, ob
         own = table.scaled(times) if times != 1 else {}
         if slower != 1:
             allowed_ps = {f"slo.{key}": ps for key, ps in table.objective.bounds_ps.items()}
-            if timeout := getattr(table, "timeout", None):
-                allowed_ps["timeout"] = ticks(timeout)
+            for key in ("timeout", "max_wait"):
+                if wait_ps := ticks(getattr(table, key, None) or 0):
+                    allowed_ps[key] = wait_ps
             own |= {key: seconds(time_ps / slower) for key, time_ps in allowed_ps.items()}
         keys |= {f"workloads.{name}.{key}": value for key, value in own.items()}
     kinds = {type(getattr(table, "arrivals", None)) for table in settings.workloads.values()}
@@ -44,6 +46,8 @@ def seconds(time_ps: float) -> str:
 def _never_pauses(table: Workload) -> bool:
     """Such clients keep pace with any clock."""
     arrivals = getattr(table, "arrivals", None)
+    if isinstance(arrivals, Profiled):  # of streams, it counts sessions that no answer ends
+        return arrivals.values == "concurrent" and isinstance(table, RoutedWorkload)
     return isinstance(arrivals, Closed) and not mean_ps(arrivals.think)
 
 

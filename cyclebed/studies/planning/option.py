@@ -178,6 +178,11 @@ class Option:
         trial = self.tried(self.counts)
         return bool(trial) and (self.outcome != "met" or self.counts != self._least_sized())
 
+    @property
+    def unsized(self) -> list[str]:
+        """The groups whose count is not searched for."""
+        return [group for group in self.settings.machines if group not in self._least_sized()]
+
     def least_load(self) -> float:
         """The lowest that was tried and still brought requests."""
         tried = ((load, trial.workloads.values()) for (_, load), trial in self.trials.items())
