@@ -73,25 +73,29 @@ class Capacity:
             if not each or each["offered"] < _ENOUGH_TO_JUDGE:
                 continue
             machines = settings.machines[settings.group_of(name)].most
-            if not (per_s := self._left_per_s(name, machines, rates_per_s)):
+            if not (per_s := self._left_per_s(name, machines, workloads, rates_per_s)):
                 continue
             each["capacity_per_s"] = per_s
             # Where requests may be turned away, the queue grows until they are.
             is_filling = each["rejected"] + each["failed"] <= may_lose(each) * each["offered"]
             each["overloaded"] |= is_over_capacity(each) and is_filling
             if lost := _down_for_good(settings, name):
-                per_s = (
-                    self._left_per_s(name, machines - lost, rates_per_s) if lost < machines else 0
-                )
+                per_s = self._left_per_s(name, machines - lost, workloads, rates_per_s)
             if rate_per_s and per_s is not None and not turned_away(each):
                 each["overloaded"] |= rate_per_s >= per_s * ROUNDING
             each["slo_met"] = slo_met(each)
 
     def _left_per_s(
-        self, name: str, machines: int, rates_per_s: Mapping[str, float]
+        self,
+        name: str,
+        machines: int,
+        workloads: Mapping[str, WorkloadSummary],
+        rates_per_s: Mapping[str, float],
     ) -> float | None:
         """Beside the others on its cores. Workers take turns, and pass if they have no batch."""
         sharers = sharing_with(self._settings, name)
+        if not machines:
+            return 0
         if len(sharers) == 1:
             return self.per_s(name, machines, rates_per_s[name])
         if not all(rates_per_s[x] for x in sharers if x != name):
@@ -99,10 +103,13 @@ class Capacity:
         turn_s, wanted_per_s = {}, {}  # a turn serves one request in each place of a machine
         for each in sharers:
             table, probe = self._settings.workloads[each], self._usual(each)
-            if not (isinstance(table, Inference) and probe and probe.execute_s):
+            if not (
+                isinstance(table, Inference) and probe and probe.execute_s and each in workloads
+            ):
                 return None
             turn_s[each] = probe.execute_s * table.workers_per_core
-            wanted_per_s[each] = rates_per_s[each] / probe.places
+            fill = (workloads[each]["mean_batch"] or table.batch) / table.batch
+            wanted_per_s[each] = rates_per_s[each] / (probe.places * fill)
         free = float(machines)
         for other in sorted(set(sharers) - {name}, key=lambda x: (wanted_per_s[x], x)):
             if wanted_per_s[other] < free / sum(turn_s.values()):

@@ -103,3 +103,9 @@ def test_requests_that_are_too_long_do_not_excuse_a_load_beyond_the_capacity():
     over = metrics({"duration": "2 s"}, **keys, arrivals=poisson(round(1.1 * per_s)))
     assert over["rejected"]
     assert not over["slo_met"]
+
+
+def test_a_batch_that_is_not_full_takes_a_whole_turn_on_a_shared_core():
+    given = sharing(poisson(50), {"kind": "fixed", "rate": "40/s"})
+    given["workloads"]["other"]["batch"] = 8
+    assert cyclebed.run(given).summary["workloads"]["w"]["capacity_per_s"] == pytest.approx(160)
