@@ -67,55 +67,50 @@ class Capacity:
 
     def judge(self, settings: Scenario, workloads: Mapping[str, WorkloadSummary]) -> None:
         """Add it to the summaries of a run, whose verdicts then take it into account."""
-        rates_per_s = {name: _rate_per_s(settings, workloads, name) for name in settings.workloads}
-        for name, rate_per_s in rates_per_s.items():
+        for name in filter(workloads.__contains__, settings.in_order()):
+            if isinstance(after := getattr(settings.workloads[name], "arrivals", None), After):
+                workloads[name]["offered_per_s"] = _passed_on_per_s(workloads, after)
+        for name in settings.workloads:
             each = workloads.get(name)
             if not each or each["offered"] < _ENOUGH_TO_JUDGE:
                 continue
             machines = settings.machines[settings.group_of(name)].most
-            if not (per_s := self._left_per_s(name, machines, workloads, rates_per_s)):
+            if not (per_s := self._left_per_s(name, machines, workloads)):
                 continue
             each["capacity_per_s"] = per_s
             # Where requests may be turned away, the queue grows until they are.
             is_filling = each["rejected"] + each["failed"] <= may_lose(each) * each["offered"]
             each["overloaded"] |= is_over_capacity(each) and is_filling
-            if lost := _down_for_good(settings, name):
-                per_s = self._left_per_s(name, machines - lost, workloads, rates_per_s)
-            if rate_per_s and per_s is not None and not turned_away(each):
-                each["overloaded"] |= rate_per_s >= per_s * ROUNDING
+            if each["offered_per_s"] and not turned_away(each):
+                left = machines - _down_for_good(settings, name)
+                lasting_per_s = (left and self._left_per_s(name, left, workloads)) or 0
+                each["overloaded"] |= each["offered_per_s"] >= lasting_per_s * ROUNDING
             each["slo_met"] = slo_met(each)
 
     def _left_per_s(
-        self,
-        name: str,
-        machines: int,
-        workloads: Mapping[str, WorkloadSummary],
-        rates_per_s: Mapping[str, float],
+        self, name: str, machines: int, workloads: Mapping[str, WorkloadSummary]
     ) -> float | None:
         """Beside the others on its cores. Workers take turns, and pass if they have no batch."""
         sharers = sharing_with(self._settings, name)
-        if not machines:
-            return 0
         if len(sharers) == 1:
-            return self.per_s(name, machines, rates_per_s[name])
-        if not all(rates_per_s[x] for x in sharers if x != name):
+            return self.per_s(name, machines, workloads[name]["offered_per_s"] or 0)
+        if not (own := self._usual(name)):
             return None
         turn_s, wanted_per_s = {}, {}  # a turn serves one request in each place of a machine
-        for each in sharers:
-            table, probe = self._settings.workloads[each], self._usual(each)
-            if not (
-                isinstance(table, Inference) and probe and probe.execute_s and each in workloads
-            ):
+        for sharer in sharers:
+            table, probe = self._settings.workloads[sharer], self._usual(sharer)
+            if not (isinstance(table, Inference) and probe and probe.execute_s):
                 return None
-            turn_s[each] = probe.execute_s * table.workers_per_core
-            fill = (workloads[each]["mean_batch"] or table.batch) / table.batch
-            wanted_per_s[each] = rates_per_s[each] / (probe.places * fill)
+            turn_s[sharer] = probe.execute_s * table.workers_per_core
+            if sharer != name:
+                if not (rate_per_s := workloads[sharer]["offered_per_s"]):
+                    return None
+                fill = (workloads[sharer]["mean_batch"] or table.batch) / table.batch
+                wanted_per_s[sharer] = rate_per_s / (probe.places * fill)
         free = float(machines)
-        for other in sorted(set(sharers) - {name}, key=lambda x: (wanted_per_s[x], x)):
+        for other in sorted(wanted_per_s, key=wanted_per_s.__getitem__):
             if wanted_per_s[other] < free / sum(turn_s.values()):
                 free -= wanted_per_s[other] * turn_s.pop(other)
-        own = self._usual(name)
-        assert own
         return min(own.per_s * machines, free / sum(turn_s.values()) * own.places)
 
     def _usual(self, name: str) -> _Probe | None:
@@ -143,18 +138,14 @@ def sharing_with(settings: Scenario, name: str) -> list[str]:
     return [x for x in settings.workloads if settings.group_of(name) in settings.groups_of(x)]
 
 
-def _rate_per_s(settings: Scenario, workloads: Mapping[str, WorkloadSummary], name: str) -> float:
-    """The one that is meant, or 0 if none is. A later stage's follows from the stage before."""
-    arrivals = getattr(settings.workloads[name], "arrivals", None)
-    if not isinstance(arrivals, After):
-        return (workloads[name]["offered_per_s"] or 0) if name in workloads else 0
-    before_per_s = _rate_per_s(settings, workloads, arrivals.workload)
-    if arrivals.join or not before_per_s:
-        return 0
-    before, fan_out = workloads[arrivals.workload], arrivals.fan_out
+def _passed_on_per_s(workloads: Mapping[str, WorkloadSummary], after: After) -> float | None:
+    """The rate that is meant for a later stage, if the one before has one."""
+    before, fan_out = workloads.get(after.workload), after.fan_out
+    if after.join or not (before and (per_s := before["offered_per_s"])):
+        return None
     if before["overloaded"] or before["rejected"] or before["failed"]:
-        before_per_s = min(before_per_s, before["throughput_per_s"])
-    return before_per_s * (fan_out if isinstance(fan_out, int) else fan_out.average)
+        per_s = min(per_s, before["throughput_per_s"])
+    return per_s * (fan_out if isinstance(fan_out, int) else fan_out.average)
 
 
 def _down_for_good(settings: Scenario, name: str) -> int:

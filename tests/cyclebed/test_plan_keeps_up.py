@@ -7,9 +7,11 @@ import pytest
 import cyclebed
 from cyclebed import InputError
 from cyclebed.devices import catalog
+from cyclebed.reports.metrics import overload
 from cyclebed.reports.pages import plan as page
 from cyclebed.reports.summary import used
 from cyclebed.scenario import load
+from cyclebed.studies.capacity import Capacity
 from cyclebed.studies.planning import loads
 from cyclebed.workloads.distributions import CountSpread
 
@@ -222,3 +224,22 @@ def test_more_machines_are_not_said_to_be_useless_where_none_were_tried():
 def test_much_headroom_is_said_as_a_multiple():
     summary = cyclebed.plan(scenario(w=timed("10 ms", "2/s", slo={"p50": "11 ms"}))).summary
     assert "times the scenario's load" in page.sentences(summary)[0]
+
+
+def test_a_later_stage_near_its_capacity_does_not_pass_on_a_short_run():
+    """At 99.5% of two cores its p99 is over 2 s, though ten seconds show a tenth of that."""
+    after = {"kind": "after", "workload": "front"}
+    back = timed("10 ms", "", on="n", arrivals=after, slo={"p99": "1.5 s"})
+    given = scenario(front=timed("1 ms", "199/s", on="m"), back=back)
+    given["machines"]["n"] = given["machines"]["m"]
+    assert count_of(cyclebed.plan(given), "n") == 2
+
+
+def test_a_queue_is_watched_for_longer_where_no_capacity_is_known(monkeypatch):
+    """Two machines are offered 101%, which two seconds do not show."""
+    monkeypatch.setattr(Capacity, "per_s", lambda *args: None)
+    monkeypatch.setattr(Capacity, "at_most_per_s", lambda *args: None)
+    monkeypatch.setattr(overload, "_places_needed", lambda *args: 0)
+    assert (
+        count_of(cyclebed.plan(scenario("2 s", w=timed("10 ms", "404/s", slo={"p50": "5 s"})))) == 3
+    )

@@ -7,7 +7,7 @@ from cyclebed.reports.metrics.requests import load_share, split
 from cyclebed.reports.summary import WorkloadSummary, judged, share_bounds, time_bounds
 from cyclebed.reports.views import view_of
 from cyclebed.scenario.tables import Scenario
-from cyclebed.sim.units import SECOND, ticks
+from cyclebed.sim.units import RATE, SECOND, ticks
 from cyclebed.studies.planning.trial import Trial, waiting_ms
 from cyclebed.workloads.arrivals.tables import After, Closed, Open
 
@@ -113,7 +113,10 @@ def unclear(trial: Trial, is_of_load: bool) -> list[str]:
     return [
         name
         for name, each in trial.workloads.items()
-        if each["offered"] < _needed(trial, name) or _is_close(each, margin) or close_shares(each)
+        if each["offered"] < _needed(trial, name)
+        or _may_be_full(trial, name)
+        or _is_close(each, margin)
+        or close_shares(each)
     ]
 
 
@@ -129,11 +132,12 @@ def _needed(trial: Trial, name: str) -> float:
     In heavy traffic a wait is exponential, with a mean of about one over the spare capacity
     (Kingman). A queue at a load of r forgets its past in a few times 1 / (1 - r)^2 arrivals.
     """
-    each, table = trial.workloads[name], trial.settings.workloads[name]
-    arrivals, share = getattr(table, "arrivals", None), load_share(each)
-    if not (isinstance(arrivals, Open) and arrivals.kind != "fixed" and share and share < 1):
+    each, arrivals = trial.workloads[name], _entering(trial, name)
+    share = load_share(each)
+    if not (arrivals and arrivals.kind != "fixed" and share and share < 1):
         return 0
-    variability = (1 + getattr(arrivals, "burstiness", 1) ** 2) / 2
+    together = max((each["offered_per_s"] or 0) / RATE.parse(arrivals.rate), 1)  # by a fan-out
+    variability = (1 + together * getattr(arrivals, "burstiness", 1) ** 2) / 2
     wait_ms = 1000 * variability / ((each["capacity_per_s"] or 0) * (1 - share))
     for key, bound in time_bounds(each).items():
         measure, statistic = split(key)
@@ -142,6 +146,21 @@ def _needed(trial: Trial, name: str) -> float:
         if is_exposed and measure in view_of(each).WAITS_IN:
             return float(_TO_FORGET * variability / (1 - share) ** 2)
     return 0
+
+
+def _may_be_full(trial: Trial, name: str) -> bool:
+    """With no capacity to go by, the queue tells the load: at r, about 1 / (1 - r) are waiting."""
+    each = trial.workloads[name]
+    if load_share(each) or not _entering(trial, name) or _work(trial) >= BUDGET / 2:
+        return False
+    waiting = each["throughput_per_s"] * waiting_ms(each) / 1000
+    return each["offered"] < _TO_FORGET * waiting**2
+
+
+def _entering(trial: Trial, name: str) -> Open | None:
+    """The arrivals of its first stage, if they come at a rate."""
+    arrivals = getattr(trial.settings.workloads[trial.settings.chain(name)[0]], "arrivals", None)
+    return arrivals if isinstance(arrivals, Open) else None
 
 
 def _is_close(workload: WorkloadSummary, margin: float) -> bool:
