@@ -99,3 +99,8 @@ def test_clients_that_come_and_go_are_costed_by_their_mean_rate():
     """One client asks 100 times a second, and four keep both cores busy."""
     best = planned(profile(("0 h", 1), ("12 h", 4), values="concurrent"))["best"]
     assert best["rate_per_s"] == pytest.approx((100 + 200) / 2, rel=0.01)
+
+
+def test_a_level_top_is_one_peak():
+    day = profile(("0 h", "50/s"), ("9 h", "900/s"), ("18 h", "50/s"), between="linear")
+    assert len(planned(day, slo="1 s")["stretches"]) == 1

@@ -147,9 +147,13 @@ class Stretches:
         starts_ps = (x.busiest(self._peak_ps) for x in (together, *self._curves.values()))
         request_s = max(map(self._capacity.request_s, self._settings.workloads))
         intervals_ps = [3 * ticks(self._rule(group).interval) for group in self._autoscaled()]
-        for start_ps in dict.fromkeys(starts_ps):
+        seen: list[list[float]] = []
+        for start_ps in starts_ps:
             end_ps = start_ps + self._peak_ps
             levels = {name: x.mean(start_ps, end_ps) for name, x in self._curves.items()}
+            if any(np.allclose(list(levels.values()), each) for each in seen):
+                continue
+            seen.append(list(levels.values()))
             per_s = max(self._per_s(name, level) for name, level in levels.items())
             times = run_length.first(per_s, request_s, max(intervals_ps, default=0))
             arrivals = {
