@@ -122,12 +122,14 @@ def _ceiling(
     evidence |= {"peak_over_mean": peak}
 
     basis = [f"the utilization of {limit} is {wording.percent(shares[limit])}"]
-    basis += [f"batches are {wording.percent(fill)} full"] * (fill < 0.995)
-    basis += [f"the load peaks at {significant(peak)} times its mean"] * (peak > 1)
+    if fill < 0.995:
+        basis.append(f"batches are {wording.percent(fill)} full")
+    if peak > 1:
+        basis.append(f"the load peaks at {significant(peak)} times its mean")
     if factor <= 1:
-        text = f"No headroom in {group}{' at its peak' * (peak > 1)}: {_listed(basis)}."
+        text = f"No headroom in {group}{' at its peak' if peak > 1 else ''}: {_listed(basis)}."
         return Finding("headroom", group, text, evidence)
-    text = "With no fault, " * bool(summary["scenario"].get("faults"))
+    text = "With no fault, " if summary["scenario"].get("faults") else ""
     text += f"{group} could take at most {wording.times(factor)} times this load"
     if not others and view.RATE == "throughput_per_s":
         evidence["ceiling_per_s"] = most_per_s = mean_factor * view[view.RATE]

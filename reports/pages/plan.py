@@ -30,7 +30,7 @@ def fleet(candidate: Table) -> str:
     return ", ".join(
         (f"up to {x['autoscale']['max']}" if "autoscale" in x else f"{x['count']:,}")
         + f" x {x['type'].rpartition('/')[2]}"
-        + f" for {name}" * (len(groups) > 1)
+        + (f" for {name}" if len(groups) > 1 else "")
         for name, x in groups.items()
     )
 
@@ -56,7 +56,8 @@ def result(candidate: Table) -> str:
             for name, bound in workload["slo"].items()
             if bound.get("value_share") != 0
         ]
-        return ("; ".join(bounds) or "nothing lost") + " (short run)" * (not candidate["whole_run"])
+        text = "; ".join(bounds) or "nothing lost"
+        return text if candidate["whole_run"] else f"{text} (short run)"
     verdict = {"dearer": "needs more: ", "impossible": "cannot: "}.get(candidate.get("outcome", ""))
     return f"{verdict or ''}{candidate['why']}"
 
@@ -65,7 +66,7 @@ def headline(summary: Table) -> str:
     best, spare = summary["best"], summary["spare"]
     if not best:
         return "No load is low enough." if summary["max_rate"] else "No fleet meets the SLO."
-    lost = f", even with {wording.plural(spare, 'machine')} lost" * bool(spare)
+    lost = f", even with {wording.plural(spare, 'machine')} lost" if spare else ""
     if summary["max_rate"]:
         return (
             f"{named(best)} holds {significant(best['rate_per_s'])} requests a second{lost}: "
@@ -166,7 +167,7 @@ def print_summary(out: Console, summary: Table) -> None:
     for sentence in sentences(summary):
         out.print(sentence)
     out.print()
-    holds = ("holds",) * summary["max_rate"]
+    holds = ("holds",) if summary["max_rate"] else ()
     rows = terminal.table("fleet", "an hour", *holds, "result", right=("an hour", "holds"))
     for each in summary["candidates"][:_ROWS_PRINTED]:
         rate = [f"{significant(each.get('rate_per_s', 0))}/s" for _ in holds]
@@ -221,7 +222,8 @@ def _used(candidate: Table) -> float:
     """A queue that grows, or a bound with no value, is off the scale."""
     shares = [0.01 if candidate["workloads"] else _FARTHEST]
     for workload in candidate["workloads"].values():
-        shares += [_FARTHEST] * bool(workload["overloaded"] and not candidate["slo_met"])
+        if workload["overloaded"] and not candidate["slo_met"]:
+            shares.append(_FARTHEST)
         for bound in workload["slo"].values():
             shares.append(_FARTHEST if bound.get("value_ms", 0) is None else used(bound))
     return min(max(shares), _FARTHEST)

@@ -9,7 +9,7 @@ from cyclebed.studies.planning import loads
 from cyclebed.studies.planning.option import Option, Undeployable
 
 RUNNERS_UP = 4  # whose own cheapest fleets are found
-_MOST = 0.85
+_NEARLY_FULL = 0.85  # of a fleet's capacity
 _AT_ONCE = 8  # on any number of cores, so that each option has the same budget everywhere
 
 
@@ -53,7 +53,7 @@ def _roomiest(options: list[Option]) -> Option:
     able = (
         x
         for x in tied
-        if 1 < _MOST * x.ceiling < math.inf and _holds(x, round(_MOST * x.ceiling, 3))
+        if 1 < _NEARLY_FULL * x.ceiling < math.inf and _holds(x, round(_NEARLY_FULL * x.ceiling, 3))
     )
     best = next(able, tied[0]) if len(tied) > 1 else tied[0]
     for rival in (each for each in tied if each is not best):

@@ -21,6 +21,9 @@ from cyclebed.studies.planning.trial import Trial
 from cyclebed.studies.planning.trials import Terms, Trials
 from cyclebed.workloads.arrivals.tables import Open
 
+UNPRICED = 1e6
+"""A machine without a price is sized like any other, as if it cost this much an hour."""
+
 _SHOWN = (
     "offered", "reasons", "throughput_per_s", "capacity_per_s", "latency_ms", "breakdown_ms",
     "overloaded", "slo", "slo_met",
@@ -108,8 +111,7 @@ class Option:
         if self.fault:
             return
         sized = self._least_sized()
-        # A machine without a price is sized like any other, as if it were dear.
-        prices = {group: self.prices[group] or 1e6 for group in sized}
+        prices = {group: self.prices[group] or UNPRICED for group in sized}
         is_priced = all(self.prices[group] for group in sized)
 
         def trial(some: Counts) -> Trial:

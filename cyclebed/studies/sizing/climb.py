@@ -7,13 +7,12 @@ from functools import partial
 from cyclebed import scenario as scenarios
 from cyclebed.devices.spec import Spec
 from cyclebed.scenario.tables import Scenario
-from cyclebed.studies.planning.option import Option
+from cyclebed.studies.planning.option import UNPRICED, Option
 from cyclebed.studies.planning.trials import Terms
 from cyclebed.studies.sizing.work import GROUP, WORKLOAD, Work
 
 _BATCHES = [2**power for power in range(9)]
 _WORTH_GOING_ON = 0.97  # of the cost
-_UNPRICED = 1e6
 
 
 def on_one_chip(
@@ -24,7 +23,7 @@ def on_one_chip(
     tp rises until one that works is followed by one that is no better.
     """
     tried: list[Option] = []
-    prices = {name: price or _UNPRICED for name, (_, price) in machines.items()}
+    prices = {name: price or UNPRICED for name, (_, price) in machines.items()}
     copies = {name: work.copies(spec) for name, (spec, _) in machines.items()}
 
     def budget() -> float:
@@ -104,7 +103,7 @@ def _costs(option: Option) -> tuple[float, float]:
     """That of its fleet, and that of the part of it which the load would fill."""
     if not _works(option):
         return math.inf, math.inf
-    cost = option.cost_per_hour(option.counts) or _UNPRICED * sum(option.counts.values())
+    cost = option.cost_per_hour(option.counts) or UNPRICED * sum(option.counts.values())
     # A search that ended at its budget has only a fleet that is too small.
     least = option.least_cost if option.outcome == "dearer" else round(cost, 9)
     return least, cost / option.ceiling
