@@ -84,6 +84,7 @@ def _of_a_server(table: Table, spec: Spec) -> tuple[Table | None, str]:
         gaps.append(f"on {chip_of(spec)}")
     if table.get("prefix_cache"):
         gaps.append("with a prefix cache")
+    errors = {**errors, "median_error": max(errors["by_metric"].values())}  # an SLO may bound any
     return errors, f"{text}, and none {' or '.join(gaps)}" if gaps else text
 
 

@@ -65,7 +65,7 @@ def explain(
     gains: dict[int, list[float]] = {number: [] for number in range(len(changes))}
     with Progress("explaining") as progress, unlogged():
 
-        def value(pair: int, change: Mapping[str, object]) -> float | None:
+        def run(pair: int, change: Mapping[str, object]) -> RunSummary | None:
             progress.advance()
             shade = loads.scaled(settings, 1 + pair * _SHADE) if metric.is_replayed else {}
             other = {"seed": settings.seed + pair, "replications": 1, **shade, **change}
@@ -78,15 +78,22 @@ def explain(
                 return None
             workloads = outcome["summary"]["workloads"].values()
             is_deployable = not (change and any(each.get("obstacles") for each in workloads))
-            return metric.of(outcome["summary"]) if is_deployable else None
+            return outcome["summary"] if is_deployable else None
 
         for pair in range(_MOST_PAIRS):
             if not (left := [n for n, each in gains.items() if _is_open(each, pair)]):
                 break
-            base, *values = executor.map(partial(value, pair), [{}, *(keys[n] for n in left)])
-            for number, after in zip(left, values, strict=True):
-                if base and after is not None:
-                    gains[number].append(metric.gain(base, after))
+            base, *others = executor.map(partial(run, pair), [{}, *(keys[n] for n in left)])
+            for number, other in zip(left, others, strict=True):
+                if not (base and other and (was := metric.of(base))):
+                    continue
+                if (now := metric.of(other)) is None:
+                    continue
+                gain = metric.gain(was, now)
+                if gain > 0 and _misses(other) - _misses(base):
+                    gains[number].clear()  # it is bought with what the run must also do
+                else:
+                    gains[number].append(gain)
     ranked = []
     for change, found in zip(changes, gains.values(), strict=True):
         if found:
@@ -95,6 +102,16 @@ def explain(
             ranked.append(change | {"after": after, "gain": gain, "beyond_noise": _is_real(found)})
     ranked.sort(key=lambda each: (0, -each["gain"]) if each["beyond_noise"] else (1, 0))
     return {"metric": metric.words, "before": before, "unit": metric.unit, "changes": ranked}
+
+
+def _misses(summary: RunSummary) -> set[tuple[str, str]]:
+    """By workload, the bounds that it missed, and whether it fell behind."""
+    return {
+        (name, key)
+        for name, each in summary["workloads"].items()
+        for key, bound in (*each["slo"].items(), ("keep up", {"met": not each["overloaded"]}))
+        if not bound["met"]
+    }
 
 
 def _is_open(gains: list[float], pairs: int) -> bool:

@@ -256,3 +256,21 @@ def test_explain_leaves_out_what_the_server_would_not_run():
     changes = cyclebed.run(given, explain=True).summary["explain"]["changes"]
     assert [each["set"] for each in changes if each["resource"] == "tp"] == [{"tp": 1}]
     assert {"max_batch", "buckets"} <= {each["resource"] for each in changes}
+
+
+def test_explain_ranks_no_gain_that_breaks_another_bound():
+    short = {"duration": "25 s", "warmup": "5 s", "machines.fleet.type": "trn2.3xlarge", "tp": 4}
+    short |= {
+        "max_batch": 16,
+        "workloads.chat.arrivals.rate": "3/s",
+        "workloads.chat.slo": {"ttft_p90": "1 s", "tpot_p99": "25 ms"},
+    }
+    summary = cyclebed.run("llama-on-trn2", set=short, explain=True).summary
+    own = summary["workloads"]["chat"]
+    smaller = cyclebed.run("llama-on-trn2", set=short | {"max_batch": 8}).summary["workloads"][
+        "chat"
+    ]
+    assert smaller["tpot_ms"]["p99"] < 0.9 * own["tpot_ms"]["p99"]
+    assert (own["slo"]["ttft_p90"]["met"], smaller["slo"]["ttft_p90"]["met"]) == (True, False)
+    assert "TPOT" in summary["explain"]["metric"]
+    assert {"max_batch": 8} not in [each["set"] for each in summary["explain"]["changes"]]

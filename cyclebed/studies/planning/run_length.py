@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from typing import Any
 
 from cyclebed.reports.metrics.requests import load_share, split
 from cyclebed.reports.summary import WorkloadSummary, judged, share_bounds, time_bounds
@@ -118,6 +119,19 @@ def unclear(trial: Trial, is_of_load: bool) -> list[str]:
         or _is_close(each, margin)
         or close_shares(each)
     ]
+
+
+def is_near_miss(trial: Trial) -> bool:
+    """Whether it kept up, and missed only bounds that lie within their intervals."""
+    missed = [trial.workloads[name] for name in trial.missed]
+    bounds: list[Any] = [
+        bound for each in missed for bound in each["slo"].values() if not bound["met"]
+    ]
+    return (
+        bool(bounds and trial.is_whole)
+        and not any(each["overloaded"] for each in missed)
+        and all(x.get("ci_ms") and (x["ci_ms"][0] or 0) < x["bound_ms"] for x in bounds)
+    )
 
 
 def too_full(trial: Trial) -> list[str]:

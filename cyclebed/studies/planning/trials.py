@@ -76,10 +76,14 @@ class Trials:
         if not trial or (whole and trial.met and not trial.is_whole):
             length = self._length if whole and load == 1 else self._shorter(load)
             trial = self._attempt(counts, load, length, may_pass_early=not whole)
-        if whole and trial.met and not trial.is_final:
+        if not trial.is_final and ((whole and trial.met) or self._may_yet_hold(trial, load)):
             trial = self._confirmed(trial, counts, load)
         self._made[key] = trial
         return trial
+
+    def _may_yet_hold(self, trial: Trial, load: float) -> bool:
+        """A search for the most load ends at a bound, where chance decides a short run."""
+        return (load != 1 or self._terms.max_rate) and run_length.is_near_miss(trial)
 
     def _shorter(self, load: float) -> Mapping[str, str]:
         tables, rates_per_s = self._settings.workloads, self.survey["offered_per_s"]
@@ -93,7 +97,8 @@ class Trials:
         """Headroom is no promise, so its runs need only be of a fair length."""
         is_headroom = load != 1 and not self._terms.max_rate
         doubtful: list[str] = []
-        while trial.met and run_length.can_lengthen(self._settings):
+        can_lengthen = run_length.can_lengthen(self._settings)
+        while can_lengthen and (trial.met or self._may_yet_hold(trial, load)):
             doubtful = [] if is_headroom else run_length.unclear(trial, self._terms.max_rate)
             if not (keys := run_length.longer(trial, bool(doubtful), is_headroom)):
                 break
@@ -103,7 +108,7 @@ class Trials:
             trial, doubtful = longer, []
             if load == 1:
                 self._length = keys
-        return replace(trial, is_final=True, too_close=trial.too_close or doubtful)
+        return replace(trial, is_final=True, too_close=doubtful if trial.met else trial.too_close)
 
     def _attempt(
         self, counts: Counts, load: float, more: Mapping[str, object], *, may_pass_early: bool
