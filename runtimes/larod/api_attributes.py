@@ -1,5 +1,6 @@
 """API functions that set and get the attributes of a tensor."""
 
+import os
 from math import prod
 
 from cyclebed.models.graph import DTYPE_BYTES
@@ -9,7 +10,7 @@ from cyclebed.runtimes.larod.buffers import DESCRIPTORS
 from cyclebed.runtimes.larod.connection import API
 from cyclebed.runtimes.larod.errors import Error, given, invalid
 from cyclebed.runtimes.larod.handles import larodTensor, larodTensorDims, larodTensorPitches, live
-from cyclebed.runtimes.larod.ports import DATA_TYPES
+from cyclebed.runtimes.larod.ports import DATA_TYPES, IMAGE_LAYOUTS, image_dims, image_pitches
 from cyclebed.sim.ref import Ref
 
 _ELEMENT_BYTES = {data_type: DTYPE_BYTES[name] for name, data_type in DATA_TYPES.items()}
@@ -35,6 +36,14 @@ def _in_range(value: int, name: str) -> int:
     if value >= 2**63:
         raise invalid(f"{name} is {value}, which is more than any file can hold.")
     return value
+
+
+def _check_image(layout: int, **sizes: int) -> None:
+    if layout not in IMAGE_LAYOUTS.values():
+        raise invalid(f"layout is {int(layout)}, but that of an image is NHWC, NCHW or 420SP.")
+    for name, size in sizes.items():
+        if not _in_range(size, name):
+            raise invalid(f"{name} is 0.")
 
 
 @API.plain(on_failure=False)
@@ -67,6 +76,37 @@ def larodGetTensorPitches(
 ) -> larodTensorPitches | None:
     pitches = live(tensor, "tensor").pitches
     return larodTensorPitches(list(pitches), len(pitches))
+
+
+@API.plain(on_failure=False)
+def larodBuildTensorDims(
+    tensor: larodTensor | None,
+    layout: int,
+    width: int,
+    height: int,
+    num_channels: int,
+    error: Error = None,
+) -> bool:
+    """Give it the dims of one image in that layout. Its own layout is set apart."""
+    _check_image(layout, width=width, height=height, num_channels=num_channels)
+    live(tensor, "tensor").dims = image_dims(layout, width, height, num_channels)
+    return True
+
+
+@API.plain(on_failure=False)
+def larodBuildTensorPitches(
+    tensor: larodTensor | None,
+    layout: int,
+    pitch: int,
+    height: int,
+    num_channels: int,
+    error: Error = None,
+) -> bool:
+    """Give it the pitches of one image of bytes, whose rows take `pitch` each."""
+    _check_image(layout, pitch=pitch, height=height, num_channels=num_channels)
+    pitches = image_pitches(layout, pitch, height, num_channels)
+    live(tensor, "tensor").pitches = _sizes(list(pitches), len(pitches))
+    return True
 
 
 @API.plain(on_failure=False)
@@ -109,6 +149,20 @@ def larodSetTensorFd(tensor: larodTensor | None, fd: int, error: Error = None) -
 @API.plain(on_failure=c.LAROD_INVALID_FD)
 def larodGetTensorFd(tensor: larodTensor | None, error: Error = None) -> int:
     return live(tensor, "tensor").fd
+
+
+@API.plain(on_failure=c.LAROD_INVALID_FD)
+def larodConvertVmemFdToDmabuf(fd: int, offset: int, error: Error = None) -> int:
+    """A new descriptor for the buffer, which the caller closes. Any file can be a dma-buf here."""
+    if offset:
+        raise invalid(
+            f"offset is {offset}, but a descriptor for a part of a file is not simulated. Give "
+            "each buffer a file of its own, or convert at 0 and use larodSetTensorFdOffset."
+        )
+    try:
+        return os.dup(fd)
+    except (OSError, OverflowError):
+        raise Refusal(c.LAROD_ERROR_FD, f"fd is {fd}, which is no open descriptor.") from None
 
 
 @API.plain(on_failure=False)

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from cyclebed.runtimes.api import Refusal
+from cyclebed.runtimes.larod import constants as c
 from cyclebed.runtimes.larod.api_sessions import device_of
 from cyclebed.runtimes.larod.connection import API, connected, larodConnection
 from cyclebed.runtimes.larod.errors import Error, given, larodError
@@ -31,14 +33,24 @@ def _load(conn: larodConnection, model: Model) -> larodModel:
 
 
 def _load_async(
-    conn: larodConnection, model: Model, callback: larodLoadModelCallback | None, data: object
+    conn: larodConnection,
+    read: Callable[[], Model],
+    callback: larodLoadModelCallback | None,
+    data: object,
 ) -> bool:
-    function = given(callback, "callback")
+    """Only the service can tell that a model is bad, so the callback hears of that."""
+    function, model = given(callback, "callback"), None
 
     def report(error: larodError | None) -> None:
-        function(None if error else conn.handle_of(model), data, error)
+        function(None if error or not model else conn.handle_of(model), data, error)
 
-    Load(conn.service, model, partial(conn.call_back, "larodLoadModelAsync", report))
+    done = partial(conn.call_back, "larodLoadModelAsync", report)
+    try:
+        Load(conn.service, model := read(), done)
+    except Refusal as refusal:
+        if refusal.status != c.LAROD_ERROR_LOAD_MODEL:
+            raise
+        conn.service.refuse(refusal, done)
     return True
 
 
@@ -96,7 +108,9 @@ def _async_onto_device(
 ) -> bool:
     """As larodLoadModel, in all its forms. Then `callback(model, userData, error)` is called."""
     conn = connected(conn)
-    return _load_async(conn, _read(conn, inFd, dev, access, name, params), callback, userData)
+    return _load_async(
+        conn, partial(_read, conn, inFd, dev, access, name, params), callback, userData
+    )
 
 
 @API.plain(on_failure=False)
@@ -112,8 +126,8 @@ def _async_onto_chip(
     error: Error = None,
 ) -> bool:
     conn = connected(conn)
-    model = _read(conn, fd, device_of(conn, chip), access, name, params)
-    return _load_async(conn, model, callback, userData)
+    read = partial(_read, conn, fd, device_of(conn, chip), access, name, params)
+    return _load_async(conn, read, callback, userData)
 
 
 @API.plain(on_failure=False)
@@ -127,7 +141,9 @@ def _async_onto_current(
     error: Error = None,
 ) -> bool:
     conn = connected(conn)
-    return _load_async(conn, _read(conn, fd, conn.current, access, name, None), callback, userData)
+    return _load_async(
+        conn, partial(_read, conn, fd, conn.current, access, name, None), callback, userData
+    )
 
 
 larodLoadModel = API.overload("larodLoadModel", _onto_device, _onto_chip, _onto_current)

@@ -70,12 +70,19 @@ def larodConnect(conn: Ref[larodConnection] | None, error: Error = None) -> bool
 
 @API.plain(on_failure=False)
 def larodDisconnect(conn: Ref[larodConnection] | None, error: Error = None) -> bool:
-    """Close a session, with its private models and buffers. No more callbacks come."""
+    """Close a session, with its private models and buffers. No more callbacks come.
+
+    `conn` is freed and cleared even if this fails.
+    """
     if conn is not None and conn.value is not None:
-        connection = connected(of_kind(conn.value, larodConnection))
-        connection.ask()
-        connection.process.state(connections).free(connection)
+        handle = of_kind(conn.value, larodConnection)
         conn.clear()
+        connection = connected(handle)
+        try:
+            connection.ask()
+        finally:
+            if not connection.is_freed:
+                connection.process.state(connections).free(connection)
     return True
 
 

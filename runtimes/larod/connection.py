@@ -31,7 +31,7 @@ class larodConnection(Handle):
         self.current = next(iter(self.devices.values()), None)
         """The device that version 1 loads models onto."""
         self.tracked: list[Tracked] = []
-        self._scheduler = thread.scheduler
+        self.scheduler = thread.scheduler
         self._callbacks: deque[Action] = deque()
         self._message_thread: HostThread | None = None
 
@@ -79,7 +79,7 @@ class larodConnection(Handle):
     def _wake_message_thread(self) -> None:
         # It lives only while it has work, so that it is never mistaken for a deadlocked thread.
         if self._callbacks and self._message_thread is None and self.process.threads:
-            self._message_thread = self._scheduler.spawn(self.process, "larod-messages", self._poll)
+            self._message_thread = self.scheduler.spawn(self.process, "larod-messages", self._poll)
 
     def _poll(self) -> None:
         try:

@@ -4,7 +4,7 @@ import fcntl
 import os
 import stat
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 import numpy as np
@@ -40,7 +40,8 @@ class _Binding:
         self._what = f"{side.capitalize()} {index} ({port.tensor.name})"
         self._tracked = tensor.tracked if tensor.tracked in conn.tracked else None
         self._fd = self._tracked.fd if self._tracked else tensor.fd
-        self._props = tensor.props
+        self._props, self._scheduler = tensor.props, conn.scheduler
+        self._is_pipe = False
 
     def check(self, model: Model) -> None:
         tensor, port = self._tensor, self.port
@@ -91,7 +92,11 @@ class _Binding:
 
     def write(self, data: bytes) -> None:
         with self._file() as fd:
-            written_bytes = os.pwrite(fd, data, self._tensor.offset)
+            if self._is_pipe:
+                written_bytes = _write_at_once(fd, data)
+                self._scheduler.check_descriptors()
+            else:
+                written_bytes = os.pwrite(fd, data, self._tensor.offset)
         if written_bytes < len(data):
             raise self._bad_fd(f"had room for only {written_bytes} of its {len(data)} bytes")
 
@@ -108,6 +113,7 @@ class _Binding:
         # Only a write can make a file longer. A device, as /dev/zero, has no length to go by.
         held_bytes = max(self._status.st_size - self._tensor.offset, 0)
         grows = self.side == "output" and self.port.way(self._props) == "readwrite"
+        self._is_pipe = grows and stat.S_ISFIFO(self._status.st_mode)
         is_device = stat.S_ISCHR(self._status.st_mode)
         if held_bytes < self.port.size_bytes and not (grows or is_device):
             raise Refusal(c.LAROD_ERROR_FD, self._too_short(held_bytes))
@@ -125,7 +131,7 @@ class _Binding:
             if not os.path.samestat(os.fstat(self._fd), self._status):
                 raise self._bad_fd("was closed while its job was under way")
             yield self._fd
-            if self.port.way(self._props) == "readwrite":
+            if self.port.way(self._props) == "readwrite" and not self._is_pipe:
                 os.lseek(self._fd, self._tensor.offset + self.port.size_bytes, os.SEEK_SET)
 
     @contextmanager
@@ -142,6 +148,21 @@ class _Binding:
         return Refusal(c.LAROD_ERROR_FD, f"{self._what} {problem}.")
 
 
+def _write_at_once(pipe: int, data: bytes) -> int:
+    """As much as fits. To wait for its reader would stop the simulator, and so the reader too."""
+    with suppress(OSError, AttributeError):  # only Linux can enlarge one, and only so far
+        if fcntl.fcntl(pipe, fcntl.F_GETPIPE_SZ) < len(data):
+            fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, len(data))
+    was_blocking = os.get_blocking(pipe)
+    os.set_blocking(pipe, False)
+    try:
+        return os.write(pipe, data)
+    except BlockingIOError:
+        return 0
+    finally:
+        os.set_blocking(pipe, was_blocking)
+
+
 def run(conn: larodConnection, request: larodJobRequest, priority: int, done: Done) -> None:
     """Send a request to the service. `done` hears of its end, or of the service's refusal."""
     service, model = conn.service, request.model
@@ -151,8 +172,7 @@ def run(conn: larodConnection, request: larodJobRequest, priority: int, done: Do
         outputs = _bind(conn, model, "output", request.outputs, model.outputs)
         work, compute = _work(conn, model, request.params, inputs)
     except Refusal as refusal:
-        machine, failure = service.machine, refusal
-        machine.clock.at(machine.cpu.cores.reserve(service.round_trip_ps), lambda: done(failure))
+        service.refuse(refusal, done)
         return
 
     def ran(failure: Refusal | None) -> None:

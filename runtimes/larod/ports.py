@@ -6,7 +6,7 @@ from itertools import accumulate
 from operator import mul
 
 from cyclebed.devices.edge.backends import Backend
-from cyclebed.devices.edge.images import INTERLEAVED, NV12, Conversion, Image
+from cyclebed.devices.edge.images import INTERLEAVED, NV12, PLANAR, Conversion, Image
 from cyclebed.devices.edge.network import Network
 from cyclebed.devices.edge.steps import Step
 from cyclebed.devices.spec import Spec
@@ -21,6 +21,12 @@ WAYS = {
     "readwrite": c.LAROD_FD_PROP_READWRITE,
 }
 """To reach a descriptor's bytes, the cheapest first."""
+
+IMAGE_LAYOUTS = {
+    NV12: c.LAROD_TENSOR_LAYOUT_420SP,
+    INTERLEAVED: c.LAROD_TENSOR_LAYOUT_NHWC,
+    PLANAR: c.LAROD_TENSOR_LAYOUT_NCHW,
+}
 
 DATA_TYPES = {
     name: c.larodTensorDataType[f"LAROD_TENSOR_DATA_TYPE_{name.upper().replace('FP', 'FLOAT')}"]
@@ -116,19 +122,26 @@ def _of_input(tensor: Tensor, backend: Backend) -> Port:
 
 
 def _of_image(name: str, image: Image, ways: Sequence[str]) -> Port:
-    _, width, height, row = image
-    dims: tuple[int, ...]
-    pitches: tuple[int, ...]
-    if image.format == NV12:
-        layout, dims = c.LAROD_TENSOR_LAYOUT_420SP, (3, height, width)
-        pitches = (image.size_bytes, height * row, row)
-    elif image.format == INTERLEAVED:
-        layout, dims = c.LAROD_TENSOR_LAYOUT_NHWC, (1, height, width, 3)
-        pitches = (*_pitches((1, height), row), row, 3)
-    else:
-        layout, dims = c.LAROD_TENSOR_LAYOUT_NCHW, (1, 3, height, width)
-        pitches = (*_pitches((1, 3, height), row), row)
+    layout = IMAGE_LAYOUTS[image.format]
+    dims = image_dims(layout, image.width, image.height, 3)
+    pitches = image_pitches(layout, image.row_bytes, image.height, 3)
     return Port(Tensor(name, dims, "uint8"), layout, pitches, ways)
+
+
+def image_dims(layout: int, width: int, height: int, channels: int) -> tuple[int, ...]:
+    if layout == c.LAROD_TENSOR_LAYOUT_420SP:
+        return channels, height, width
+    is_interleaved = layout == c.LAROD_TENSOR_LAYOUT_NHWC
+    return (1, height, width, channels) if is_interleaved else (1, channels, height, width)
+
+
+def image_pitches(layout: int, row_bytes: int, height: int, channels: int) -> tuple[int, ...]:
+    """Of an image with a byte for each sample."""
+    if layout == c.LAROD_TENSOR_LAYOUT_420SP:
+        return height * 3 // 2 * row_bytes, height * row_bytes, row_bytes
+    if layout == c.LAROD_TENSOR_LAYOUT_NHWC:
+        return *_pitches((1, height), row_bytes), row_bytes, channels
+    return *_pitches((1, channels, height), row_bytes), row_bytes
 
 
 def _pitches(dims: Sequence[int], each_bytes: int) -> tuple[int, ...]:

@@ -93,6 +93,11 @@ class Service:
             if model.owner is session and model.access == c.LAROD_ACCESS_PRIVATE:
                 self.delete(model)
 
+    def refuse(self, refusal: Refusal, done: Done) -> None:
+        """Answer a request that will not be run, after the usual round trip."""
+        answered_ps = self.machine.cpu.cores.reserve(self.round_trip_ps)
+        self.machine.clock.at(answered_ps, lambda: done(refusal))
+
     def keep(self, model: Model) -> None:
         """Hold a model that has been loaded."""
         self.check_open(model.owner)

@@ -48,10 +48,16 @@ def nrta_tensor_write(
     queue: int,
     ret: Ref[NRT_STATUS] | None,
     req_sequence: Ref[int] | None,
+    lnc_idx: int = -1,
 ) -> NRT_STATUS:
-    """Queue a write. Leave `buf` as it is until the write has ended."""
+    """Queue a write. Leave `buf` as it is until the write has ended.
+
+    In all three copies C has `lnc_idx` before `queue`. Here it is last, and best given by name.
+    """
     copy = copies.write(runtime, [(runtime.region(tensor, "tensor", offset, size), buf)])
-    return schedule(runtime, _tensor_unit(runtime, copy, queue), copy, ret, req_sequence, tensor)
+    return schedule(
+        runtime, _tensor_unit(runtime, copy, lnc_idx, queue), copy, ret, req_sequence, tensor
+    )
 
 
 @API.function(running)
@@ -64,10 +70,11 @@ def nrta_tensor_read(
     queue: int,
     ret: Ref[NRT_STATUS] | None,
     req_sequence: Ref[int] | None,
+    lnc_idx: int = -1,
 ) -> NRT_STATUS:
     """Queue a read. The buffer comes first here, unlike in nrt_tensor_read."""
     copy = copies.read(runtime, [(runtime.region(tensor, "tensor", offset, size), buf)])
-    return schedule(runtime, _tensor_unit(runtime, copy, queue), copy, ret, req_sequence)
+    return schedule(runtime, _tensor_unit(runtime, copy, lnc_idx, queue), copy, ret, req_sequence)
 
 
 @API.function(running)
@@ -81,11 +88,14 @@ def nrta_tensor_copy(
     queue: int,
     ret: Ref[NRT_STATUS] | None,
     req_sequence: Ref[int] | None,
+    lnc_idx: int = -1,
 ) -> NRT_STATUS:
     """Queue a copy between tensors of one core."""
     source = runtime.region(src, "src", src_offset, size)
     copy = copies.between(runtime, source, runtime.region(dst, "dst", dst_offset, size))
-    return schedule(runtime, _tensor_unit(runtime, copy, queue), copy, ret, req_sequence, dst)
+    return schedule(
+        runtime, _tensor_unit(runtime, copy, lnc_idx, queue), copy, ret, req_sequence, dst
+    )
 
 
 @API.function(started)
@@ -155,9 +165,10 @@ def schedule(
     return SUCCESS
 
 
-def _tensor_unit(runtime: Runtime, copy: copies.Copy, queue: int) -> ExecutionUnit:
-    """Host tensors belong to no core, and use the queues of the first."""
-    return (copy.vnc or runtime.vncs[0]).unit(nrta_xu_t.NRTA_XU_TENSOR_OP, queue)
+def _tensor_unit(runtime: Runtime, copy: copies.Copy, lnc_idx: int, queue: int) -> ExecutionUnit:
+    """Host tensors belong to no core, and use the queues of the first unless told."""
+    vnc = runtime.vnc(lnc_idx) if lnc_idx >= 0 else copy.vnc or runtime.vncs[0]
+    return vnc.unit(nrta_xu_t.NRTA_XU_TENSOR_OP, queue)
 
 
 def _unit_of(runtime: Runtime, seq: int) -> ExecutionUnit:

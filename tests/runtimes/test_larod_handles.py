@@ -31,11 +31,11 @@ ON_FAILURE = {
     "larodGetTensorFd": -(2**31),
     "larodGetTensorFdOffset": -1,
 }
-NEVER_FAIL = ("larodCreateMap", "larodDisconnect", "larodClearError")
+TAKE_NULLS = ("larodCreateMap", "larodDisconnect", "larodClearError", "larodConvertVmemFdToDmabuf")
 
 
 @pytest.mark.parametrize(
-    "name", [n for n in FUNCTIONS if "Destroy" not in n and n not in NEVER_FAIL]
+    "name", [n for n in FUNCTIONS if "Destroy" not in n and n not in TAKE_NULLS]
 )
 def test_null_arguments_give_the_documented_failure(name):
     function = getattr(larod, name)
@@ -147,6 +147,24 @@ def test_pitches_are_whole_dimensions(format, size, row, layout, dims, pitches):
         assert (count.value, larod.larodGetTensorLayout(tensor)) == (1, layout)
         assert larod.larodGetTensorDims(tensor).dims == dims
         assert larod.larodGetTensorPitches(tensor).pitches == pitches
+        (built,) = larod.larodCreateTensors(1)
+        assert larod.larodBuildTensorDims(built, layout, *size, 3)
+        assert larod.larodBuildTensorPitches(built, layout, row, size[1], 3)
+        assert larod.larodGetTensorDims(built).dims == dims
+        assert larod.larodGetTensorPitches(built).pitches == pitches
+        fails(larod.larodBuildTensorDims, built, layout, 0, 8, 3, saying="width is 0")
+
+
+def test_a_converted_descriptor_is_a_new_one_for_the_same_bytes():
+    with camera() as cam:
+        convert, fd, invalid = larod.larodConvertVmemFdToDmabuf, cam.file(b"frame"), [-(2**31)]
+        with os.fdopen(convert(fd, 0), "rb") as converted:
+            assert (converted.fileno() != fd, os.pread(converted.fileno(), 9, 0)) == (
+                True,
+                b"frame",
+            )
+        fails(convert, fd, 4096, saying="not simulated", returns=invalid)
+        fails(convert, -1, 0, code=larod.LAROD_ERROR_FD, saying="no open", returns=invalid)
 
 
 def test_a_request_needs_lengths_that_agree():

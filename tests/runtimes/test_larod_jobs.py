@@ -397,3 +397,23 @@ def test_a_disconnect_ends_what_waits():
         larod.larodDisconnect(Ref(cam.conn))
         assert (cam.bed.join(waiter), error.value.code, heard) == (False, -6, [])
         assert out(larod.larodGetNumSessions, connect()) == 1
+
+
+def test_an_output_may_be_a_pipe_that_wakes_its_reader_and_never_stops_the_run():
+    reading, writing = os.pipe()
+    with (
+        camera() as cam,
+        os.fdopen(reading, "rb", 0) as reader,
+        os.fdopen(writing, "wb", 0) as writer,
+    ):
+        inputs, outputs = cam.own(model := cam.load())
+        assert larod.larodSetTensorFd(outputs[0], writing)
+        request = cam.request(model, (inputs, outputs))
+        assert larod.larodRunJobAsync(cam.conn, request, lambda *_: None, None)
+        assert cam.bed.wait_readable([reader]) == [reader]
+        assert len(reader.read(1 << 16)) == out(larod.larodGetTensorByteSize, outputs[0])
+        os.set_blocking(writing, False)
+        while writer.write(bytes(4096)):
+            pass
+        os.set_blocking(writing, True)
+        fails(larod.larodRunJob, cam.conn, request, code=larod.LAROD_ERROR_FD, saying="room for")

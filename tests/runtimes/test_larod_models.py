@@ -45,7 +45,8 @@ def test_sessions_end_with_a_disconnect_or_their_process():
         cam.bed.join(cam.bed.spawn_process(fails, larod.larodGetModel, other, 1, code=-6))
         assert larod.larodDisconnect(ref := Ref(other))
         assert (ref.value, out(larod.larodGetNumSessions, cam.conn)) == (None, 1)
-        fails(larod.larodDisconnect, Ref(other), code=larod.LAROD_ERROR_CONNECTION)
+        assert not larod.larodDisconnect(closed := Ref(other), error := Ref())
+        assert (closed.value, error.value.code) == (None, larod.LAROD_ERROR_CONNECTION)
         fails(larod.larodGetDeviceName, device)
 
 
@@ -202,3 +203,22 @@ def test_stray_parameters_are_reported_in_the_same_order_in_every_run():
         strays = dict.fromkeys("abcdefgh", 1)
         cam.load(conversion("nv12", (8, 8), "nv12", (8, 8), **strays), "cpu-proc")
     assert [text.split("'")[1] for text in cam.bed.result().summary["warnings"]] == list(strays)
+
+
+def test_a_bad_file_is_reported_to_the_callback_and_a_bad_descriptor_at_once():
+    with camera() as cam:
+        loaded = cam.bed.queue()
+        rest = cam.device(), PRIVATE, "net", None, lambda *given: loaded.put(given), "data"
+        assert larod.larodLoadModelAsync(cam.conn, cam.file(b"no model"), *rest)
+        model, data, error = loaded.get()
+        assert (model, data, error.code) == (None, "data", larod.LAROD_ERROR_LOAD_MODEL)
+        fails(larod.larodLoadModelAsync, cam.conn, -1, *rest, code=larod.LAROD_ERROR_FD)
+
+
+def test_a_disconnect_that_fails_still_frees_and_clears_the_connection():
+    with camera() as cam:
+        conn, ended = Ref(connect()), cam.bed.queue()
+        rest = cam.device(), PRIVATE, "net", None, lambda *_: ended.put(larod.larodDisconnect(conn))
+        assert larod.larodLoadModelAsync(conn.value, cam.file(b"no model"), *rest, None)
+        assert (ended.get(), conn.value) == (False, None)  # a callback may not wait for the service
+        assert out(larod.larodGetNumSessions, cam.conn) == 1

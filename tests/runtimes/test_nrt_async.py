@@ -221,3 +221,14 @@ def test_an_event_for_each_completion_of_a_unit(bed, pipes):
     nrt.nrta_event_register_xu_completion(0, nrt.NRTA_XU_COMPUTE, 0, -1)
     model.execute()
     assert os.read(read, 100) == (1).to_bytes(8, "little") * 3
+
+
+def test_a_copy_can_be_queued_on_another_core(bed):
+    made = tensor(4)
+    assert nrt.nrta_tensor_write(made, b"abcd", 0, 4, 0, None, seq := Ref(), lnc_idx=1) == 0
+    wait(bed, seq.value)
+    last = [out(nrt.nrta_get_sequence, lnc, nrt.NRTA_XU_TENSOR_OP, 0) for lnc in (0, 1)]
+    assert (nrt.NRTA_SEQ_GET_SEQ_NUM(last[0]), last[1], contents(made)) == (0, seq.value, b"abcd")
+    assert (
+        nrt.nrta_tensor_read(bytearray(4), made, 0, 4, 0, None, seq, lnc_idx=2) == nrt.NRT_INVALID
+    )

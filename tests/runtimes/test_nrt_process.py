@@ -52,9 +52,9 @@ nrt_tensor_get_device_allocation_info tensor alloc_info
 nrt_tensor_check_output_completion output_tensor timeout expected_completion_count
 nrt_tensor_reset_output_completion output_tensor
 nrta_execute_schedule model input output queue ret req_sequence
-nrta_tensor_write tensor buf offset size queue ret req_sequence
-nrta_tensor_read buf tensor offset size queue ret req_sequence
-nrta_tensor_copy src src_offset dst dst_offset size queue ret req_sequence
+nrta_tensor_write tensor buf offset size queue ret req_sequence lnc_idx
+nrta_tensor_read buf tensor offset size queue ret req_sequence lnc_idx
+nrta_tensor_copy src src_offset dst dst_offset size queue ret req_sequence lnc_idx
 nrta_is_completed seq is_completed
 nrta_get_sequence lnc xu queue seq
 nrta_event_register_seq_id_completion seq fd
