@@ -6,7 +6,7 @@ from pathlib import Path
 from numpy.typing import ArrayLike
 
 from cyclebed import kernels
-from cyclebed.devices import catalog
+from cyclebed.devices import artifact, catalog
 from cyclebed.devices.neuron import artifact as neff
 from cyclebed.devices.neuron.kernel.source import is_kernel
 from cyclebed.devices.neuron.options import dtype_name
@@ -28,6 +28,7 @@ def compile(
     op_costs: Mapping[str, str | float] | None = None,
     check: Callable[..., object] | str | None = None,
     inputs: Mapping[str, ArrayLike] | None = None,
+    rename: Mapping[str, str] | None = None,
 ) -> bytes:
     """The bytes that `nrt_load` takes, or for a camera those of a file for `larodLoadModel`.
 
@@ -35,7 +36,8 @@ def compile(
     SCALE-Sim topology. `shapes` gives inputs their shapes, or symbolic dimensions their sizes.
     `dtype` is bf16 on Neuron and int8 on a camera, unless given. `op_costs` gives times to
     operators that cannot be costed, by type or name. A decoder gives the prefill of one of its `tp`
-    ranks, for `nrt_load_collectives`.
+    ranks, for `nrt_load_collectives`. `rename` gives inputs and outputs the names that host code
+    looks for, as in {"input": "input0"}.
 
     `model` may also be a kernel: a function that uses `cyclebed.tile`, or "lab.py:fn". `shapes`
     then gives its parameters. Its outputs must equal those of `check`, a NumPy function of its
@@ -48,6 +50,8 @@ def compile(
     options = CompileOptions(sizes, dtype and dtype_name(dtype), tp, lnc, None, op_costs or {})
     if callable(model) or is_kernel(model):
         built = kernels.build(model, spec, options, check, inputs)
-        return neff.encode(built.graph, built.options)
-    kernels.refuse_check(check, inputs)
-    return backend_of(spec).artifact(model, options)
+        data = neff.encode(built.graph, built.options)
+    else:
+        kernels.refuse_check(check, inputs)
+        data = backend_of(spec).artifact(model, options)
+    return artifact.renamed(data, spec.family, rename) if rename else data

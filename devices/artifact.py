@@ -80,6 +80,41 @@ def unpack(data: bytes, family: str, read: Callable[[dict[str, Any]], T]) -> T:
     )
 
 
+def tensors(data: bytes, family: str) -> dict[str, list[dict[str, Any]]]:
+    """The `inputs` and `outputs` of a compiled model, each with its name, shape and dtype."""
+    return {
+        side: [{key: each[key] for key in ("name", "shape", "dtype")} for each in ports]
+        for side, ports in _ports(unpack(data, family, dict)).items()
+    }
+
+
+def renamed(data: bytes, family: str, names: Mapping[str, str]) -> bytes:
+    """With new names for some of its inputs and outputs, by their old ones."""
+    document = unpack(data, family, dict)
+    ports = [each for side in _ports(document).values() for each in side]
+    old = [each["name"] for each in ports]
+    for name in names.keys() - old:
+        raise InputError(f"rename: it has no input or output {name!r}, only {', '.join(old)}.")
+    every = document["kernel"]["arrays"] if "kernel" in document else document["graph"]["tensors"]
+    kept = [each["name"] for each in every if each["name"] not in names]
+    for name in names.values():
+        if not (isinstance(name, str) and name) or [*kept, *names.values()].count(name) > 1:
+            raise InputError(f"rename: {name!r} is empty, or is the name of another tensor.")
+    for each, name in zip(ports, old, strict=True):
+        each["name"] = names.get(name, name)
+    return pack(document)
+
+
+def _ports(document: Mapping[str, Any]) -> dict[str, list[dict[str, Any]]]:
+    if "kernel" in document:
+        arrays = document["kernel"]["arrays"]
+        return {
+            f"{x}s": [each for each in arrays if each["role"] == x] for x in ("input", "output")
+        }
+    graph = document["graph"]
+    return {side: [graph["tensors"][n] for n in graph[side]] for side in ("inputs", "outputs")}
+
+
 def op_costs_ps(options: Mapping[str, Any]) -> dict[str, int]:
     costs_ps = {str(name): int(cost) for name, cost in options["op_costs_ps"].items()}
     if not all(0 <= cost_ps < 2**63 for cost_ps in costs_ps.values()):

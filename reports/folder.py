@@ -71,13 +71,18 @@ def add_page(file: Path, page: str) -> None:
     _swap(file.parent, {file.name: page}, [])
 
 
-def _swap(path: Path, files: Mapping[str, str], stale: list[str]) -> None:
+def put(file: Path, content: bytes) -> None:
+    """Write one file, whole or not at all."""
+    _swap(file.parent, {file.name: content}, [])
+
+
+def _swap(path: Path, files: Mapping[str, str | bytes], stale: list[str]) -> None:
     """All or nothing: whatever goes wrong on the way, the earlier files are put back."""
     with writing_to(path):
         path.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".writing-", dir=path) as staging:
-            for name, text in files.items():
-                _write_through(Path(staging, name), text)
+            for name, content in files.items():
+                _write_through(Path(staging, name), content)
             earlier = [name for name in (*files, *stale) if (path / name).exists()]
             moves = [(path / name, Path(staging, f"earlier-{name}")) for name in earlier]
             moves += [(Path(staging, name), path / name) for name in files]
@@ -93,10 +98,10 @@ def _swap(path: Path, files: Mapping[str, str], stale: list[str]) -> None:
                 raise
 
 
-def _write_through(file: Path, text: str) -> None:
+def _write_through(file: Path, content: str | bytes) -> None:
     """Some file systems tell of a full disk only when the bytes are flushed to it."""
-    with file.open("w", encoding="utf-8", errors="replace", newline="") as stream:
-        stream.write(text)
+    with file.open("wb") as stream:
+        stream.write(content.encode(errors="replace") if isinstance(content, str) else content)
         stream.flush()
         os.fsync(stream.fileno())
 

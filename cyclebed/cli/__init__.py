@@ -12,6 +12,7 @@ import typer
 from cyclebed.cli import (
     calibrate,
     compare,
+    compile,
     listings,
     plan,
     profile,
@@ -42,6 +43,7 @@ for command in (
     sweep.sweep,
     compare.compare,
     report.report,
+    compile.compile,
     validate.validate,
     calibrate.calibrate,
     listings.examples,

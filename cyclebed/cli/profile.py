@@ -10,6 +10,31 @@ from cyclebed.cli.arguments import Json, Out, Trace
 from cyclebed.cli.delivery import RUNS, deliver, simulating
 from cyclebed.reports import folder
 
+On = Annotated[str, typer.Option(metavar="MACHINE", help="A machine's name or file.")]
+Batch = Annotated[int, typer.Option(metavar="N", help="Samples in the call.")]
+SeqLen = Annotated[int | None, typer.Option(metavar="N", help="Tokens in a sample.")]
+Shapes = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="NAME=SIZES",
+        help="An input's shape (x=1x3x96x96), a dimension's size, or a kernel's parameter.",
+    ),
+]
+Dtype = Annotated[
+    str | None,
+    typer.Option(metavar="T", help="bf16 (on a camera, int8), fp16, tf32, fp32, fp8 or int8."),
+]
+Tp = Annotated[int, typer.Option(metavar="N", help="Logical cores that share the model.")]
+Lnc = Annotated[int | None, typer.Option(metavar="N", help="Physical cores in a logical one.")]
+OpCosts = Annotated[
+    list[str] | None,
+    typer.Option(metavar="OP=TIME", help="The time of an operator that cannot be costed."),
+]
+Check = Annotated[
+    str | None,
+    typer.Option(metavar="FN", help="Compare a kernel with this NumPy function in its file."),
+]
+
 
 def profile(
     model: Annotated[
@@ -19,34 +44,20 @@ def profile(
             "SCALE-Sim .csv, macs=N,params=N, or a tile kernel: lab.py:fn."
         ),
     ],
-    on: Annotated[str, typer.Option(metavar="MACHINE", help="A machine's name or file.")],
-    batch: Annotated[int, typer.Option(metavar="N", help="Samples in the call.")] = 1,
-    seq_len: Annotated[int | None, typer.Option(metavar="N", help="Tokens in a sample.")] = None,
-    shape: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="NAME=SIZES",
-            help="An input's shape (x=1x3x96x96), a dimension's size, or a kernel's parameter.",
-        ),
-    ] = None,
-    dtype: Annotated[
-        str | None,
-        typer.Option(metavar="T", help="bf16 (on a camera, int8), fp16, tf32, fp32, fp8 or int8."),
-    ] = None,
+    on: On,
+    batch: Batch = 1,
+    seq_len: SeqLen = None,
+    shape: Shapes = None,
+    dtype: Dtype = None,
     weight_dtype: Annotated[
         str | None, typer.Option(metavar="T", help="How a decoder's weights are stored: int8.")
     ] = None,
-    tp: Annotated[int, typer.Option(metavar="N", help="Logical cores that share the model.")] = 1,
-    lnc: Annotated[
-        int | None, typer.Option(metavar="N", help="Physical cores in a logical one.")
-    ] = None,
+    tp: Tp = 1,
+    lnc: Lnc = None,
     device: Annotated[
         str | None, typer.Option(metavar="NAME", help="On a camera, one of larod's: cpu-tflite.")
     ] = None,
-    op_cost: Annotated[
-        list[str] | None,
-        typer.Option(metavar="OP=TIME", help="The time of an operator that cannot be costed."),
-    ] = None,
+    op_cost: OpCosts = None,
     set_: Annotated[
         list[str] | None,
         typer.Option("--set", metavar="KEY=VALUE", help="Change a figure: tensor.clock=2GHz."),
@@ -54,10 +65,7 @@ def profile(
     no_merge: Annotated[
         bool, typer.Option("--no-merge", help="Simulate every tile and layer by itself.")
     ] = False,
-    check: Annotated[
-        str | None,
-        typer.Option(metavar="FN", help="Compare a kernel with this NumPy function in its file."),
-    ] = None,
+    check: Check = None,
     out: Out = None,
     trace: Trace = False,
     json: Json = False,
