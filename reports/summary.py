@@ -101,6 +101,7 @@ class RunSummary(TypedDict):
     workloads: dict[str, WorkloadSummary]
     resources: dict[str, Table]
     parallel: NotRequired[list[Table]]
+    programs: NotRequired[list[Table]]
     api_calls: dict[str, Table]
     failed_calls: list[Table]
     findings: list[Table]

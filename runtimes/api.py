@@ -12,7 +12,7 @@ from enum import IntEnum
 from types import NoneType, UnionType
 from typing import Annotated, Any, Concatenate, ParamSpec, TypeVar, Union, get_args, get_origin
 
-from cyclebed.sim.storage import as_bytes
+from cyclebed.sim.storage import Storage, as_bytes
 from cyclebed.sim.threads import HostProcess, current_thread
 
 P = ParamSpec("P")
@@ -64,6 +64,14 @@ class ArgumentChecks:
             raise self.invalid(f"size is {size}, but {name} has {len(view)} bytes.")
         return view[:size]
 
+    def host_storage(
+        self, buffer: object, name: str, size: int, *, writable: bool = False
+    ) -> Storage:
+        """The same, where the buffer may also be a `Storage` that lies in another process."""
+        if not isinstance(buffer, Storage):
+            return Storage(size, self.host_bytes(buffer, name, size, writable=writable))
+        return buffer
+
 
 def runtime_call_ps(process: HostProcess) -> int:
     """The host time of one call into the runtime of the process's machine."""
@@ -74,17 +82,19 @@ class Api:
     """The functions of one runtime. `call_ps` gives what any call costs on a process's machine.
 
     With `tell`, a refusal is also handed to it with the call's last parameter, if that is `error`.
+    The status `try_again` is part of normal use, and so counts as no failure.
     """
 
     def __init__(
         self,
         call_ps: Callable[[HostProcess], int] = runtime_call_ps,
         tell: Callable[[Refusal, Any], None] | None = None,
+        try_again: IntEnum | None = None,
     ) -> None:
         self.signatures: dict[str, inspect.Signature] = {}
         self.overloads: dict[str, list[inspect.Signature]] = {}
         """Every form of the functions that have several. `signatures` has the first."""
-        self._tell = tell
+        self._tell, self._try_again = tell, try_again
         self._call_ps = call_ps
         self._declared: dict[str, tuple[Any, Any, object]] = {}
 
@@ -147,7 +157,7 @@ class Api:
         self.signatures[name], self._declared[name] = signature, (body, context, on_failure)
         if not name.startswith("_"):  # else it is only a form for `overload`
             body.__globals__.setdefault("__all__", []).append(name)
-        types = _types(signature)
+        types, try_again = _types(signature), self._try_again
         tell = self._tell if "error" in list(signature.parameters)[-1:] else None
 
         # Polling loops make millions of calls, so the usual case is written out flat.
@@ -166,7 +176,8 @@ class Api:
                 thread.sleep_until(machine.cpu.cores.reserve(cost_ps))
                 result = body(context(process), *args) if context else body(*args)
             except Refusal as refusal:
-                recorder.call_failed(name, refusal.status.name, refusal.reason, thread.name)
+                if refusal.status is not try_again:
+                    recorder.call_failed(name, refusal.status.name, refusal.reason, thread.name)
                 if tell:
                     tell(refusal, args[-1])
                 result = refusal.status if on_failure is _STATUS else on_failure

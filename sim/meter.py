@@ -78,6 +78,14 @@ class Tally:
         else:
             self._sum_from = max(start_ps, warmup_ps)
 
+    def end_warmup(self) -> None:
+        """Count from now."""
+        self._fold()
+        self._total, self._warmup_ps = 0.0, self._clock.now
+        self._restart_sum()
+        for tally, _ in self._followed:
+            tally.end_warmup()
+
     def total(self) -> float:
         """The amount between the end of the warm-up and now."""
         self._fold()
@@ -141,6 +149,10 @@ class Level(Tally):
             self._since_ps = now
         self.value += by
 
+    def end_warmup(self) -> None:
+        self.change(0)
+        super().end_warmup()
+
     def binned(self) -> Floats:
         self.change(0)
         return super().binned()
@@ -169,6 +181,11 @@ class Meter(Tally):
         """How much of its capacity is promised to someone, if it can be."""
         self.share_on = 1.0
         """For how much of the measured time its machine was switched on."""
+
+    def end_warmup(self) -> None:
+        super().end_warmup()
+        if self.reserved:
+            self.reserved.end_warmup()
 
     def utilization(self) -> float:
         """From 0 to 1, between the end of the warm-up and now."""

@@ -116,6 +116,13 @@ class Recorder:
         """For a run of which only the requests will be read."""
         self.tracing = self.metering = False
 
+    def end_warmup(self) -> None:
+        """For a run that learns only now where its set-up ends. No request may have come yet."""
+        self.settle()
+        self.warmup_ps = self.clock.now
+        for each in (*self.meters.values(), *self.memories.values(), *self.series.values()):
+            each.end_warmup()
+
     def meter(
         self,
         name: str,

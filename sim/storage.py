@@ -44,7 +44,7 @@ class Storage:
                 self.write(start, memoryview(bytes([value]) * length))
 
     def copy_to(self, offset: int, target: "Storage", target_offset: int, size: int) -> None:
-        chunks = _chunks(offset, size)
+        chunks = _chunks(offset, size) if size else []
         if target is self and target_offset > offset:
             chunks.reverse()  # as memmove does, or an overlap would lose bytes before reading them
         for start, length in chunks:

@@ -47,11 +47,14 @@ def _present_or_built_in(path: str) -> str:
     return path if Path(path).name == TRANSCODE else present(path)
 
 
+XclbinFile = Annotated[str, BeforeValidator(whole_path), AfterValidator(_present_or_built_in)]
+
+
 class FpgaKernel(RoutedWorkload):
     """Jobs for one kernel of an xclbin."""
 
     kind: Literal["kernel"]
-    xclbin: Annotated[str, BeforeValidator(whole_path), AfterValidator(_present_or_built_in)]
+    xclbin: XclbinFile
     kernel: str | None = None
     bytes_in: Size = "0 B"
     bytes_out: Size = "0 B"

@@ -7,6 +7,7 @@ from cyclebed.workloads.camera import Camera
 from cyclebed.workloads.fpga_kernel import FpgaKernel
 from cyclebed.workloads.inference import Inference
 from cyclebed.workloads.llm import Llm
+from cyclebed.workloads.program import Program
 from cyclebed.workloads.script import Script
 from cyclebed.workloads.transcode import Transcode
 from cyclebed.workloads.workload import Workload
@@ -20,5 +21,7 @@ def _name_of(kind: object) -> str:
     return "".join(map(str, get_args(field.annotation))) if field else ""
 
 
-_BUILT_IN = {_name_of(x): x for x in (Inference, Llm, Camera, Transcode, FpgaKernel, Script)}
+_BUILT_IN = {
+    _name_of(x): x for x in (Inference, Llm, Camera, Transcode, FpgaKernel, Script, Program)
+}
 KINDS = Registry[type[Workload]]("KINDS", _BUILT_IN, lambda name, kind: _name_of(kind) == name)

@@ -74,7 +74,7 @@ def explain(error: BaseException, files: list[str]) -> InputError:
     return InputError(f"{where}: {kind}{error}")
 
 
-def _load_main(path: Path, params: dict[str, Any]) -> Callable[..., object]:
+def load_module(path: Path) -> ModuleType:
     source = read_text(path)
     module = ModuleType(f"cyclebed_script_{path.stem}")
     module.__file__ = str(path)
@@ -83,7 +83,11 @@ def _load_main(path: Path, params: dict[str, Any]) -> Callable[..., object]:
         exec(compile(source, path, "exec"), module.__dict__)
     except (Exception, SystemExit) as error:
         raise explain(error, [str(path)]) from error
-    main = getattr(module, "main", None)
+    return module
+
+
+def _load_main(path: Path, params: dict[str, Any]) -> Callable[..., object]:
+    main = getattr(load_module(path), "main", None)
     if not callable(main):
         raise InputError(f"{path}: a script needs a function main(bed, **params).")
     try:

@@ -122,6 +122,8 @@ def _defaults(family: str) -> Spec:
     draft = _Draft()
     if path := _files().get(f"_{family}-defaults"):
         draft = _read(path, ())
+    host = _bundled(_files()["_host-defaults"]).entries
+    draft.entries |= {key: x for key, x in host.items() if key in FAMILIES[family].figures}
     for name in SERVERS if family == "neuron" else ():
         ideal, own = (_bundled(server_file(each)) for each in ("ideal", name))
         draft.entries |= {prefix_of(name) + k: v for k, v in (ideal.entries | own.entries).items()}

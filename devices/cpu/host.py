@@ -19,6 +19,8 @@ FIGURES: dict[str, readers.Reader] = {
     "cpu.copy_bandwidth": readers.bandwidth,
     "memory.capacity": readers.size,
     "memory.bandwidth": readers.bandwidth,
+    "os.call": readers.positive_time,
+    "os.wake_up": readers.time,
     "tvm.call": readers.positive_time,
     "tvm.count_cpus": readers.time,
     "tvm.thread_start": readers.time,

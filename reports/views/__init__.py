@@ -19,6 +19,7 @@ VIEWS: Registry[type[View]] = Registry(
         "camera": CameraView,
         "transcode": TranscodeView,
         "script": ScriptView,
+        "program": ScriptView,
     },
     lambda _, view: isinstance(view, type) and issubclass(view, View),
 )

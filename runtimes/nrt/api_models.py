@@ -12,8 +12,9 @@ from cyclebed.runtimes.nrt.constants import NRT_STATUS, nrt_dtype_t, nrt_tensor_
 from cyclebed.runtimes.nrt.executions import Execute
 from cyclebed.runtimes.nrt.handles import Model, TensorSet
 from cyclebed.runtimes.nrt.runtime import API, Library, Runtime, library, running
-from cyclebed.runtimes.nrt.status import SUCCESS, given, host_bytes, invalid
+from cyclebed.runtimes.nrt.status import SUCCESS, given, host_storage, invalid
 from cyclebed.runtimes.nrt.structs import nrt_tensor_info_array_t, nrt_tensor_info_t
+from cyclebed.sim import limits
 from cyclebed.sim.errors import InputError
 from cyclebed.sim.ref import Ref
 from cyclebed.sim.threads import current_thread
@@ -34,7 +35,7 @@ def nrt_load(
     model: Ref[Model] | None,
 ) -> NRT_STATUS:
     """Load what `cyclebed.compile` gave. A `vnc` of -1 takes the core with the fewest models."""
-    model, data = given(model, "model"), bytes(host_bytes(neff_bytes, "neff_bytes", size))
+    model, data = given(model, "model"), _contents(neff_bytes, size)
     model.value = _load(runtime, data, vnc, vnc_count, None)
     return SUCCESS
 
@@ -51,9 +52,15 @@ def nrt_load_collectives(
     model: Ref[Model] | None,
 ) -> NRT_STATUS:
     """Load one rank of a model, and join the communicator. Each run of `tp` ids is one copy."""
-    model, data = given(model, "model"), bytes(host_bytes(neff_bytes, "neff_bytes", size))
+    model, data = given(model, "model"), _contents(neff_bytes, size)
     model.value = _load(runtime, data, vnc, vnc_count, (ctx_device_id, ctx_device_count))
     return SUCCESS
+
+
+def _contents(neff_bytes: Buffer, size: int) -> bytes:
+    if size > (most := limits.TEXT_BYTES.most):
+        raise invalid(f"size is {size}, and no compiled model has more than {most} bytes.")
+    return bytes(host_storage(neff_bytes, "neff_bytes", size).read(0, size))
 
 
 def _load(

@@ -7,11 +7,10 @@ from cyclebed.runtimes.api import Buffer, Refusal
 from cyclebed.runtimes.nrt.constants import NRT_STATUS, nrt_tensor_placement_t
 from cyclebed.runtimes.nrt.handles import Allocation, Tensor, TensorSet
 from cyclebed.runtimes.nrt.runtime import API, Runtime, running
-from cyclebed.runtimes.nrt.status import SUCCESS, given, host_bytes, invalid
+from cyclebed.runtimes.nrt.status import SUCCESS, given, host_storage, invalid
 from cyclebed.runtimes.nrt.structs import nrt_tensor_device_allocation_info_t
 from cyclebed.sim.errors import suggest
 from cyclebed.sim.ref import Ref
-from cyclebed.sim.storage import Storage
 from cyclebed.sim.threads import Waiter, current_thread
 from cyclebed.sim.units import US, format_size
 
@@ -82,8 +81,7 @@ def nrt_tensor_attach_buffer(
 ) -> NRT_STATUS:
     """Make a tensor use the caller's own buffer, in host memory, and free what it had."""
     tensor = runtime.live(tensor, "tensor")
-    view = host_bytes(buffer, "buffer", size, writable=True)
-    tensor.attach(Allocation(Storage(size, view)), 0, size)
+    tensor.attach(Allocation(host_storage(buffer, "buffer", size, writable=True)), 0, size)
     return SUCCESS
 
 

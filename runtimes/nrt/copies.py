@@ -8,7 +8,7 @@ from cyclebed.runtimes.nrt.constants import NRT_STATUS
 from cyclebed.runtimes.nrt.handles import Region
 from cyclebed.runtimes.nrt.queues import Finish, Request
 from cyclebed.runtimes.nrt.runtime import Runtime
-from cyclebed.runtimes.nrt.status import SUCCESS, host_bytes, invalid
+from cyclebed.runtimes.nrt.status import SUCCESS, host_storage, invalid
 from cyclebed.runtimes.nrt.vnc import Vnc
 from cyclebed.sim.clock import Action
 
@@ -53,11 +53,11 @@ class Copy(Request):
 
 def write(runtime: Runtime, parts: list[tuple[Region, object]]) -> Copy:
     """From buffers into regions of one tensor."""
-    views = [(region, host_bytes(buffer, "buf", region.size)) for region, buffer in parts]
+    buffers = [(region, host_storage(buffer, "buf", region.size)) for region, buffer in parts]
 
     def apply() -> None:
-        for region, view in views:
-            region.storage.write(region.start, view)
+        for region, own in buffers:
+            own.copy_to(0, region.storage, region.start, region.size)
 
     regions = [region for region, _ in parts]
     return Copy(regions, carrier(runtime, None, regions[0].vnc, _total(regions)), apply)
@@ -65,14 +65,14 @@ def write(runtime: Runtime, parts: list[tuple[Region, object]]) -> Copy:
 
 def read(runtime: Runtime, parts: list[tuple[Region, object]]) -> Copy:
     """From regions of one tensor into buffers."""
-    views = [
-        (region, host_bytes(buffer, "buf", region.size, writable=True)) for region, buffer in parts
+    buffers = [
+        (region, host_storage(buffer, "buf", region.size, writable=True))
+        for region, buffer in parts
     ]
 
     def apply() -> None:
-        for region, view in views:
-            if region.size:
-                view[:] = region.storage.read(region.start, region.size)
+        for region, own in buffers:
+            region.storage.copy_to(region.start, own, 0, region.size)
 
     regions = [region for region, _ in parts]
     return Copy(regions, carrier(runtime, regions[0].vnc, None, _total(regions)), apply)

@@ -197,4 +197,4 @@ def _not_running(state: Library) -> Refusal:
     return Refusal(NRT_STATUS.NRT_UNINITIALIZED, "This process has not called nrt_init.")
 
 
-API = Api()
+API = Api(try_again=NRT_STATUS.NRT_QUEUE_FULL)
