@@ -188,10 +188,10 @@ class Process(Stateful):
         select.select([self.pidfd], [], [])
         for thread in self.threads:
             del supervisor.threads[thread.tid]
+        self.descriptors.close()
         for action in self.on_end:
             action()
         self.host.exit()
-        self.descriptors.close()
         self.memory.close()
         os.close(self.pidfd)
         supervisor.note_change()

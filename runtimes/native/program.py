@@ -236,6 +236,7 @@ class Program:
             name = f"process {len(supervisor.processes) + 1}"
             host = HostProcess(name, maker.host.machine, maker.host.env)
             process = Process(supervisor, notice.tid, host, maker)
+            process.on_end.append(self._scheduler.check_descriptors)  # for those who wait for it
         (thread := Thread(process, notice.tid, self._serve)).notice = notice
         self._scheduler.spawn(process.host, name.partition(" ")[0], partial(self._live, thread))
 

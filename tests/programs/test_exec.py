@@ -1,0 +1,143 @@
+"""The `exec` command and the `program` workload, and all that can go wrong with a program."""
+
+import json
+import platform
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import cyclebed
+from cyclebed import Deadlock, InputError
+from cyclebed.runtimes.native import build
+from tests.programs.building import SUPPORTED, command, compiled, run, scenario
+
+pytestmark = SUPPORTED
+
+
+@pytest.fixture(scope="module")
+def neuron(tmp_path_factory):
+    return compiled("neuron.c", tmp_path_factory.mktemp("neuron"))
+
+
+@pytest.fixture(scope="module")
+def waits(tmp_path_factory):
+    return compiled("waits.c", tmp_path_factory.mktemp("waits"), "-fopenmp")
+
+
+def test_output_and_status_are_the_programs(neuron, neff, tmp_path):
+    options = "--on", "inf2.xlarge", "--out", "run", "--trace"
+    done = command(tmp_path, "exec", *options, "--", neuron, "hundred", neff)
+    summary = json.loads((tmp_path / "run/result.json").read_text())
+    latency_ms = summary["workloads"]["program"]["latency_ms"]["mean"]
+    assert (done.returncode, float(done.stdout)) == (0, pytest.approx(100 * latency_ms, rel=0.01))
+    assert summary["workloads"]["program"]["throughput_per_s"] == pytest.approx(
+        1e3 / latency_ms, rel=0.02
+    )
+    assert {"report.html", "trace.json"} <= {file.name for file in (tmp_path / "run").iterdir()}
+    assert (
+        command(tmp_path, "exec", "--on", "inf2.xlarge", "--", neuron, "status", neff).returncode
+        == 7
+    )
+
+
+def test_a_crash_is_named_with_the_last_call(neuron, neff):
+    summary = cyclebed.run(scenario(neuron, "crash", neff)).summary
+    assert summary["programs"][0]["exit_status"] == 128 + signal.SIGSEGV
+    assert "SIGSEGV" in summary["warnings"][0]
+    assert "after nrt_free_model_tensor_info" in summary["warnings"][0]
+
+
+def test_a_bad_pointer_is_named(neuron, neff):
+    with pytest.raises(InputError, match=r"nrt_tensor_write, buf.*0x8"):
+        run(neuron, "bad_pointer", neff)
+
+
+@pytest.mark.parametrize(
+    ("case", "saying"),
+    [
+        ("deadlock", "a lock, a condition"),
+        ("outside", "outside world"),
+        ("busy", "loops on a variable"),
+    ],
+)
+def test_a_program_that_cannot_go_on(case, saying, waits, tmp_path, monkeypatch):
+    monkeypatch.setenv("CYCLEBED_MAX_SILENCE", "1" if case == "busy" else "15")
+    with pytest.raises((InputError, Deadlock), match=saying):
+        run(waits, case, folder=str(tmp_path))
+
+
+def test_what_is_no_program_for_us(tmp_path):
+    (source := tmp_path / "bare.c").write_text("void _start(void) {}")
+    subprocess.run(["cc", "-static", "-nostdlib", source, "-o", tmp_path / "bare"], check=True)
+    for name, saying in {
+        "bare": "linked statically",
+        "bare.c": "not executable",
+        "x": "no program",
+    }.items():
+        with pytest.raises(InputError, match=saying):
+            run(tmp_path / name)
+
+
+def test_a_missing_compiler(empty_cache, monkeypatch):
+    monkeypatch.setenv("CC", "no-such-cc")
+    with pytest.raises(InputError, match="no-such-cc is not on PATH"):
+        build.built()
+
+
+def test_another_platform(waits, monkeypatch):
+    monkeypatch.setattr(platform, "machine", lambda: "aarch64")
+    with pytest.raises(InputError, match="only on Linux on x86-64"):
+        run(waits, "nanosleep")
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_no_child_outlives_the_command(number, waits, tmp_path):
+    line = [sys.executable, "-m", "cyclebed", "exec", "--on", "inf2.xlarge", "--", waits, "family"]
+    with subprocess.Popen(line, cwd=tmp_path, stdout=subprocess.PIPE) as running:
+        grandchild = Path(f"/proc/{int(running.stdout.readline())}/cmdline")
+        running.send_signal(number)
+        assert running.communicate(timeout=30)[0] == b""  # all who shared the pipe have gone
+    assert not grandchild.exists() or not grandchild.read_bytes()
+
+
+def test_a_duration_ends_in_sigterm(neuron, neff, waits, capfd):
+    run(waits, "graceful", stop_after="90 s")
+    assert float(capfd.readouterr().out) == pytest.approx(90_000, rel=1e-4)
+    summary = cyclebed.run(scenario(neuron, "forever", neff, stop_after="1 s")).summary
+    assert (summary["simulated_s"], summary["warnings"]) == (pytest.approx(1, rel=0.01), [])
+
+
+def test_a_fixed_path_is_mapped(waits, tmp_path):
+    (tmp_path / "labels.txt").touch()
+    run(waits, "fixed_path", paths={"/usr/local/packages/app": str(tmp_path)})
+    assert cyclebed.run(scenario(waits, "fixed_path")).summary["programs"][0]["exit_status"] == 1
+
+
+def test_a_hold_of_a_preloaded_cu_is_a_request(tmp_path):
+    (tmp_path / "design.json").write_text(json.dumps({"cus": [{"kernelName": "scale"}]}))
+    (source := tmp_path / "hold.c").write_text(
+        '#include "check.h"\n#include <xrm.h>\nint main(void) {'
+        "xrmContext context = xrmCreateContext(XRM_API_VERSION_1); static xrmCuResource cu;"
+        'static xrmCuProperty asked = {.kernelName = "scale", .requestLoad = 100};'
+        "CHECK(!xrmCuAlloc(context, &asked, &cu)); usleep(50000);"
+        "return !xrmCuRelease(context, &cu); }"
+    )
+    program, design = compiled(source, tmp_path, library="xrm"), str(tmp_path / "design.json")
+    held = run(program, on="generic-fpga", xclbin=design)["workloads"]["app"]
+    assert (held["completed"], held["latency_ms"]["mean"]) == (1, pytest.approx(50, rel=0.01))
+
+
+def test_a_sweep_and_a_fault(neuron, neff):
+    plain = scenario(neuron, "hundred", neff)
+    sweep = cyclebed.sweep(
+        plain, vary={"machines.host.set.tensor.clock": ["1 GHz", "2.8 GHz"]}, jobs=1
+    )
+    slow, fast = (row["throughput_per_s"] for row in sweep.summary["rows"])
+    assert fast > 1.2 * slow
+    setup_s = run(neuron, "hundred", neff)["programs"][0]["setup_s"]
+    fault = {"kind": "down", "target": "host/0", "at": f"{setup_s + 0.01} s"}
+    hit = cyclebed.run(plain | {"faults": [fault]}).summary["workloads"]["app"]
+    assert hit["completed"] + hit["failed"] == 100 > hit["completed"] > 0
