@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 INSTALL := -m pip install --quiet --no-compile --disable-pip-version-check --constraint constraints.txt
 PIP := $(BIN)/python $(INSTALL)
-BENCHMARKS := speed xrm_speed transcode_speed camera_speed fleet_speed llm_speed kernel_speed plan_speed plan_theory accuracy
+BENCHMARKS := speed xrm_speed transcode_speed camera_speed fleet_speed llm_speed kernel_speed program_speed plan_speed plan_theory accuracy
 TVM := apache-tvm==0.27.0.post1 apache-tvm-ffi==0.1.16
 
 # Without compiled files, each start would compile NumPy, pandas and the rest again.

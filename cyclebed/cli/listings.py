@@ -23,23 +23,25 @@ def examples(
     ] = None,
     json: Json = False,
 ) -> None:
-    """List the bundled scenarios."""
+    """List the bundled scenarios and programs."""
     from cyclebed import examples as bundled
     from cyclebed.inputs.files import read_text, read_toml
     from cyclebed.reports import tables
 
+    programs = bundled.programs()
     if name is None:
         rows = [
             {"name": each, "description": read_toml(bundled.path(each))["description"]}
             for each in bundled.names()
         ]
         cells = [tuple(row.values()) for row in rows]
-        _list("examples", rows, json, [("example", "question"), *cells])
+        _list("examples", rows, json, [("example", "question"), *cells, *programs.items()])
     elif out:
         _copy(bundled.files(name), out)
     else:
         path = bundled.path(name)
-        sys.stdout.write(tables.to_json(read_toml(path)) if json else read_text(path))
+        document = {"source": read_text(path)} if name in programs else read_toml(path)
+        sys.stdout.write(tables.to_json(document) if json else read_text(path))
 
 
 def machines(name: Name = None, json: Json = False) -> None:

@@ -1,4 +1,4 @@
-"""The bundled example scenarios."""
+"""The bundled example scenarios, and programs in C."""
 
 import re
 from pathlib import Path
@@ -13,9 +13,17 @@ def names() -> list[str]:
     return sorted(file.stem for file in _FOLDER.glob("*.toml"))
 
 
+def programs() -> dict[str, str]:
+    """By its file's name, what the first line of each says."""
+    files = sorted(_FOLDER.glob("*.c"))
+    return {file.name: read_text(file).partition("\n")[0].removeprefix("/* ") for file in files}
+
+
 def path(name: str) -> Path:
+    if name in programs():
+        return _FOLDER / name
     if name not in names():
-        raise InputError(f"There is no example {name!r}.{suggest(name, names())}")
+        raise InputError(f"There is no example {name!r}.{suggest(name, [*names(), *programs()])}")
     return _FOLDER / f"{name}.toml"
 
 

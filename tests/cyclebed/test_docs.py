@@ -24,7 +24,7 @@ def blocks(language):
     return [
         pytest.param(code, id=f"{page.stem}-{index}")
         for page in PAGES
-        if page.stem != "adding-a-device"  # whose blocks are one package: see test_plugin.py
+        if page.stem not in ("adding-a-device", "c-programs")  # test_plugin.py, test_c_manual.py
         for index, code in enumerate(re.findall(rf"```{language}\n(.*?)```", text(page), re.DOTALL))
     ]
 
