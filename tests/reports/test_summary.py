@@ -7,8 +7,10 @@ import pytest
 import cyclebed
 from cyclebed.reports.summary import ProfileSummary, RunSummary, WorkloadSummary
 from cyclebed.reports.views import VIEWS, view_of
+from tests.programs.building import SUPPORTED
 from tests.reports import kinds
 from tests.reports.runs import TEN_MS, poisson
+from tests.workloads.kinds import PROGRAM
 
 PIPELINE = kinds.LLM | {
     "machines": {"fleet": {"type": "inf2.xlarge"}, "front": {"type": "inf2.xlarge"}},
@@ -26,6 +28,11 @@ RUNS = {
     "transcode": kinds.TRANSCODE,
     "kernel": "hbm-bank-layout",
     "script": "calls-in-flight",
+    "program": {
+        "duration": "1 s",
+        "machines": {"m": {"type": "inf2.xlarge"}},
+        "workloads": {"w": PROGRAM},
+    },
 }
 
 
@@ -48,7 +55,9 @@ def differences(value, declared, also=()):
 
 
 @pytest.mark.parametrize("replications", [1, 2])
-@pytest.mark.parametrize("kind", RUNS)
+@pytest.mark.parametrize(
+    "kind", [pytest.param(x, marks=[SUPPORTED] if x == "program" else []) for x in RUNS]
+)
 def test_a_run_of_each_kind(kind, replications):
     brief = {"duration": "0.1 s", "warmup": "0 s"} if kind == "kernel" else {}
     summary = cyclebed.run(RUNS[kind], set={"replications": replications} | brief).summary

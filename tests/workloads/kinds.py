@@ -1,8 +1,10 @@
 """A small workload of each kind, whose requests take some tens of milliseconds."""
 
+import sys
 from pathlib import Path
 
 from cyclebed import examples
+from tests.programs.building import SUPPORTED
 
 HERE = Path(__file__).parent
 XCLBIN = str(examples.path("hbm-bank-layout").with_name("scan_xclbin.json"))
@@ -39,3 +41,10 @@ SELF_PACED = {
     ),
     "script": ({"type": "inf2.xlarge"}, {"kind": "script", "file": str(HERE / "host_loop.py")}),
 }
+PROGRAM = {
+    "kind": "program",
+    "command": [sys.executable, "-S", str(HERE / "host_loop_in_c.py")],
+    "env": {"MODEL": str(HERE.parent / "runtimes/format1.neff")},
+}
+if not SUPPORTED.args[0]:
+    SELF_PACED["program"] = {"type": "inf2.xlarge"}, PROGRAM

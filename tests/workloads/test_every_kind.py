@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 import cyclebed
 from cyclebed import InputError
 from cyclebed.workloads.kinds import KINDS
-from tests.workloads.kinds import QUEUED, SELF_PACED
+from tests.workloads.kinds import PROGRAM, QUEUED, SELF_PACED
 
 EVERY = QUEUED | SELF_PACED
 STEADY = {"arrivals": {"kind": "fixed", "rate": "20/s"}}
@@ -42,7 +42,7 @@ def ends_s(result):
 
 
 def test_no_kind_is_left_out():
-    assert {workload["kind"] for _, workload in EVERY.values()} == set(KINDS)
+    assert {workload["kind"] for _, workload in EVERY.values()} | {PROGRAM["kind"]} == set(KINDS)
 
 
 @every_kind
@@ -101,7 +101,7 @@ def test_an_autoscaler_follows_the_load(case):
 @every_kind
 def test_a_cold_start_puts_the_first_answer_off(case):
     warm, cold = (ends_s(run(case, {"cold_start": each})).min() for each in (False, True))
-    loads_nothing = case.startswith("a service time") or case == "script"  # which loads by itself
+    loads_nothing = case.startswith("a service time") or case in ("script", "program")
     assert cold == warm if loads_nothing else cold > warm
 
 
