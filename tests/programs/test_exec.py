@@ -130,6 +130,19 @@ def test_a_hold_of_a_preloaded_cu_is_a_request(tmp_path):
     assert (held["completed"], held["latency_ms"]["mean"]) == (1, pytest.approx(50, rel=0.01))
 
 
+@pytest.mark.parametrize("case", ["one", "list"])
+def test_the_wait_for_a_cu_is_part_of_the_latency(case, tmp_path, capfd):
+    (design := tmp_path / "design.json").write_text(
+        json.dumps({"cus": [{"kernelName": "scale", "instanceName": each} for each in "ab"]})
+    )
+    program = compiled("holders.c", tmp_path, library="xrm")
+    summary = run(program, case, on="generic-fpga", set={"devices": 1}, xclbin=str(design))
+    held, measured_ms = summary["workloads"]["app"], float(capfd.readouterr().out)
+    assert held["completed"] == 20
+    assert held["latency_ms"]["mean"] == pytest.approx(measured_ms, rel=0.001)
+    assert measured_ms > 15
+
+
 def test_a_sweep_and_a_fault(neuron, neff):
     plain = scenario(neuron, "hundred", neff)
     sweep = cyclebed.sweep(

@@ -1,4 +1,4 @@
-"""What counts as a program's request: an execution, a job, or the hold of a CU."""
+"""What counts as a program's request: an execution, a job, or an allocation of CUs."""
 
 import re
 from collections.abc import Callable
@@ -54,8 +54,8 @@ class Requests:
             self._logs[what] = recorder.request_log(name, self.STAGES, self._name)
         request = (log := self._logs[what]).arrive(recorder.clock.now)
 
-        def end(reason: str = "", status: Status = Status.FAILED) -> None:
-            marks_ps: list[float] = [request.arrival_ps, recorder.clock.now]
+        def end(reason: str = "", status: Status = Status.FAILED, served_ps: int = 0) -> None:
+            marks_ps: list[float] = [served_ps or request.arrival_ps, recorder.clock.now]
             log.finish(
                 [request], machine.name, status if reason else Status.COMPLETED, marks_ps, reason
             )
@@ -129,17 +129,27 @@ class Requests:
             end("" if is_done else self._failure())
         return is_done
 
-    def held(self, thread: Thread, name: str, call: Call, arguments: Arguments) -> Any:
-        """Whatever an XRM call has taken or given back, as the books of its context show."""
-        process, context, result = thread.process, arguments["context"], call()
+    def allocated(self, thread: Thread, name: str, call: Call, arguments: Arguments) -> Any:
+        """It queues until the call returns, and is served until the last of its CUs is released."""
+        process, context = thread.process, arguments["context"]
+        is_setup = "WithLoad" in name and self.first_ps is None
+        end = None if is_setup else self._begin(process, "CUs")
+        result = call()
+        end = end or self._begin(process, "CUs")
+        if result < 0:
+            end(self._failure(), Status.REJECTED)
+            return result
+        *_, given = arguments.values()
+        service_id = getattr(given, "cuResources", [given])[0].allocServiceId
         holds = process.state(_holds).setdefault(context, {})
-        channels = getattr(context, "channels", {})
-        for channel in holds.keys() - channels.keys():
-            holds.pop(channel)()
-        for channel in [each for each in channels if each not in holds]:
-            holds[channel] = self._begin(process, "CUs")
-        if "Alloc" in name and result < 0:
-            self._begin(process, "CUs")(self._failure(), Status.REJECTED)
+        holds[service_id] = partial(end, served_ps=thread.clock.now)
+        return result
+
+    def released(self, thread: Thread, name: str, call: Call, arguments: Arguments) -> Any:
+        context, result = arguments["context"], call()
+        holds = thread.process.state(_holds).get(context, {})
+        for gone in sorted(holds.keys() - {x.service_id for x in getattr(context, "channels", ())}):
+            holds.pop(gone)()
         return result
 
 
@@ -151,18 +161,19 @@ def _watcher(function: str) -> Callable[..., Any] | None:
         r"nrta_(\w+_schedule|tensor_)": Requests.scheduled,
         r"nrta_(is_completed|get_sequence)": Requests.polled,
         r"larodRun": Requests.ran_job,
-        r"xrm(\w*Alloc(?!ation)|\w*Release|DestroyContext)": Requests.held,
+        r"xrm\w*Alloc(?!ation)": Requests.allocated,
+        r"xrm(\w*Release|DestroyContext)": Requests.released,
     }
     return next((each for pattern, each in watchers.items() if re.match(pattern, function)), None)
 
 
-def _holds(process: Process) -> dict[object, dict[object, End]]:
-    holds: dict[object, dict[object, End]] = {}
+def _holds(process: Process) -> dict[object, dict[int, End]]:
+    holds: dict[object, dict[int, End]] = {}
     process.on_end.append(partial(_release_all, holds))
     return holds
 
 
-def _release_all(holds: dict[object, dict[object, End]]) -> None:
+def _release_all(holds: dict[object, dict[int, End]]) -> None:
     for end in (end for each in holds.values() for end in each.values()):
         end()
 
