@@ -8,6 +8,8 @@ from cyclebed.sim.threads import Waiter, current_thread
 from cyclebed.sim.units import US
 
 _REPEATS = 3
+_TRIAL_POLLS = 1100
+"""Many loops spin for up to 1,024 turns and then sleep. One whose turns are skipped never would."""
 # A loop that reads the clock may be waiting for that too, so it is let run now and then.
 _LEAST_SKIP_PS, _SKIPPED_SHARE = 20 * US, 0.02
 
@@ -22,6 +24,14 @@ class _Loop:
 
 
 _loops: "WeakKeyDictionary[Thread, _Loop]" = WeakKeyDictionary()
+
+
+def is_spinning(thread: Thread) -> bool:
+    """Whether it has asked again and again, and nothing has changed since."""
+    loop, process = _loops.get(thread), thread.process
+    if not loop or loop.changes != process.supervisor.changes or not process.outstanding:
+        return False
+    return any(len(each) == _REPEATS for each in loop.times_ps.values())
 
 
 def in_vain(thread: Thread) -> None:
@@ -40,6 +50,9 @@ def skip(thread: Thread, question: object, function: str) -> None:
         thread.has_read_clock = False
     times_ps = loop.times_ps[question] = [*loop.times_ps.get(question, ()), now][-_REPEATS:]
     if len(times_ps) < _REPEATS or not process.outstanding:
+        return
+    thread.polls_in_vain += 1
+    if thread.gives_up_spinning or thread.polls_in_vain < _TRIAL_POLLS:
         return
     period_ps = times_ps[-1] - times_ps[-2]
     most_ps = max(_LEAST_SKIP_PS, round(_SKIPPED_SHARE * (now - loop.start_ps)))

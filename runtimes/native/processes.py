@@ -211,6 +211,9 @@ class Thread:
         self.last_call = ""
         self.is_polling = False
         """Whether its last call changed nothing that another thread could see."""
+        self.polls_in_vain = 0
+        self.gives_up_spinning = False
+        """Whether it has ever left a loop of polls before anything changed."""
         self.has_read_clock = self._is_signalled = False
         self._supervisor = process.supervisor
         self._waiter: Waiter | None = None

@@ -17,7 +17,7 @@ from functools import partial
 from pathlib import Path
 
 from cyclebed.devices.machine import Machine
-from cyclebed.runtimes.native import abi, build, calls, paths, protocol, signals, waits
+from cyclebed.runtimes.native import abi, build, calls, paths, polling, protocol, signals, waits
 from cyclebed.runtimes.native.memory import BadPointer
 from cyclebed.runtimes.native.processes import (
     ALL,
@@ -176,7 +176,7 @@ class Program:
     def _serve(self, thread: Thread) -> bool:
         number, words = thread.notice.number, thread.notice.arguments
         start_ps, thread.is_polling = thread.clock.now, False
-        goes_on = True
+        goes_on, was_spinning = True, polling.is_spinning(thread)
         if number == protocol.DOORBELL:
             goes_on = self._ring(thread, words[0], words[2])
         elif handler := self._handlers.get(number):
@@ -194,6 +194,7 @@ class Program:
         else:
             self._keep_books(thread, number, words)
         if not thread.is_polling:
+            thread.gives_up_spinning |= was_spinning
             self._supervisor.note_change()
         return goes_on
 

@@ -80,6 +80,11 @@ def test_the_asynchronous_examples(twin, requests, neuron, neff, capfd):
     assert summary["workloads"]["app"]["completed"] == requests
 
 
+def test_a_loop_that_spins_and_then_sleeps_does_sleep(neuron, neff, capfd):
+    run(neuron, "back_off", neff)
+    assert float(capfd.readouterr().out) == pytest.approx(20 * 5, rel=0.05)
+
+
 def test_retrying_on_a_full_queue_is_no_failure(neuron, neff):
     summary = run(neuron, "retry", neff)
     assert (summary["workloads"]["app"]["completed"], summary["failed_calls"]) == (20, [])

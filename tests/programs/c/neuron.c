@@ -77,6 +77,14 @@ int main(int count, char **words) {
             for (seqs[0] = schedule(statuses); !is_done;) OK(nrta_is_completed(seqs[0], &is_done));
         }
     }
+    CASE("back_off") {
+        for (int n = 0; n < 20; n++) {
+            bool is_done;
+            seqs[0] = schedule(statuses);
+            for (int turn = 0; OK(nrta_is_completed(seqs[0], &is_done)), !is_done; turn++)
+                if (turn >= 100) usleep(5000);
+        }
+    }
     CASE("retry") {
         for (int n = 0; n < 20; n++)
             while (nrta_execute_schedule(model, sets[0], sets[1], 0, &statuses[n], &seqs[n]) == NRT_QUEUE_FULL) {}
