@@ -33,9 +33,13 @@ CALLS = {
 
 class Paths:
     def __init__(self, stand_ins: Mapping[str, str]) -> None:
+        self._stand_ins: list[tuple[str, str]] = []
+        self.add(stand_ins)
+
+    def add(self, stand_ins: Mapping[str, str]) -> None:
         """Each is of a file, or of a folder with all that is in it."""
-        pairs = ((fixed.rstrip("/"), ours) for fixed, ours in stand_ins.items())
-        self._stand_ins = sorted(pairs, key=lambda pair: -len(pair[0]))
+        self._stand_ins += ((fixed.rstrip("/"), ours) for fixed, ours in stand_ins.items())
+        self._stand_ins.sort(key=lambda pair: -len(pair[0]))
 
     def mapped(self, path: str) -> str:
         for fixed, ours in self._stand_ins:

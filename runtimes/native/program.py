@@ -17,7 +17,17 @@ from functools import partial
 from pathlib import Path
 
 from cyclebed.devices.machine import Machine
-from cyclebed.runtimes.native import abi, build, calls, paths, polling, protocol, signals, waits
+from cyclebed.runtimes.native import (
+    abi,
+    build,
+    calls,
+    cpus,
+    paths,
+    polling,
+    protocol,
+    signals,
+    waits,
+)
 from cyclebed.runtimes.native.memory import BadPointer
 from cyclebed.runtimes.native.processes import (
     ALL,
@@ -46,6 +56,7 @@ _WAITS: dict[int, Handler] = {
     128: signals.rt_sigtimedwait, 130: signals.rt_sigsuspend, 222: signals.timer_create,
     228: signals.clock_gettime, 234: signals.tgkill, 283: signals.timerfd_create,
     286: signals.timerfd_settime, 287: signals.timerfd_gettime,
+    203: cpus.sched_setaffinity, 204: cpus.sched_getaffinity,
 }  # fmt: skip
 _CLOSES = {3: (0, 0), 33: (1, 1), 292: (1, 1), 436: (0, 1)}
 """close, dup2, dup3 and close_range: the arguments that have the first and the last to close."""
@@ -104,7 +115,7 @@ class Program:
 
     def _launch(self, host: HostProcess) -> None:
         try:
-            self._supervisor = self._supervise()
+            self._supervisor = self._supervise(host.machine)
         except InputError as error:
             host.machine.clock.after(0, partial(fail, error))
             return
@@ -112,10 +123,11 @@ class Program:
         self.first.on_end.append(self._finish)
         self._live(Thread(self.first, self.first.pid, self._serve))
 
-    def _supervise(self) -> Supervisor:
+    def _supervise(self, machine: Machine) -> Supervisor:
         keep = self._resources.enter_context
         # The path of a socket must be short, which that in TMPDIR need not be.
         run = Path(keep(tempfile.TemporaryDirectory(prefix="cyclebed-", dir="/tmp")))
+        self._paths.add(cpus.stand_ins(machine, run))
         (run / "clock").write_bytes(bytes(mmap.PAGESIZE))
         with (run / "clock").open("r+b") as file:
             page = keep(mmap.mmap(file.fileno(), 0))

@@ -116,6 +116,10 @@ def test_a_fixed_path_is_mapped(waits, tmp_path):
     assert cyclebed.run(scenario(waits, "fixed_path")).summary["programs"][0]["exit_status"] == 1
 
 
+def test_a_program_counts_the_simulated_hosts_cpus(waits):
+    run(waits, "cpus", 77, set={"cpu.cores": 77})
+
+
 def test_a_hold_of_a_preloaded_cu_is_a_request(tmp_path):
     (tmp_path / "design.json").write_text(json.dumps({"cus": [{"kernelName": "scale"}]}))
     (source := tmp_path / "hold.c").write_text(

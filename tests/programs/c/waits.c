@@ -116,6 +116,14 @@ int main(int count, char **words) {
         for (;;) usleep(1);
     }
     CASE("graceful") for (signal(SIGTERM, hear); !is_ready;) sleep(1);
+    CASE("cpus") {
+        cpu_set_t cpus;
+        CHECK(!sched_getaffinity(0, sizeof cpus, &cpus) && CPU_COUNT(&cpus) == atoi(words[2]));
+        CHECK(sysconf(_SC_NPROCESSORS_ONLN) == atoi(words[2]));
+        CPU_ZERO(&cpus);
+        CPU_SET(atoi(words[2]) - 1, &cpus);
+        CHECK(!sched_setaffinity(0, sizeof cpus, &cpus));
+    }
     CASE("fixed_path") CHECK(fopen("/usr/local/packages/app/labels.txt", "r"));
 
     printf("%.6f\n", now_ms() - start_ms);
