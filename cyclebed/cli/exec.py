@@ -14,8 +14,13 @@ from cyclebed.cli.delivery import RUNS, deliver, simulating
 from cyclebed.cli.profile import On
 from cyclebed.reports import folder
 from cyclebed.sim.errors import InputError
+from cyclebed.sim.units import format_time, ticks
 
 _GROUP, _WORKLOAD = "machine", "program"
+_LEFT_OUT = """\
+Set-up took {}, until the first request, and is left out of the figures.
+The program's own code takes no simulated time, and a request is timed from its
+call, so a wait in a queue of the program's own is not in the latency."""
 
 
 def exec(
@@ -60,7 +65,10 @@ def exec(
     saved = result.save(out or folder.fresh(RUNS, Path(command[0]).name), trace=trace)
     with redirect_stdout(sys.stdout if json else sys.stderr):  # which is the program's own
         deliver(result, saved, json=json)
-    raise typer.Exit(result.summary["programs"][0]["exit_status"] or 0)
+    (ending,) = result.summary["programs"]
+    if (setup_s := ending["setup_s"]) is not None:
+        print(_LEFT_OUT.format(format_time(ticks(setup_s))), file=sys.stderr)
+    raise typer.Exit(ending["exit_status"] or 0)
 
 
 def flags(

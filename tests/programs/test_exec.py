@@ -36,6 +36,7 @@ def test_output_and_status_are_the_programs(neuron, neff, tmp_path):
     assert summary["workloads"]["program"]["throughput_per_s"] == pytest.approx(
         1e3 / latency_ms, rel=0.02
     )
+    assert f"Set-up took {summary['programs'][0]['setup_s'] * 1e3:.3g} ms" in done.stderr
     assert {"report.html", "trace.json"} <= {file.name for file in (tmp_path / "run").iterdir()}
     assert (
         command(tmp_path, "exec", "--on", "inf2.xlarge", "--", neuron, "status", neff).returncode
