@@ -15,7 +15,7 @@ def stand_ins(machine: Machine, folder: Path) -> dict[str, str]:
 
 
 def sched_getaffinity(thread: Thread, pid: int, room_bytes: int, mask: int, *_: int) -> int:
-    count = thread.process.host.machine.spec.whole("cpu.cores")
+    count: int = thread.process.host.machine.spec.whole("cpu.cores")
     if (size_bytes := (count + 63) // 64 * 8) > room_bytes:
         return -errno.EINVAL
     thread.memory.write(mask, (2**count - 1).to_bytes(size_bytes, "little"))
