@@ -44,6 +44,12 @@ def test_output_and_status_are_the_programs(neuron, neff, tmp_path):
     )
 
 
+def test_two_batch_sizes_of_a_model_are_listed_apart(neuron, neff, tmp_path):
+    (wide := tmp_path / "wide").write_bytes(cyclebed.compile("resnet18", on="inf2.xlarge", batch=2))
+    logs = run(neuron, "each_model", neff, neff, wide, neff)["workloads"]
+    assert {name: logs[name]["completed"] for name in logs} == {"app": 2, "app: resnet18": 1}
+
+
 def test_a_crash_is_named_with_the_last_call(neuron, neff):
     summary = cyclebed.run(scenario(neuron, "crash", neff)).summary
     assert summary["programs"][0]["exit_status"] == 128 + signal.SIGSEGV

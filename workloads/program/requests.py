@@ -29,7 +29,7 @@ class Requests:
     def __init__(self, name: str, recorder: Recorder, setup: Setup, *, may_restart: bool) -> None:
         self._name, self._recorder, self._setup = name, recorder, setup
         self._may_restart = may_restart and not recorder.warmup_ps
-        self._logs: dict[str, RequestLog] = {}
+        self._logs: dict[object, RequestLog] = {}
         self.first_ps: int | None = None
 
     def invoke(
@@ -42,17 +42,18 @@ class Requests:
 
         return watch(self, thread, name, call, arguments) if (watch := _watcher(name)) else call()
 
-    def _begin(self, process: Process, what: str, *, is_apart: bool = False) -> End:
+    def _begin(
+        self, process: Process, what: str, variant: object = None, *, is_apart: bool = False
+    ) -> End:
+        """`variant` tells apart models of one name, such as those of two batch sizes."""
         recorder, machine = self._recorder, process.host.machine
         if self.first_ps is None:
             self.first_ps = recorder.clock.now
             if self._may_restart:
                 recorder.end_warmup()
-        if what not in self._logs:
-            is_taken = is_apart or any(x.name == self._name for x in self._logs.values())
-            name = f"{self._name}: {what}" if is_taken else self._name
-            self._logs[what] = recorder.request_log(name, self.STAGES, self._name)
-        request = (log := self._logs[what]).arrive(recorder.clock.now)
+        if (log := self._logs.get((what, variant))) is None:
+            log = self._logs[what, variant] = self._new_log(what, is_apart=is_apart)
+        request = log.arrive(recorder.clock.now)
 
         def end(reason: str = "", status: Status = Status.FAILED, served_ps: int = 0) -> None:
             marks_ps: list[float] = [served_ps or request.arrival_ps, recorder.clock.now]
@@ -61,6 +62,12 @@ class Requests:
             )
 
         return end
+
+    def _new_log(self, what: str, *, is_apart: bool) -> RequestLog:
+        taken, apart = {log.name for log in self._logs.values()}, f"{self._name}: {what}"
+        names = [self._name, apart, *(f"{apart} {n + 2}" for n in range(len(taken)))]
+        name = next(each for each in names[1 if is_apart else 0 :] if each not in taken)
+        return self._recorder.request_log(name, self.STAGES, self._name)
 
     def _failure(self) -> str:
         return self._recorder.last_failure.status if self._recorder.last_failure else "failed"
@@ -81,7 +88,7 @@ class Requests:
     def executed(self, thread: Thread, name: str, call: Call, arguments: Arguments) -> Any:
         if not _is_live(arguments["model"]):
             return call()
-        end = self._begin(thread.process, _name_of(arguments["model"]))
+        end = self._begin(thread.process, *_identity(arguments["model"]))
         end("" if (status := call()) == nrt.NRT_SUCCESS else status.name)
         return status
 
@@ -92,7 +99,7 @@ class Requests:
             polling.skip(thread, (name, model), name)
         if status != nrt.NRT_SUCCESS:
             return status
-        end = model and self._begin(process, _name_of(model))
+        end = model and self._begin(process, *_identity(model))
         process.outstanding += 1
 
         def ended(status: nrt.NRT_STATUS) -> None:
@@ -116,8 +123,8 @@ class Requests:
         if not _is_live(request):
             return call()
         prepares = request.model.backend.preprocesses
-        what = "preprocessing" if prepares else request.model.name
-        end = self._begin(thread.process, what, is_apart=prepares)
+        what, variant = ("preprocessing", None) if prepares else _identity(request.model)
+        end = self._begin(thread.process, what, variant, is_apart=prepares)
         if callback := arguments.get("callback"):
 
             def heard(data: int, error: Any) -> None:
@@ -186,3 +193,11 @@ def _name_of(model: Any) -> str:
     return str(
         model.executable.graph.name if isinstance(model, nrt.nrt_model_t) else model.model.name
     )
+
+
+def _identity(model: Any) -> tuple[str, object]:
+    """The same for all loads of one file on one kind of device."""
+    if isinstance(model, nrt.nrt_model_t):
+        executable = model.executable
+        return _name_of(model), (tuple(executable.graph.inputs), repr(executable.options))
+    return model.name, (model.content, model.backend)

@@ -113,6 +113,9 @@ int main(int count, char **words) {
     CASE("hundred") {
         for (int n = 0; n < 100; n++) nrt_execute(model, sets[0], sets[1]);
     }
+    CASE("each_model") {
+        for (int n = 3; n < count; n++) nrt_close(), load(words[n]), OK(nrt_execute(model, sets[0], sets[1]));
+    }
     CASE("stray_handle") CHECK(nrt_execute((nrt_model_t *)seqs, sets[0], sets[1]) == NRT_INVALID_HANDLE);
     CASE("bad_pointer") nrt_tensor_write(tensors[0], (void *)8, 0, 100);
     CASE("crash") *(volatile int *)(long)(count - 3) = 1;
