@@ -33,6 +33,7 @@ ALL = 2**31
 _TIME, _CALL_FIRST = struct.Struct("<qq"), struct.Struct("<4Q")
 _BIRTH_S = 2
 _HARMLESS = (signal.SIGCHLD, signal.SIGCONT, signal.SIGURG, signal.SIGWINCH)
+_CRASHES = (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL)
 _STOPS = (signal.SIGSTOP, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU)
 
 
@@ -186,6 +187,8 @@ class Process(Stateful):
         with suppress(ProcessLookupError):
             signal.pidfd_send_signal(self.pidfd, signal.SIGKILL)
         select.select([self.pidfd], [], [])
+        if self.parent:
+            self._tell_of_crash()
         for thread in self.threads:
             del supervisor.threads[thread.tid]
         self.descriptors.close()
@@ -197,6 +200,15 @@ class Process(Stateful):
         supervisor.note_change()
         if self.parent and not self.parent.has_ended:
             self.parent.notice_signals(signal.SIGCHLD)
+
+    def _tell_of_crash(self) -> None:
+        """Its parent may say nothing, and the figures would pass for those of all the workers."""
+        with suppress(OSError):
+            status = int(Path(f"/proc/{self.pid}/stat").read_bytes().split()[-1])
+            if (number := os.WTERMSIG(status)) in _CRASHES:
+                machine, name = self.host.machine, signal.Signals(number).name
+                when = format_time(machine.clock.now)
+                machine.recorder.warn(f"A child, {self.host.name}, was ended by {name} at {when}.")
 
 
 class Thread:

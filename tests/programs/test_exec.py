@@ -57,6 +57,11 @@ def test_a_crash_is_named_with_the_last_call(neuron, neff):
     assert "after nrt_free_model_tensor_info" in summary["warnings"][0]
 
 
+def test_the_crash_of_a_child_is_named(waits, tmp_path):
+    (warning,) = run(waits, "child_crashes", folder=str(tmp_path))["warnings"]
+    assert "SIGABRT" in warning
+
+
 def test_a_bad_pointer_is_named(neuron, neff):
     with pytest.raises(InputError, match=r"nrt_tensor_write, buf.*0x8"):
         run(neuron, "bad_pointer", neff)

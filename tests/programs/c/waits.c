@@ -116,6 +116,7 @@ int main(int count, char **words) {
         for (;;) usleep(1);
     }
     CASE("graceful") for (signal(SIGTERM, hear); !is_ready;) sleep(1);
+    CASE("child_crashes") fork() ? (void)wait(NULL) : abort();
     CASE("cpus") {
         cpu_set_t cpus;
         CHECK(!sched_getaffinity(0, sizeof cpus, &cpus) && CPU_COUNT(&cpus) == atoi(words[2]));
