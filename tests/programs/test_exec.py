@@ -50,6 +50,11 @@ def test_two_batch_sizes_of_a_model_are_listed_apart(neuron, neff, tmp_path):
     assert {name: logs[name]["completed"] for name in logs} == {"app": 2, "app: resnet18": 1}
 
 
+def test_a_request_a_second_is_a_throughput_of_one(neuron, neff):
+    paced = run(neuron, "paced", neff)["workloads"]["app"]
+    assert paced["throughput_per_s"] == pytest.approx(1, rel=0.001)
+
+
 def test_a_crash_is_named_with_the_last_call(neuron, neff):
     summary = cyclebed.run(scenario(neuron, "crash", neff)).summary
     assert summary["programs"][0]["exit_status"] == 128 + signal.SIGSEGV

@@ -12,6 +12,7 @@ from cyclebed.runtimes.native.processes import Process, Thread
 from cyclebed.sim.recorder import Recorder
 from cyclebed.sim.requests import RequestLog, Status
 from cyclebed.workloads import host
+from cyclebed.workloads.program.pace import Pace
 from cyclebed.workloads.program.setup import Setup
 
 Call = Callable[[], Any]
@@ -67,7 +68,11 @@ class Requests:
         taken, apart = {log.name for log in self._logs.values()}, f"{self._name}: {what}"
         names = [self._name, apart, *(f"{apart} {n + 2}" for n in range(len(taken)))]
         name = next(each for each in names[1 if is_apart else 0 :] if each not in taken)
-        return self._recorder.request_log(name, self.STAGES, self._name)
+        is_new = name not in self._recorder.requests  # the group's other machines share it
+        log = self._recorder.request_log(name, self.STAGES, self._name)
+        if is_new:
+            Pace(log, self._recorder)
+        return log
 
     def _failure(self) -> str:
         return self._recorder.last_failure.status if self._recorder.last_failure else "failed"

@@ -113,6 +113,7 @@ int main(int count, char **words) {
     CASE("hundred") {
         for (int n = 0; n < 100; n++) nrt_execute(model, sets[0], sets[1]);
     }
+    CASE("paced") for (int n = 0; n < 5; n++) OK(nrt_execute(model, sets[0], sets[1])), sleep(1);
     CASE("each_model") {
         for (int n = 3; n < count; n++) nrt_close(), load(words[n]), OK(nrt_execute(model, sets[0], sets[1]));
     }
