@@ -56,7 +56,7 @@ _WAITS: dict[int, Handler] = {
     128: signals.rt_sigtimedwait, 130: signals.rt_sigsuspend, 222: signals.timer_create,
     228: signals.clock_gettime, 234: signals.tgkill, 283: signals.timerfd_create,
     286: signals.timerfd_settime, 287: signals.timerfd_gettime,
-    203: cpus.sched_setaffinity, 204: cpus.sched_getaffinity,
+    44: waits.sendto, 203: cpus.sched_setaffinity, 204: cpus.sched_getaffinity,
 }  # fmt: skip
 _CLOSES = {3: (0, 0), 33: (1, 1), 292: (1, 1), 436: (0, 1)}
 """close, dup2, dup3 and close_range: the arguments that have the first and the last to close."""

@@ -9,8 +9,10 @@ import errno
 import os
 import select
 import socket
+import stat
 import struct
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from cyclebed.runtimes.native import polling, protocol
@@ -28,6 +30,7 @@ _PRIVATE, _OPERATION, _ANY_BIT = 128, 127, 2**32 - 1
 _ABSOLUTE = 1
 _RESTART = 512  # the kernel then restarts the call or fails it, as the signal's handler asks
 _OUTSIDE_PATIENCE_MS = 2000
+_MOST_READ_BYTES = 1 << 20
 
 
 def signed(word: int) -> int:
@@ -129,11 +132,24 @@ def read(thread: Thread, descriptor: int, *_: int) -> int | None:
 def recvfrom(
     thread: Thread, descriptor: int, data: int, size: int, flags: int, *_: int
 ) -> int | None:
-    return _until_ready(thread, signed(descriptor), select.POLLIN, flags & socket.MSG_DONTWAIT)
+    """All that is asked for at once is read from here, as its sender has turns."""
+    theirs, descriptors, done = signed(descriptor), thread.process.descriptors, 0
+    if failure := _until_ready(thread, theirs, select.POLLIN, flags & socket.MSG_DONTWAIT):
+        return failure
+    ours = descriptors.copy_of(theirs) if signed(flags) == socket.MSG_WAITALL else None
+    if ours is None or _socket_type(ours) != socket.SOCK_STREAM:
+        return None
+    with suppress(OSError):
+        while done < size and (part := os.read(ours, min(size - done, _MOST_READ_BYTES))):
+            thread.memory.write(data + done, part)
+            done += len(part)
+            if done < size and _until_ready(thread, theirs, select.POLLIN):
+                break
+    return done or None
 
 
 def recvmsg(thread: Thread, descriptor: int, message: int, flags: int, *_: int) -> int | None:
-    return recvfrom(thread, descriptor, 0, 0, flags)
+    return recvfrom(thread, descriptor, 0, 0, flags & socket.MSG_DONTWAIT)
 
 
 def write(thread: Thread, descriptor: int, data: int, size: int, *_: int) -> int | None:
@@ -144,6 +160,8 @@ def write(thread: Thread, descriptor: int, data: int, size: int, *_: int) -> int
     ours = descriptors.copy_of(theirs)
     if ours is None or not os.get_blocking(ours):
         return None
+    if _socket_type(ours) not in (None, socket.SOCK_STREAM):  # a message must stay whole
+        return _until_ready(thread, theirs, select.POLLOUT)
     for start in range(0, size, select.PIPE_BUF):
         if failure := _until_ready(thread, theirs, select.POLLOUT):
             return start or failure
@@ -154,6 +172,12 @@ def write(thread: Thread, descriptor: int, data: int, size: int, *_: int) -> int
         except OSError:
             return start or None
     return size or None
+
+
+def sendto(
+    thread: Thread, descriptor: int, data: int, size: int, flags: int, *_: int
+) -> int | None:
+    return None if flags & socket.MSG_DONTWAIT else write(thread, descriptor, data, size)
 
 
 def poll(thread: Thread, entries: int, count: int, timeout_ms: int, *_: int) -> int | None:
@@ -206,6 +230,14 @@ def wait4(thread: Thread, pid: int, status: int, options: int, *_: int) -> int |
 
 def waitid(thread: Thread, kind: int, pid: int, info: int, options: int, *_: int) -> int | None:
     return wait4(thread, pid if kind == os.P_PID else 0, 0, options)
+
+
+def _socket_type(ours: int) -> int | None:
+    """None if it is no socket."""
+    if not stat.S_ISSOCK(os.fstat(ours).st_mode):
+        return None
+    with socket.socket(fileno=os.dup(ours)) as copy:
+        return copy.type
 
 
 def _milliseconds(timeout_ms: int) -> int | None:

@@ -7,7 +7,8 @@ from tests.programs.building import SUPPORTED, compiled, run
 pytestmark = SUPPORTED
 WAYS = (
     "nanosleep sleep_until watch_the_clock join semaphore semaphore_timeout barrier condition "
-    "condition_timeout yield pipe eventfd poll select epoll timerfd signal c11 openmp fork system"
+    "condition_timeout yield pipe eventfd poll select epoll timerfd signal c11 openmp fork system "
+    "socket"
 )
 
 

@@ -102,6 +102,17 @@ int main(int count, char **words) {
         if (!fork()) usleep(5000), _exit(3);
         CHECK(wait(&status) > 0 && WEXITSTATUS(status) == 3);
     }
+    CASE("socket") {
+        static char image[1 << 20];
+        int stream[2], messages[2];
+        socketpair(AF_UNIX, SOCK_STREAM, 0, stream), socketpair(AF_UNIX, SOCK_DGRAM, 0, messages);
+        if (!fork()) {
+            usleep(5000), image[sizeof image - 1] = 7;
+            send(stream[0], image, sizeof image, 0), _exit(write(messages[0], image, 10000) < 0);
+        }
+        CHECK(recv(stream[1], image, sizeof image, MSG_WAITALL) == sizeof image);
+        CHECK(image[sizeof image - 1] == 7 && read(messages[1], image, sizeof image) == 10000);
+    }
     CASE("system") CHECK(!system("sleep 0.005"));
 
     CASE("deadlock") sem_wait(&posted);
