@@ -61,7 +61,8 @@ def unused_reservations(kinds: Kinds) -> Iterator[Finding]:
     for group, uses in kinds.items():
         for use in uses:
             reserved = use.reserved or 0
-            if use.kind == "cu" and reserved - use.mean > max(_LEAST_UNUSED, use.mean):
+            # Where no kernel ever runs, host code only books CUs, and their work is not simulated.
+            if use.kind == "cu" and use.mean and reserved - use.mean > max(_LEAST_UNUSED, use.mean):
                 text = (
                     f"In {group}, XRM has handed out {wording.percent(reserved)} of each "
                     f"{use.label} on average, but they are busy for only "

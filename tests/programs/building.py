@@ -1,6 +1,6 @@
 """Compile a C program against the simulated libraries, and run it."""
 
-import platform
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -11,9 +11,6 @@ import cyclebed
 from cyclebed.runtimes.native import build
 
 SOURCES = Path(__file__).with_name("c")
-SUPPORTED = pytest.mark.skipif(
-    (sys.platform, platform.machine()) != ("linux", "x86_64"), reason="needs Linux on x86-64"
-)
 
 
 def compiled(source, folder, *options, library="nrt"):
@@ -47,3 +44,17 @@ def command(folder, *arguments):
     """In a process of its own, so that the program's output can be told from cyclebed's."""
     line = [sys.executable, "-m", "cyclebed", *map(str, arguments)]
     return subprocess.run(line, cwd=folder, capture_output=True, text=True, timeout=100)
+
+
+def _lacking():
+    """What this computer lacks to run programs, if anything."""
+    try:
+        run("true")
+    except cyclebed.InputError as error:
+        if not re.search("only on Linux|is not on PATH|refuses seccomp", str(error)):
+            raise
+        return str(error)
+    return ""
+
+
+SUPPORTED = pytest.mark.skipif(bool(why := _lacking()), reason=why)

@@ -147,7 +147,9 @@ def test_a_hold_of_a_preloaded_cu_is_a_request(tmp_path):
         "return !xrmCuRelease(context, &cu); }"
     )
     program, design = compiled(source, tmp_path, library="xrm"), str(tmp_path / "design.json")
-    held = run(program, on="generic-fpga", xclbin=design)["workloads"]["app"]
+    summary = run(program, on="generic-fpga", xclbin=design)
+    held = summary["workloads"]["app"]
+    assert "unused_reservation" not in [each["kind"] for each in summary["findings"]]
     assert (held["completed"], held["latency_ms"]["mean"]) == (1, pytest.approx(50, rel=0.01))
 
 
@@ -175,3 +177,8 @@ def test_a_sweep_and_a_fault(neuron, neff):
     fault = {"kind": "down", "target": "host/0", "at": f"{setup_s + 0.01} s"}
     hit = cyclebed.run(plain | {"faults": [fault]}).summary["workloads"]["app"]
     assert hit["completed"] + hit["failed"] == 100 > hit["completed"] > 0
+
+
+def test_what_is_queued_at_the_exit_fails_and_is_no_overload(neuron, neff):
+    app = run(neuron, "leave_early", neff)["workloads"]["app"]
+    assert (app["reasons"], app["overloaded"]) == ({"the program ended first": 2}, False)

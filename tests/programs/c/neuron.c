@@ -120,6 +120,7 @@ int main(int count, char **words) {
     CASE("stray_handle") CHECK(nrt_execute((nrt_model_t *)seqs, sets[0], sets[1]) == NRT_INVALID_HANDLE);
     CASE("bad_pointer") nrt_tensor_write(tensors[0], (void *)8, 0, 100);
     CASE("crash") *(volatile int *)(long)(count - 3) = 1;
+    CASE("leave_early") schedule(statuses), schedule(statuses);
     CASE("status") return 7;
 
     printf("%.6f\n", now_ms() - start_ms);
