@@ -91,6 +91,8 @@ class RequestLog:
         """Tells how many requests can be served at once, where that is fixed and none is shed."""
         self.is_steady = True
         """Whether the load is meant to be the same throughout."""
+        self.may_be_abandoned = False
+        """Whether their maker may end first, so that those left unanswered are no backlog."""
         self.is_awaited = True
         """If not, as with streams, no latency shows a backlog."""
         self.is_closed = False

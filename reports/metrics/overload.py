@@ -25,7 +25,8 @@ def is_overloaded(
     `unanswered` counts the requests in flight that arrived after the warm-up.
     """
     arrival_ps = rows.arrival_ps[rows.arrival_ps >= recorder.warmup_ps]
-    if (unanswered and recorder.clock.ran_dry) or log.is_stuck():  # nothing will ever serve them
+    is_stranded = unanswered and recorder.clock.ran_dry and not log.may_be_abandoned
+    if is_stranded or log.is_stuck():  # nothing will ever serve them
         return True
     if log.most_held_back > _GROWTH_SIGMAS * np.sqrt(log.arrived):  # the backlog is in the client
         return True

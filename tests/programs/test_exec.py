@@ -123,7 +123,9 @@ def test_no_child_outlives_the_command(number, waits, tmp_path):
 def test_a_duration_ends_in_sigterm(neuron, neff, waits, capfd):
     run(waits, "graceful", stop_after="90 s")
     assert float(capfd.readouterr().out) == pytest.approx(90_000, rel=1e-4)
-    summary = cyclebed.run(scenario(neuron, "forever", neff, stop_after="1 s")).summary
+    given = scenario(neuron, "forever", neff, stop_after="1 s", slo={"p99": "1 ms"})
+    app = (summary := cyclebed.run(given).summary)["workloads"]["app"]
+    assert (app["overloaded"], app["slo_met"]) == (False, True)
     assert (summary["simulated_s"], summary["warnings"]) == (pytest.approx(1, rel=0.01), [])
 
 
@@ -179,6 +181,25 @@ def test_a_sweep_and_a_fault(neuron, neff):
     assert hit["completed"] + hit["failed"] == 100 > hit["completed"] > 0
 
 
-def test_what_is_queued_at_the_exit_fails_and_is_no_overload(neuron, neff):
+def test_what_is_queued_at_the_exit_is_no_overload(neuron, neff):
     app = run(neuron, "leave_early", neff)["workloads"]["app"]
-    assert (app["reasons"], app["overloaded"]) == ({"the program ended first": 2}, False)
+    assert (app["in_flight"], app["overloaded"]) == (2, False)
+
+
+def test_a_plugin_comes_from_the_setup_file(tmp_path):
+    (setup := tmp_path / "setup.py").write_text(
+        "def shout(param):\n    param.output = param.input.upper()\n    return 0\n"
+        "def setup(bed):\n    bed.load_plugin('shout', shout)\n"
+    )
+    (source := tmp_path / "ask.c").write_text(
+        '#include "check.h"\n#include <xrm.h>\nint main(void) {'
+        'static xrmPluginFuncParam param = {.input = "hi"};'
+        'CHECK(!xrmExecPluginFunc(xrmCreateContext(XRM_API_VERSION_1), "shout", 0, &param));'
+        'return strcmp(param.output, "HI"); }'
+    )
+    program = compiled(source, tmp_path, library="xrm")
+    assert run(program, on="generic-fpga", setup=str(setup))["failed_calls"] == []
+
+
+def test_an_slo_with_no_request_gets_a_warning(waits):
+    assert "ran no model" in run(waits, "nanosleep", slo={"p99": "1 ms"})["warnings"][0]

@@ -91,7 +91,7 @@ def test_retrying_on_a_full_queue_is_no_failure(neuron, neff):
     assert summary["warnings"] == []
 
 
-@pytest.mark.parametrize("case", ["eventfd", "bytes"])
+@pytest.mark.parametrize("case", ["eventfd", "bytes", "batch"])
 def test_descriptors_and_bytes_cross(case, neuron, neff):
     assert run(neuron, case, neff, setup=ECHO)["workloads"]["app"]["completed"] == 1
 

@@ -57,9 +57,10 @@ class Program(Workload):
         recorder, endings = simulation.recorder, _endings(simulation)
         words, env = list(map(str, self.command)), {k: str(v) for k, v in self.env.items()}
         is_alone = len(group.others) == len(group.machines) == 1 and not group.is_shared
+        made: list[Requests] = []
         for machine in group.machines:
             setup = Setup(self.setup, name, machine, simulation)
-            requests = Requests(name, recorder, setup, may_restart=is_alone)
+            made.append(requests := Requests(name, recorder, setup, may_restart=is_alone))
             running = Running(name, words, self.folder, env, self.paths, requests.invoke)
             simulation.clean_up.enter_context(closing(running))
             host = running.start(machine, simulation.scheduler)
@@ -72,7 +73,7 @@ class Program(Workload):
                     host.on_exit(partial(_cancel, simulation, timer, time_ps))
 
         def check_measured() -> None:
-            if self.slo and not any(log.owner == name for log in recorder.requests.values()):
+            if self.slo and all(each.first_ps is None for each in made):
                 recorder.warn(f"{name} has an SLO, but ran no model and held no CU.")
                 recorder.request_log(name, Requests.STAGES)
 

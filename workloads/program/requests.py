@@ -71,6 +71,7 @@ class Requests:
         is_new = name not in self._recorder.requests  # the group's other machines share it
         log = self._recorder.request_log(name, self.STAGES, self._name)
         if is_new:
+            log.may_be_abandoned = True
             Pace(log, self._recorder)
         return log
 
@@ -106,14 +107,11 @@ class Requests:
             return status
         end = model and self._begin(process, *_identity(model))
         process.outstanding += 1
-        if end:
-            process.state(_queued)[end] = None
 
         def ended(status: nrt.NRT_STATUS) -> None:
             process.outstanding -= 1
             process.supervisor.note_change()
-            if end in (queued := process.state(_queued)):
-                del queued[end]
+            if end:
                 end("" if status == nrt.NRT_SUCCESS else status.name)
 
         arguments["ret"].listener = ended
@@ -180,18 +178,6 @@ def _watcher(function: str) -> Callable[..., Any] | None:
         r"xrm(\w*Release|DestroyContext)": Requests.released,
     }
     return next((each for pattern, each in watchers.items() if re.match(pattern, function)), None)
-
-
-def _queued(process: Process) -> dict[End, None]:
-    """The executions that it has scheduled, and that have yet to end."""
-    queued: dict[End, None] = {}
-
-    def abandon() -> None:
-        while queued:
-            queued.popitem()[0]("the program ended first")
-
-    process.on_end.append(abandon)
-    return queued
 
 
 def _holds(process: Process) -> dict[object, dict[int, End]]:

@@ -107,6 +107,14 @@ int main(int count, char **words) {
         OK(nrt_tensor_read(tensors[1], &score, 0, sizeof score));
         CHECK(score == seven);
     }
+    CASE("batch") {
+        char text[5] = "";
+        nrt_tensor_batch_op_t halves[] = {{0, 2, "he"}, {2, 2, "ll"}}, whole = {0, 4, text};
+        OK(nrt_tensor_write_batch(&(nrt_tensor_batch_t){tensors[0], halves, 2}, 1, false));
+        OK(nrt_tensor_read_batch(&(nrt_tensor_batch_t){tensors[0], &whole, 1}, 1, false));
+        CHECK(!strcmp(text, "hell"));
+        OK(nrt_execute(model, sets[0], sets[1]));
+    }
     CASE("forever") {
         for (;;) nrt_execute(model, sets[0], sets[1]);
     }
