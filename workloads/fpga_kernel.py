@@ -30,7 +30,7 @@ from cyclebed.workloads.serving.dispatcher import Dispatcher
 from cyclebed.workloads.serving.queued import RoutedWorkload
 from cyclebed.workloads.serving.replica import Replica
 from cyclebed.workloads.serving.station import Report, Worker
-from cyclebed.workloads.settings import Count, Numbers, Share, Size, present, whole_path
+from cyclebed.workloads.settings import Count, Numbers, Share, Size, WholePath, present
 from cyclebed.workloads.workload import ExpectedSize, Scale
 
 
@@ -47,7 +47,7 @@ def _present_or_built_in(path: str) -> str:
     return path if Path(path).name == TRANSCODE else present(path)
 
 
-XclbinFile = Annotated[str, BeforeValidator(whole_path), AfterValidator(_present_or_built_in)]
+XclbinFile = Annotated[WholePath, AfterValidator(_present_or_built_in)]
 
 
 class FpgaKernel(RoutedWorkload):

@@ -110,6 +110,7 @@ Numbers = Annotated[
     BeforeValidator(_number_list),
     WithJsonSchema({"type": ["string", "integer", "array"], "items": {"type": "integer"}}),
 ]
-File = Annotated[str, BeforeValidator(whole_path), AfterValidator(present)]
+WholePath = Annotated[str, BeforeValidator(whole_path)]
+File = Annotated[WholePath, AfterValidator(present)]
 DOTTED = BeforeValidator(_flat)
 """Marks a table whose keys are ours and may hold dots."""

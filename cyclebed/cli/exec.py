@@ -11,7 +11,7 @@ import cyclebed
 from cyclebed.cli import arguments
 from cyclebed.cli.arguments import Json, Out, Trace
 from cyclebed.cli.delivery import RUNS, deliver, simulating
-from cyclebed.cli.profile import On
+from cyclebed.cli.profile import Figures, On
 from cyclebed.reports import folder
 from cyclebed.sim.errors import InputError
 from cyclebed.sim.units import format_time, ticks
@@ -26,10 +26,7 @@ call, so a wait in a queue of the program's own is not in the latency."""
 def exec(
     command: Annotated[list[str], typer.Argument(help="After --, the program and its arguments.")],
     on: On,
-    set_: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="KEY=VALUE", help="Change a figure: tensor.clock=2GHz."),
-    ] = None,
+    set_: Figures = None,
     duration: Annotated[
         str | None, typer.Option(metavar="TIME", help="Send SIGTERM after this simulated time.")
     ] = None,

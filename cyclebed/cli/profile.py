@@ -30,6 +30,10 @@ OpCosts = Annotated[
     list[str] | None,
     typer.Option(metavar="OP=TIME", help="The time of an operator that cannot be costed."),
 ]
+Figures = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Change a figure: tensor.clock=2GHz."),
+]
 Check = Annotated[
     str | None,
     typer.Option(metavar="FN", help="Compare a kernel with this NumPy function in its file."),
@@ -58,10 +62,7 @@ def profile(
         str | None, typer.Option(metavar="NAME", help="On a camera, one of larod's: cpu-tflite.")
     ] = None,
     op_cost: OpCosts = None,
-    set_: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="KEY=VALUE", help="Change a figure: tensor.clock=2GHz."),
-    ] = None,
+    set_: Figures = None,
     no_merge: Annotated[
         bool, typer.Option("--no-merge", help="Simulate every tile and layer by itself.")
     ] = False,

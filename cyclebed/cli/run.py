@@ -39,7 +39,7 @@ def run(
     json: Json = False,
 ) -> None:
     """Simulate a scenario, and write its results to a new folder under runs/."""
-    from cyclebed.reports.metrics.requests import is_over_capacity
+    from cyclebed.reports.metrics.requests import fails
 
     with simulating(out, json):
         result = cyclebed.run(
@@ -51,9 +51,5 @@ def run(
         )
     out = out or folder.fresh(RUNS, result.summary["scenario"]["name"])
     deliver(result, result.save(out, trace=trace, page=not no_page), json=json)
-    workloads = result.summary["workloads"].values()
-    if check and any(
-        each["slo_met"] is False or each["overloaded"] or is_over_capacity(each)
-        for each in workloads
-    ):
+    if check and any(map(fails, result.summary["workloads"].values())):
         raise typer.Exit(SLO_MISSED)

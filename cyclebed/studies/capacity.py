@@ -8,7 +8,7 @@ import numpy as np
 
 from cyclebed import scenario as scenarios
 from cyclebed.devices import catalog
-from cyclebed.reports.metrics.overload import ROUNDING
+from cyclebed.reports.metrics.overload import ENOUGH_TO_JUDGE, ROUNDING
 from cyclebed.reports.metrics.requests import is_over_capacity, may_lose, slo_met, turned_away
 from cyclebed.reports.summary import WorkloadSummary
 from cyclebed.scenario.tables import Scenario
@@ -26,7 +26,6 @@ from cyclebed.workloads.inference import Inference
 _FIRST, _USUAL, _NEAR_THE_LIMIT = 200, 12_000, 60_000
 """Requests in a probe. The last two are weighed by the kind's `WORK_EACH`."""
 _PRECISE, _SIGMAS = 0.003, 3
-_ENOUGH_TO_JUDGE = 30
 
 
 class _Probe(NamedTuple):
@@ -72,7 +71,7 @@ class Capacity:
                 workloads[name]["offered_per_s"] = _passed_on_per_s(workloads, after)
         for name in settings.workloads:
             each = workloads.get(name)
-            if not each or each["offered"] < _ENOUGH_TO_JUDGE:
+            if not each or each["offered"] < ENOUGH_TO_JUDGE:
                 continue
             machines = settings.machines[settings.group_of(name)].most
             if not (per_s := self._left_per_s(name, machines, workloads)):

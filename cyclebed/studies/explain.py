@@ -84,10 +84,10 @@ def explain(
             if not (left := [n for n, each in gains.items() if _is_open(each, pair)]):
                 break
             base, *others = executor.map(partial(run, pair), [{}, *(keys[n] for n in left)])
+            if not (base and (was := metric.of(base))):
+                break
             for number, other in zip(left, others, strict=True):
-                if not (base and other and (was := metric.of(base))):
-                    continue
-                if (now := metric.of(other)) is None:
+                if not other or (now := metric.of(other)) is None:
                     continue
                 gain = metric.gain(was, now)
                 if gain > 0 and _misses(other) - _misses(base):
@@ -106,12 +106,9 @@ def explain(
 
 def _misses(summary: RunSummary) -> set[tuple[str, str]]:
     """By workload, the bounds that it missed, and whether it fell behind."""
-    return {
-        (name, key)
-        for name, each in summary["workloads"].items()
-        for key, bound in (*each["slo"].items(), ("keep up", {"met": not each["overloaded"]}))
-        if not bound["met"]
-    }
+    workloads = summary["workloads"].items()
+    missed = {(name, key) for name, x in workloads for key, b in x["slo"].items() if not b["met"]}
+    return missed | {(name, "overloaded") for name, each in workloads if each["overloaded"]}
 
 
 def _is_open(gains: list[float], pairs: int) -> bool:

@@ -11,7 +11,10 @@ from cyclebed.sim.rows import Ledger, Rows, Status
 ROUNDING = 1 - 1e-9
 """A load of this share of the capacity is all of it."""
 
-_GROWTH_SIGMAS, _ENOUGH_TO_JUDGE = 2, 30
+ENOUGH_TO_JUDGE = 30
+"""Of fewer requests, no overload is told."""
+
+_GROWTH_SIGMAS = 2
 _CHANCE_SIGMAS = 4
 _NEAR_THE_PEAK = 0.9
 _LEAST_LATE_GROWTH = 0.05  # of all growth. A queue at its limit only wavers
@@ -30,7 +33,7 @@ def is_overloaded(
         return True
     if log.most_held_back > _GROWTH_SIGMAS * np.sqrt(log.arrived):  # the backlog is in the client
         return True
-    if log.is_closed or len(arrival_ps) < _ENOUGH_TO_JUDGE:
+    if log.is_closed or len(arrival_ps) < ENOUGH_TO_JUDGE:
         return False
     if _places_needed(log, recorder, ledger, unanswered) >= log.places() * ROUNDING:
         return True

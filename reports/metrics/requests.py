@@ -87,6 +87,11 @@ def is_over_capacity(workload: WorkloadSummary) -> bool:
     return (load_share(workload) or 0) * kept >= ROUNDING
 
 
+def fails(workload: WorkloadSummary) -> bool:
+    """Whether it misses its SLO or, with an SLO or without, does not keep up."""
+    return workload["slo_met"] is False or workload["overloaded"] or is_over_capacity(workload)
+
+
 def falls_behind(workload: WorkloadSummary) -> bool:
     """Whether it is overloaded, or an earlier stage that its SLO covers."""
     return workload["overloaded"] or workload.get("end_to_end", workload)["overloaded"]

@@ -141,8 +141,8 @@ class _Call:
 
     def _returned(self, result: Any, arguments: Arguments) -> int:
         function, layouts = self._function, self._layouts
-        for address in _pop_all(self._process.state(_unused_room)):
-            layouts.free(address)
+        while unused := self._process.state(_unused_room):
+            layouts.free(unused.pop(0))
         if function.name == "nrt_tensor_get_va":
             return 0 if result is None else _address_of(arguments["tensor"], self._thread)
         if function.name in ("larodGetTensorFd", "larodConvertVmemFdToDmabuf") and result >= 0:
@@ -339,11 +339,6 @@ def _read_variables(process: Process) -> None:
 def _unused_room(process: Process) -> list[int]:
     """What held tensors that have been freed."""
     return []
-
-
-def _pop_all(items: list[int]) -> list[int]:
-    taken, items[:] = list(items), []
-    return taken
 
 
 def _address_of(tensor: Tensor, thread: Thread) -> int:

@@ -17,16 +17,6 @@ from tests.programs.building import SUPPORTED, command, compiled, run, scenario
 pytestmark = SUPPORTED
 
 
-@pytest.fixture(scope="module")
-def neuron(tmp_path_factory):
-    return compiled("neuron.c", tmp_path_factory.mktemp("neuron"))
-
-
-@pytest.fixture(scope="module")
-def waits(tmp_path_factory):
-    return compiled("waits.c", tmp_path_factory.mktemp("waits"), "-fopenmp")
-
-
 def test_output_and_status_are_the_programs(neuron, neff, tmp_path):
     options = "--on", "inf2.xlarge", "--out", "run", "--trace"
     done = command(tmp_path, "exec", *options, "--", neuron, "hundred", neff)

@@ -14,11 +14,6 @@ pytestmark = SUPPORTED
 ECHO = str(SOURCES / "echo.py")
 
 
-@pytest.fixture(scope="module")
-def neuron(tmp_path_factory):
-    return compiled("neuron.c", tmp_path_factory.mktemp("neuron"))
-
-
 def five_times(capfd, *command, **keys):
     """What it printed, and its summary."""
     runs = [(run(*command, **keys), capfd.readouterr().out) for _ in range(5)]

@@ -12,11 +12,6 @@ WAYS = (
 )
 
 
-@pytest.fixture(scope="module")
-def waits(tmp_path_factory):
-    return compiled("waits.c", tmp_path_factory.mktemp("waits"), "-fopenmp")
-
-
 @pytest.mark.parametrize("way", WAYS.split())
 def test_five_milliseconds(way, waits, capfd):
     run(waits, way)

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
 from cyclebed.sim.errors import InputError
 from cyclebed.sim.simulation import Simulation
@@ -17,15 +17,13 @@ from cyclebed.workloads.backends.fpga import load_devices
 from cyclebed.workloads.fleet.group import Group
 from cyclebed.workloads.fpga_kernel import XclbinFile
 from cyclebed.workloads.program.setup import Setup
-from cyclebed.workloads.settings import DOTTED, File, PositiveTime, whole_path
+from cyclebed.workloads.settings import DOTTED, File, PositiveTime, WholePath
 from cyclebed.workloads.workload import Workload
 
 if TYPE_CHECKING:
     from cyclebed.runtimes.native.program import Program as Running
 
 _GRACE_PS = 10 * SECOND
-
-WholePath = Annotated[str, BeforeValidator(whole_path)]
 
 
 class Program(Workload):
@@ -67,8 +65,8 @@ class Program(Workload):
             host.on_exit(partial(self._ended, name, running, simulation))
             endings.append(partial(_describe, name, machine.name, running, requests))
             if self.stop_after:
-                stops = {ticks(self.stop_after): signal.SIGTERM}
-                for time_ps, number in (stops | {min(stops) + _GRACE_PS: signal.SIGKILL}).items():
+                for later_ps, number in ((0, signal.SIGTERM), (_GRACE_PS, signal.SIGKILL)):
+                    time_ps = ticks(self.stop_after) + later_ps
                     timer = simulation.clock.at(time_ps, partial(_send, running, number))
                     host.on_exit(partial(_cancel, simulation, timer, time_ps))
 

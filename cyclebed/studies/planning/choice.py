@@ -28,13 +28,18 @@ def cheapest(options: list[Option]) -> Option:
     """Of options that have been searched. Its outcome is "met", unless that of none is."""
     while True:
         # A fleet that has failed in a long run may have been the budget of others.
-        budget = min((each.rank[1] for each in options if each.rank[0] == 0), default=math.inf)
+        budget = least_cost_met(options)
         for each in options:
             if each.outcome == "dearer" and each.least_cost <= budget:
                 each.search(budget)
         check_any_ran(options)
         if (best := _roomiest(options)).outcome != "met" or best.confirm():
             return best
+
+
+def least_cost_met(options: list[Option]) -> float:
+    """Of the fleets that have a price and meet the SLOs. A search need go no higher."""
+    return min((each.rank[1] for each in options if each.rank[0] == 0), default=math.inf)
 
 
 def check_any_ran(options: list[Option]) -> None:

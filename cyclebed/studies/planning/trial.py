@@ -8,6 +8,7 @@ from typing import Any, cast
 from cyclebed.reports import wording
 from cyclebed.reports.metrics.requests import (
     Requests,
+    fails,
     is_hopeless,
     is_over_capacity,
     load_share,
@@ -54,11 +55,7 @@ class Trial:
         return [
             name
             for name, each in self.workloads.items()
-            if each["slo_met"] is False
-            or each["overloaded"]
-            or is_over_capacity(each)
-            or _sheds(each)
-            or name in self.too_close
+            if fails(each) or _sheds(each) or name in self.too_close
         ]
 
     @property

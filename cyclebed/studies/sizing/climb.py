@@ -7,6 +7,7 @@ from functools import partial
 from cyclebed import scenario as scenarios
 from cyclebed.devices.spec import Spec
 from cyclebed.scenario.tables import Scenario
+from cyclebed.studies.planning.choice import least_cost_met
 from cyclebed.studies.planning.option import UNPRICED, Option
 from cyclebed.studies.planning.trials import Terms
 from cyclebed.studies.sizing.work import GROUP, WORKLOAD, Work
@@ -26,16 +27,13 @@ def on_one_chip(
     prices = {name: price or UNPRICED for name, (_, price) in machines.items()}
     copies = {name: work.copies(spec) for name, (spec, _) in machines.items()}
 
-    def budget() -> float:
-        return min((each.rank[1] for each in tried if each.rank[0] == 0), default=math.inf)
-
     def attempt(machine: str, tp: int, batch: int) -> Option:
         own = work.keys_on(machines[machine][0], tp) | {work.BATCH_KEY: batch}
         keys = {f"machines.{GROUP}.type": machine}
         point = keys | {f"workloads.{WORKLOAD}.{key}": value for key, value in own.items()}
         changed = scenarios.load(settings.resolved(), point, limited=False)
         option = Option(changed, {k: v for k, v in point.items() if v is not None}, terms)
-        option.search(budget())
+        option.search(least_cost_met(tried))
         tried.append(option)
         return option
 
@@ -43,7 +41,7 @@ def on_one_chip(
     for tp in sorted({tp for each in copies.values() for tp in each}):
         able = {name: each[tp] for name, each in copies.items() if tp in each}
         for machine in _good_value(able, prices):
-            if prices[machine] * (1 + terms.spare) > budget():
+            if prices[machine] * (1 + terms.spare) > least_cost_met(tried):
                 continue
             found = _best_batch(partial(attempt, machine, tp), work.FIRST_BATCH)
             if not found.fault:
