@@ -3,13 +3,13 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 INSTALL := -m pip install --quiet --no-compile --disable-pip-version-check --constraint constraints.txt
 PIP := $(BIN)/python $(INSTALL)
-BENCHMARKS := speed xrm_speed transcode_speed camera_speed fleet_speed llm_speed kernel_speed program_speed plan_speed plan_theory accuracy
+BENCHMARKS := speed input_speed xrm_speed transcode_speed camera_speed fleet_speed llm_speed kernel_speed program_speed plan_speed plan_theory accuracy
 TVM := apache-tvm==0.27.0.post1 apache-tvm-ffi==0.1.16
 
 # Without compiled files, each start would compile NumPy, pandas and the rest again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test pytest test-browser chromium test-tvm lint benchmark
+.PHONY: demo test pytest test-browser chromium test-tvm test-lowest lint benchmark
 
 demo: $(INSTALLED)
 	$(BIN)/cyclebed run bert-on-inf2
@@ -34,6 +34,14 @@ chromium:
 # Apache TVM brings LLVM, so it has an environment of its own. `make test` skips this test.
 test-tvm: .venv-tvm/installed
 	.venv-tvm/bin/pytest tests/runtimes/test_tvm_real.py
+
+# With the oldest version that pyproject.toml allows of each dependency, which only uv can choose.
+test-lowest: $(BIN)/pip
+	$(PIP) uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv-lowest
+	$(BIN)/uv pip install --quiet --python .venv-lowest --resolution lowest-direct \
+	    --editable '.[cluster,tables]' $(shell grep -iE '^(pytest|hypothesis|jsonschema|setuptools)' constraints.txt)
+	.venv-lowest/bin/pytest --numprocesses auto --maxprocesses 4 --ignore tests/browser
 
 lint: $(INSTALLED)-dev
 	$(BIN)/ruff check

@@ -1,6 +1,5 @@
 """Reading users' files, in the encodings that editors and spreadsheets save."""
 
-import codecs
 import json
 import os
 import re
@@ -12,9 +11,13 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from charset_normalizer import CharsetMatch, from_bytes
+
 from cyclebed.sim import limits
 from cyclebed.sim.errors import InputError, suggest
 
+_ENCODINGS = {"utf_8": 0, "cp1252": 1, "utf_16": 2, "utf_16_le": 2, "utf_16_be": 2}
+"""Of those that fit, the lowest is taken."""
 _CURLY_QUOTES = re.compile("[\u2018-\u201f\u00ab\u00bb]")
 _NO_TEXT = re.compile("[\0\ud800-\udfff]")
 # One step of a dotted key. tomllib takes quadratic time and memory over a long one.
@@ -58,14 +61,16 @@ def read_bytes(path: Path, limit: limits.Limit | None = None) -> bytes:
 
 def read_text(path: Path, limit: limits.Limit = limits.TEXT_BYTES) -> str:
     """The text of a UTF-8, UTF-16 or Windows-1252 file, with plain newlines."""
-    data = read_bytes(path, limit)
-    try:
-        text = data.decode(encoding_of(data))
-    except UnicodeError:
-        text = "\0"
-    if "\0" in text:
+    return str(decoded(read_bytes(path, limit), path)).replace("\r\n", "\n").replace("\r", "\n")
+
+
+def decoded(data: bytes, path: Path) -> CharsetMatch:
+    matches = from_bytes(data, cp_isolation=list(_ENCODINGS), threshold=1.0)
+    # Not `best()`, which takes UTF-8 with a lone euro sign for Windows-1252.
+    match = min(matches, key=lambda match: _ENCODINGS[match.encoding], default=None)
+    if match is None or "\0" in str(match):
         raise InputError(f"{path}: this is not a text file, or it is damaged.")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return match
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -204,15 +209,3 @@ def _stray_character(found: str) -> str:
     if not found.isascii() and not found.isprintable():
         return f" It has an invisible character there, U+{ord(found):04X}. Type the line again."
     return ""
-
-
-def encoding_of(data: bytes, *, complete: bool = True) -> str:
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    if b"\0" in data[:2]:  # UTF-16 without a mark: half of the first character is zero
-        return "utf-16-be" if data[0] == 0 else "utf-16-le"
-    try:
-        codecs.getincrementaldecoder("utf-8")().decode(data, final=complete)
-    except UnicodeDecodeError:
-        return "cp1252"
-    return "utf-8-sig"

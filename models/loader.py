@@ -78,8 +78,21 @@ def download_config(name: str, file: str = "config.json") -> Path:
     try:
         return Path(hf_hub_download(name, file))
     except Exception as error:  # the client's errors vary with its version and its HTTP library
+        answer = getattr(error, "response", None)
+        answer = getattr(error.__cause__, "response", None) if answer is None else answer
+        if type(error).__name__ == "GatedRepoError" or getattr(answer, "status_code", 0) == 403:
+            raise InputError(
+                f"The Hugging Face Hub refuses access to {name}, as it does for a gated model. "
+                "If the name is right, accept the terms on its page and set HF_TOKEN, or "
+                f"download its {file} and give that path.{_built_in_like(name)}"
+            ) from None
         cause = str(error).strip().partition("\n")[0]
         raise InputError(
             f"{name!r} is not a file, and its {file} could not be had from the Hugging Face "
             f"Hub ({cause}). Check the name, or download {file} and give its path."
         ) from None
+
+
+def _built_in_like(name: str) -> str:
+    known = name.rpartition("/")[2].lower().removesuffix("-instruct")
+    return f" The built-in {known} needs neither." if known in zoo.DECODERS else ""

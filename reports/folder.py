@@ -4,12 +4,14 @@ import hashlib
 import os
 import re
 import tempfile
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+import time
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from itertools import count
 from pathlib import Path
 
+from cyclebed.reports.paths import inputs_of
 from cyclebed.sim.errors import InputError
 
 GENERATOR = "cyclebed"
@@ -17,6 +19,11 @@ SUMMARY, CHARTS, PAGE, TRACE = "result.json", "report.json", "report.html", "tra
 SCENARIO = "scenario.toml"
 """It is there to be edited and run, so it is never removed, and replaced only if untouched."""
 
+_STAMP_NS = 123_456_000
+"""The fraction of a second in the time of each file that we write. Saving it again changes that.
+
+So an edit shows, though the result holds no digests, and its bytes depend on the run alone.
+"""
 _SIGNED = rf'\{{\s*("format": \d+,\s*|"otherData": \{{)?"generator": ?"{GENERATOR}'
 # Each file that we write, and how it starts.
 _OURS = {
@@ -39,16 +46,32 @@ def signed(scenario: str) -> str:
     )
 
 
-def fresh(parent: Path, name: str) -> Path:
-    """A path under `parent` that is not taken, named after the run and the time."""
+@contextmanager
+def claimed(out: Path | None, parent: Path, name: str) -> Iterator[Path]:
+    """`out`, or else a new folder under `parent` that is named after the run and the time."""
+    if out:
+        yield out
+        return
     slug = re.sub(r"[^\w.]+", "-", name.lower()).strip("-.")[:60] or "run"
     stem = f"{slug}-{datetime.now():%Y%m%d-%H%M%S}"
-    paths = (parent / (f"{stem}-{number}" if number > 1 else stem) for number in count(1))
-    return next(path for path in paths if not path.exists())
+    check(parent, ())
+    for number in count(1):
+        path = parent / (f"{stem}-{number}" if number > 1 else stem)
+        with writing_to(parent), suppress(FileExistsError):
+            path.mkdir(parents=True)  # only one of two that start together can
+            break
+    try:
+        yield path
+    finally:
+        with suppress(OSError):  # unless it has stayed empty
+            path.rmdir()
 
 
-def check(path: Path, names: tuple[str, ...] = (SUMMARY,)) -> None:
-    """Refuse a folder in which writing these files would replace one that is not ours."""
+def check(path: Path, names: Collection[str] = (SUMMARY,), reads: object = None) -> None:
+    """Refuse a folder in which a result would replace a file that is not ours, or its own input.
+
+    `reads` is a resolved scenario, or several.
+    """
     with writing_to(path):
         if blocker := next((each for each in (path, *path.parents) if each.is_file()), None):
             raise InputError(f"{blocker} is a file, and results go in a folder.")
@@ -58,17 +81,34 @@ def check(path: Path, names: tuple[str, ...] = (SUMMARY,)) -> None:
                     f"{path / name} was not written by cyclebed, so it will not be replaced. "
                     "Move it, or choose another folder."
                 )
+        stamps = _stamps(path)
+        for name in stamps if SUMMARY in names else stamps.keys() & set(names):
+            if any(stamps.values()) and not stamps[name]:
+                raise InputError(
+                    f"{path / name} has been edited, so it will not be replaced. "
+                    "Move it, or choose another folder."
+                )
+        for file in inputs_of(reads):
+            if file.name in _OURS and file.resolve().parent == path.resolve() and _is_ours(file):
+                raise InputError(
+                    f"{path / file.name} is an input of this run, and its results would replace "
+                    "it. Choose another folder."
+                )
 
 
-def write(path: Path, files: Mapping[str, str]) -> None:
+def write(path: Path, files: Mapping[str, str], reads: object = None) -> None:
     """Put these files in the place of any earlier result, whose other files are no longer true."""
-    check(path, tuple(files))
-    _swap(path, files, [name for name in _OURS if name not in files and _is_ours(path / name)])
+    check(path, files, reads)
+    stale = [name for name in _OURS if name not in files and _is_ours(path / name)]
+    _swap(path, files, stale)
+    _stamp(path / name for name in files)
 
 
 def add_page(file: Path, page: str) -> None:
     check(file.parent, (file.name,))
+    is_stamped = any(_stamps(file.parent).values())
     _swap(file.parent, {file.name: page}, [])
+    _stamp([file] if is_stamped else [])
 
 
 def put(file: Path, content: bytes) -> None:
@@ -112,6 +152,19 @@ def writing_to(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise InputError(f"Cannot write results to {path}: {error.strerror}.") from None
+
+
+def _stamp(files: Iterable[Path]) -> None:
+    time_ns = (time.time_ns() // 10**9 - 1) * 10**9 + _STAMP_NS
+    with suppress(OSError):  # not every file system lets us
+        for file in files:
+            os.utime(file, ns=(time_ns, time_ns))
+
+
+def _stamps(path: Path) -> dict[str, bool]:
+    """Whether each file that looks like ours still has its stamp."""
+    ours = (path / name for name in _OURS if _is_ours(path / name))
+    return {file.name: file.stat().st_mtime_ns % 10**9 == _STAMP_NS for file in ours}
 
 
 def _is_ours(file: Path) -> bool:

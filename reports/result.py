@@ -8,7 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
-from cyclebed.reports import folder, tables
+from cyclebed.reports import folder, paths, tables
 from cyclebed.reports.analysis import replications
 from cyclebed.reports.findings import findings
 from cyclebed.reports.metrics.cost import cost
@@ -120,6 +120,7 @@ class Result:
         folder.check(path)
         with _no_garbage_collection():
             files = {name: make() for name, make in self._files().items()}
+            files[folder.SUMMARY] = saved_json(self.summary, path)
             if page:
                 from cyclebed.reports.html import render  # matplotlib is slow to import
 
@@ -127,15 +128,20 @@ class Result:
                 files[folder.PAGE] = render(self.summary, self._charts)
             if trace:
                 files[folder.TRACE] = trace_json(self._recording)
-        folder.write(path, files)
+        folder.write(path, files, self.summary["scenario"])
         return path
 
     def _files(self) -> dict[str, Callable[[], str]]:
         return {
-            folder.SUMMARY: self.to_json,
             "requests.csv": lambda: tables.to_csv(self._requests()),
             "utilization.csv": lambda: tables.to_csv(tables.utilization(self.summary["resources"])),
         }
+
+
+def saved_json(summary: Table, path: Path) -> str:
+    """What result.json holds in that folder."""
+    own = {"scenario": paths.relative(summary["scenario"], path)} if "scenario" in summary else {}
+    return tables.to_json({**summary, **own})
 
 
 def as_replication(result: Result) -> tuple[RunSummary, Rows]:

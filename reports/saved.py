@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from cyclebed.inputs.files import check_format, read_json, starts_like_json
-from cyclebed.reports import folder
+from cyclebed.reports import folder, paths
 from cyclebed.reports.result import FORMAT
 from cyclebed.reports.summary import Table
 from cyclebed.sim.errors import InputError, suggest
@@ -26,6 +26,8 @@ def read_summary(path: str | Path) -> dict[str, Any]:
     missing = [key for key in _IN_EVERY_RUN if not isinstance(summary.get(key), dict)]
     if missing and "study" not in summary:
         raise InputError(f"{file} is damaged: it has no {missing[0]!r}. Run its scenario again.")
+    if "scenario" in summary:
+        summary["scenario"] = paths.whole(summary["scenario"], file.parent)
     return summary
 
 

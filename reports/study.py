@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import tomli_w
 
-from cyclebed.reports import folder, tables
+from cyclebed.reports import folder, paths, tables
 from cyclebed.reports.pages import render_study
-from cyclebed.reports.result import FORMAT
+from cyclebed.reports.result import FORMAT, saved_json
 from cyclebed.reports.summary import Table
 
 if TYPE_CHECKING:
@@ -21,10 +21,14 @@ if TYPE_CHECKING:
 class Study:
     """`summary` is what result.json holds, and `table` what table.csv does.
 
-    `kind` names the module in `reports.pages` that draws it, from its summary alone.
+    `kind` names the module in `reports.pages` that draws it, from its summary alone. `reads` has
+    the resolved scenarios whose inputs its files must not replace.
     """
 
-    def __init__(self, kind: str, summary: Table, rows: Sequence[Mapping[str, object]]) -> None:
+    def __init__(
+        self, kind: str, summary: Table, rows: Sequence[Mapping[str, object]], reads: object = None
+    ) -> None:
+        self._reads = [summary.get("scenario"), reads]
         self.summary: dict[str, Any] = {
             "format": FORMAT,
             "generator": f"{folder.GENERATOR} {version('cyclebed')}",
@@ -58,10 +62,14 @@ class Study:
         """
         path = Path(out).expanduser()
         folder.check(path)
-        files = {folder.SUMMARY: self.to_json(), "table.csv": tables.to_csv(self._columns)}
+        files = {
+            folder.SUMMARY: saved_json(self.summary, path),
+            "table.csv": tables.to_csv(self._columns),
+        }
         if self.summary.get("made_scenario") and (scenario := self.summary["scenario"]):
-            files[folder.SCENARIO] = folder.signed(tomli_w.dumps(_without_empty(scenario)))
-        folder.write(path, files | {folder.PAGE: render_study(self.summary)})
+            written = _without_empty(paths.relative(scenario, path))
+            files[folder.SCENARIO] = folder.signed(tomli_w.dumps(written))
+        folder.write(path, files | {folder.PAGE: render_study(self.summary)}, self._reads)
         return path
 
 

@@ -142,6 +142,9 @@ def _stalls(out: Console, kernel: Table) -> None:
 def _heading(out: Console, summary: RunSummary) -> None:
     out.print(summary["scenario"]["name"], style="bold")
     out.print(wording.setting(summary))
+    for workload in summary["workloads"].values():
+        if "traffic" in workload:
+            out.print(wording.traffic(workload["traffic"])[0], soft_wrap=True)
 
 
 def _utilization(out: Console, summary: RunSummary) -> None:

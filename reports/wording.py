@@ -15,7 +15,7 @@ from cyclebed.reports.summary import (
     WorkloadSummary,
     is_profile,
 )
-from cyclebed.sim.units import MS, SECOND, format_time, significant, ticks
+from cyclebed.sim.units import MS, SECOND, format_span, format_time, significant, ticks
 
 WITHIN = "95% within"
 NOTHING_VARIED = "The run used no figure that --explain varies. `sweep --vary` takes any."
@@ -157,12 +157,21 @@ def fault(table: Table) -> str:
 
 
 def traffic(about: Table) -> list[str]:
-    """What was made of a trace or a profile."""
+    """How a trace or a profile was read: one line, and then the notes."""
     dropped = ", ".join(f"{count:,} {why}" for why, count in about.get("dropped", {}).items())
-    rows = plural(about.get("rows", 0), "row")
-    if dropped:
-        rows += f", of which these were dropped: {dropped}"
-    return [f"The traffic comes from a file of {rows}.", *about.get("notes", ())]
+    rows = plural(about.get("rows", 0), "row") + (f" (dropped: {dropped})" if dropped else "")
+    if "file" not in about:  # which older results lack
+        return [f"The traffic comes from a file of {rows}.", *about.get("notes", ())]
+    levels = [
+        f"{stat} {significant(about[stat + key])}{unit}"
+        for stat in ("mean", "peak")
+        for key, unit in (("_per_s", "/s"), ("", ""))
+        if stat + key in about
+    ]
+    if over_s := about.get("peak_over_s"):
+        levels[-1] += f" over {format_span(over_s * SECOND)}"
+    read = f"{about['file']}: {rows} over {format_span(about['span_s'] * SECOND)}"
+    return [", ".join([f"Read {read}", f"as {about['unit']}", *levels]) + ".", *about["notes"]]
 
 
 def change(explained: Table, each: Table) -> tuple[str, str, str, str]:

@@ -8,6 +8,10 @@ class InputError(ValueError):
     """A file, name or value from the user is wrong. The message says where, and how to mend it."""
 
 
+class NoTimes(InputError):
+    """No column of a traffic file tells when its requests came."""
+
+
 class Deadlock(RuntimeError):
     """The simulation cannot go on. The message says which thread waits for what."""
 

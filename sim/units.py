@@ -216,6 +216,14 @@ def format_time(time_ps: float) -> str:
     return f"{time_ps:.0f} ps" if time_ps else "0 s"
 
 
+def format_span(time_ps: float) -> str:
+    """A long time, in the units that people give to a log."""
+    for unit in ("days", "h", "min"):
+        if time_ps >= (1 if unit == "min" else 2) * _TICKS[unit]:
+            return f"{time_ps / _TICKS[unit]:,.1f} {unit}".replace(".0 ", " ")
+    return format_time(time_ps)
+
+
 def format_size(size_bytes: float) -> str:
     for unit in ("TiB", "GiB", "MiB", "KiB"):
         if size_bytes >= _BYTES[unit]:

@@ -183,7 +183,7 @@ class Inference(RoutedWorkload):
 
 def _is_random(arrivals: Kind) -> bool:
     if isinstance(arrivals, Profiled):
-        return arrivals.values != "concurrent" and not arrivals.max_in_flight
+        return not arrivals.is_concurrent and not arrivals.max_in_flight
     return isinstance(arrivals, Open) and arrivals.kind != "fixed" and not arrivals.max_in_flight
 
 

@@ -1,5 +1,6 @@
 """The `calibrate` command."""
 
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -34,8 +35,7 @@ def calibrate(
 
     if catalog == bool(file):
         raise InputError("Give either a FILE of your measurements, or --catalog.")
-    if file and not out:
-        out = folder.fresh(RUNS, f"calibrate {file.stem}")
-    with simulating(None, json):
+    place = folder.claimed(out, RUNS, f"calibrate {file.stem}") if file else nullcontext(out)
+    with place as out, simulating(None, json):
         study = cyclebed.calibrate(file, on=on, out=out, set=pairs("--set", set_))
     deliver(study, out if out and not is_machine_file(out) else None, json=json)

@@ -2,7 +2,7 @@
 
 import gc
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import chdir, contextmanager, redirect_stdout
 from functools import cache
 from importlib import import_module
@@ -21,10 +21,15 @@ RUNS = Path("runs")
 
 
 @contextmanager
-def simulating(out: Path | None, json: bool) -> Iterator[None]:
-    if out:
-        folder.check(out)  # before the run, not after it
+def simulating(
+    out: Path | None, json: bool, scenario: str = "", keys: Mapping[str, object] = {}
+) -> Iterator[None]:
     _collect_less()
+    if out:  # before the run, not after it
+        from cyclebed.scenario import load
+
+        is_used = scenario and (out / folder.SUMMARY).exists()
+        folder.check(out, reads=is_used and load(scenario, keys, limited=False).resolved())
     try:
         # A script may print, or move to another folder.
         with redirect_stdout(sys.stderr if json else sys.stdout), chdir("."):

@@ -59,7 +59,8 @@ def exec(
     except InputError as error:
         text = str(error).replace(f"workloads.{_WORKLOAD}.stop_after", "--duration")
         raise InputError(text.replace(f"workloads.{_WORKLOAD}: ", "")) from None
-    saved = result.save(out or folder.fresh(RUNS, Path(command[0]).name), trace=trace)
+    with folder.claimed(out, RUNS, Path(command[0]).name) as out:
+        saved = result.save(out, trace=trace)
     with redirect_stdout(sys.stdout if json else sys.stderr):  # which is the program's own
         deliver(result, saved, json=json)
     (ending,) = result.summary["programs"]

@@ -46,7 +46,8 @@ def plan(
 
 
 def deliver_plan(study: "cyclebed.Study", out: Path | None, *, json: bool) -> None:
-    saved = study.save(out or folder.fresh(RUNS, f"plan {study.summary['name']}"))
+    with folder.claimed(out, RUNS, f"plan {study.summary['name']}") as out:
+        saved = study.save(out)
     deliver(study, saved, json=json)
     if study.summary.get("made_scenario") and study.summary["best"]:
         print(f"Scenario to edit: {saved / folder.SCENARIO}", file=sys.stderr if json else None)

@@ -89,6 +89,7 @@ def profile(
             merge=not no_merge,
             check=check,
         )
-    if trace and not out:
-        out = folder.fresh(RUNS, result.summary["scenario"]["name"])
-    deliver(result, result.save(out, trace=trace) if out else None, json=json)
+    if trace or out:
+        with folder.claimed(out, RUNS, result.summary["scenario"]["name"]) as out:
+            out = result.save(out, trace=trace)
+    deliver(result, out, json=json)

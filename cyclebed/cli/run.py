@@ -41,15 +41,10 @@ def run(
     """Simulate a scenario, and write its results to a new folder under runs/."""
     from cyclebed.reports.metrics.requests import fails
 
-    with simulating(out, json):
-        result = cyclebed.run(
-            scenario,
-            set=arguments.settings(set_, price),
-            explain=explain,
-            jobs=jobs,
-            scheduler=scheduler,
-        )
-    out = out or folder.fresh(RUNS, result.summary["scenario"]["name"])
-    deliver(result, result.save(out, trace=trace, page=not no_page), json=json)
+    keys = arguments.settings(set_, price)
+    with simulating(out, json, scenario, keys):
+        result = cyclebed.run(scenario, set=keys, explain=explain, jobs=jobs, scheduler=scheduler)
+    with folder.claimed(out, RUNS, result.summary["scenario"]["name"]) as out:
+        deliver(result, result.save(out, trace=trace, page=not no_page), json=json)
     if check and any(map(fails, result.summary["workloads"].values())):
         raise typer.Exit(SLO_MISSED)

@@ -1,6 +1,7 @@
 """The `sweep` command."""
 
 import sys
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Annotated
 
@@ -33,19 +34,19 @@ def sweep(
 ) -> None:
     """Run a scenario over a grid of values. If it is interrupted, the same command resumes."""
     varied, fixed = arguments.varied(vary), arguments.settings(set_, price)
-    out = out or _folder(scenario, repr((scenario, varied, fixed)))
-    try:
-        study = cyclebed.sweep(
-            scenario, vary=varied, set=fixed, scheduler=scheduler, jobs=jobs, out=out
-        )
-    except KeyboardInterrupt:
-        print(f"Interrupted. The same command resumes from {out}.", file=sys.stderr)
-        raise
+    with _folder(out, scenario, repr((scenario, varied, fixed))) as out:
+        try:
+            study = cyclebed.sweep(
+                scenario, vary=varied, set=fixed, scheduler=scheduler, jobs=jobs, out=out
+            )
+        except KeyboardInterrupt:
+            print(f"Interrupted. The same command resumes from {out}.", file=sys.stderr)
+            raise
     deliver(study, out, json=json)
 
 
-def _folder(scenario: str, question: str) -> Path:
-    """The folder that the same command left unfinished, or else a new one."""
+def _folder(out: Path | None, scenario: str, question: str) -> AbstractContextManager[Path]:
+    """Without `out`, the folder that the same command left unfinished, or else a new one."""
     from cyclebed.studies.executors import journal
     from cyclebed.studies.executors.jobs import digest
 
@@ -53,4 +54,4 @@ def _folder(scenario: str, question: str) -> Path:
     begun = sorted(each.parent for each in RUNS.glob(f"*{mark}-*/{journal.FOLDER}"))
     unfinished = [each for each in begun if not (each / folder.SUMMARY).exists()]
     name = f"{Path(scenario).stem[:40]}-{mark}"
-    return unfinished[-1] if unfinished else folder.fresh(RUNS, name)
+    return folder.claimed(out or max(unfinished, default=None), RUNS, name)

@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from cyclebed import examples
 from cyclebed.inputs.files import check_document, check_format, read_json, read_toml
 from cyclebed.inputs.validation import describe, in_file
+from cyclebed.reports import paths
 from cyclebed.scenario import size
 from cyclebed.scenario.overrides import override
 from cyclebed.scenario.references import References, named_tables
@@ -101,7 +102,7 @@ def _locate(source: str | Path) -> Path:
 def _read(path: Path) -> dict[str, Any]:
     document = read_json(path) if path.suffix.lower() == ".json" else read_toml(path)
     if "generator" in document and isinstance(saved := document.get("scenario"), dict):
-        return saved  # a result runs again
+        return dict(paths.whole(saved, path.parent))  # a result runs again
     return document
 
 

@@ -65,8 +65,10 @@ class _Size:
                 yield limit, amount, f"{at}.{key}" if key else at
             if isinstance(arrivals, Closed):
                 yield limits.CLIENTS, arrivals.clients, f"{at}.arrivals.clients"
-            if isinstance(arrivals, Profiled) and arrivals.values == "concurrent":
-                peak = self._curve(arrivals).levels.max(initial=0)
+            peak = (
+                self._curve(arrivals).levels.max(initial=0) if isinstance(arrivals, Profiled) else 0
+            )
+            if peak and isinstance(arrivals, Profiled) and arrivals.is_concurrent:
                 yield limits.CLIENTS, peak, f"{at}.arrivals"
             if isinstance(arrivals, After):
                 fan_out = arrivals.fan_out
@@ -98,7 +100,7 @@ class _Size:
                 curve = self._curve(arrivals)
                 edges_s = (curve.edges_ps / SECOND).clip(max=self._duration_s)
                 area = float(curve.levels @ (edges_s[1:] - edges_s[:-1]))
-                is_rate = arrivals.values != "concurrent"
+                is_rate = not (area and arrivals.is_concurrent)
                 return area if is_rate else area * self._closed_per_s(name, 1, 0)
             case After():
                 fan_out = arrivals.fan_out

@@ -11,7 +11,7 @@ from cyclebed.devices.spec import Spec
 from cyclebed.published.statements import chip_of
 from cyclebed.reports.study import Study
 from cyclebed.scenario.tables import Scenario
-from cyclebed.sim.errors import InputError
+from cyclebed.sim.errors import InputError, NoTimes
 from cyclebed.sim.units import PRICE, RATE, SECOND
 from cyclebed.studies.plan import planning
 from cyclebed.studies.planning import answer
@@ -62,9 +62,8 @@ def size(
     }
     settings = _loaded(document, {})
     if trace and rate:
-        settings = _loaded(
-            document, {f"workloads.{WORKLOAD}.arrivals.speed": _speed(settings, rate)}
-        )
+        keys = {f"workloads.{WORKLOAD}.arrivals.{k}": v for k, v in _pace(settings, rate).items()}
+        settings = _loaded(document, keys)
 
     by_chip: dict[str, dict[str, tuple[Spec, float | None]]] = {}
     for machine in types or catalog.names():
@@ -102,14 +101,17 @@ def _naming_arguments() -> Iterator[None]:
         raise InputError(text.replace(f"machines.{GROUP}.type", "on")) from None
 
 
-def _speed(settings: Scenario, rate: str) -> float:
-    """At which its trace has that mean rate."""
+def _pace(settings: Scenario, rate: str) -> dict[str, object]:
+    """The keys that give its trace that mean rate."""
     arrivals = getattr(settings.workloads[WORKLOAD], "arrivals", None)
     assert isinstance(arrivals, Replayed)
-    times_ps = Replay.of(arrivals, ()).times_ps
+    try:
+        times_ps = Replay.of(arrivals, ()).times_ps
+    except NoTimes:
+        return {"rate": rate}
     if not times_ps[-1]:
-        raise InputError(f"{arrivals.file}: all its requests come at once, so it has no rate.")
-    return float(RATE.parse(rate) * times_ps[-1] / SECOND / (len(times_ps) - 1))
+        return {"rate": rate}
+    return {"speed": float(RATE.parse(rate) * times_ps[-1] / SECOND / (len(times_ps) - 1))}
 
 
 def _worth_listing(by_chip: list[list[Option]], are_named: bool) -> list[Option]:

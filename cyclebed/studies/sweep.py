@@ -50,6 +50,8 @@ def sweep(
         except InputError as error:
             outcomes[number] = {"error": str(error)}
 
+    if path:
+        folder.check(path, reads=[job.scenario for job in work.values()])
     journal = Journal(path)
     reused = {number: kept for number, job in work.items() if (kept := journal.recall(job))}
     if reused:

@@ -5,16 +5,17 @@ _FAMILY-defaults.toml holds the figures that a machine file may leave out, and s
 of LLM servers, which every Neuron machine has as figures too.
 """
 
-import json
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, reduce
 from itertools import groupby
 from math import prod
 from pathlib import Path
 from typing import Any
+
+import tomli_w
 
 from cyclebed.devices.families import FAMILIES, Family
 from cyclebed.devices.neuron.multicore.llm_server import SERVERS, prefix_of
@@ -148,29 +149,23 @@ def spell(key: str, written: object) -> object:
 def dump(spec: Spec) -> str:
     """A machine file that extends nothing. Of servers it holds only what is not the catalog's."""
     usual = _defaults(spec.family).figures
-    shown = [
-        k for k, v in spec.figures.items() if not k.startswith("servers.") or v != usual.get(k)
-    ]
-    lines = [
-        f"format = {FORMAT}",
-        f"family = {_toml(spec.family)}",
-        f"description = {_toml(spec.description)}",
-    ]
+    shown = {
+        key: dict(zip(_FIGURE_FIELDS, (each.written, each.origin, each.source), strict=True))
+        for key, each in sorted(spec.figures.items())
+        if not key.startswith("servers.") or each != usual.get(key)
+    }
+    return as_toml({"family": spec.family, "description": spec.description}, shown, spec.sources)
 
-    def table(key: str) -> str:
-        return key.rpartition(".")[0]
 
-    for name, keys in groupby(sorted(shown, key=table), key=table):
-        lines += ["", f"[{name}]"] if name else []
-        for key in keys:
-            figure = spec.figures[key]
-            fields = zip(
-                _FIGURE_FIELDS, (figure.written, figure.origin, figure.source), strict=True
-            )
-            body = ", ".join(f"{name} = {_toml(value)}" for name, value in fields)
-            lines.append(f"{key.rpartition('.')[2]} = {{ {body} }}")
-    lines += ["", "[sources]", *(f"{_toml(k)} = {_toml(v)}" for k, v in spec.sources.items())]
-    return "\n".join(lines) + "\n"
+def as_toml(
+    header: Mapping[str, str], figures: Mapping[str, object], sources: Mapping[str, str] = {}
+) -> str:
+    """A machine file with these figures, which are by their dotted keys."""
+    document: dict[str, Any] = {"format": FORMAT, **header}
+    for key, figure in figures.items():
+        *parts, name = key.split(".")
+        reduce(lambda table, part: table.setdefault(part, {}), parts, document)[name] = figure
+    return tomli_w.dumps(document | ({"sources": sources} if sources else {}))
 
 
 def flatten(table: Mapping[str, object], prefix: str = "") -> Iterator[tuple[str, object]]:
@@ -279,7 +274,3 @@ def _figure(key: str, entry: object, family: Family) -> Figure:
     value = family.figures[key](fields["value"])
     written = spell(key, fields["value"]) if origin == "user" else fields["value"]
     return Figure(written, value, origin, str(fields.get("source", "")))
-
-
-def _toml(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False)  # text, numbers and lists are the same in both

@@ -1,22 +1,18 @@
-"""Tables as people save them: CSV in its many dialects, TSV and JSON Lines, gzipped or not.
-
-`read_rows` is for small files. `open_table` reads any size, a chunk at a time.
-"""
+"""Tables as people save them. `read_rows` is for small files, and `open_table` for any size."""
 
 import math
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field
-from itertools import islice
+from collections import Counter
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
-from cyclebed.inputs.tables.delimited import Delimited
-from cyclebed.inputs.tables.json_lines import JsonLines
-from cyclebed.inputs.tables.lines import stream_lines
-from cyclebed.inputs.tables.numbers import parse_number
-from cyclebed.inputs.tables.table import Chunk, Table, fold
+import pandas as pd
+
+from cyclebed.inputs.tables.formats import open_table
+from cyclebed.inputs.tables.table import Table, fold
 from cyclebed.sim.errors import InputError
 
-__all__ = ["Chunk", "Row", "Table", "fold", "open_table", "parse_number", "read_rows"]
+__all__ = ["Row", "Table", "fold", "open_table", "read_rows"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,18 +21,14 @@ class Row:
 
     line: int
     cells: Mapping[str, str]
-    _table: Table = field(repr=False, compare=False)
-    _columns: Mapping[str, int] = field(repr=False, compare=False)
+    _table: Table
+    _columns: Mapping[str, int]
 
     def number(self, header: str, *, whole: bool = False) -> float | None:
-        """The number in a cell, or None if the cell is empty or the file has no such column.
-
-        `whole` says that the column counts things, which helps to settle what 1,234 means.
-        """
+        """None if the cell is empty, or the file has no such column."""
         if not (cell := self.cells.get(header)):
             return None
-        column = self._columns[header]
-        [number] = self._table.numbers(Chunk([self.line], {column: [cell]}), column, whole=whole)
+        [number] = self._table.numbers(pd.Series([cell], name=self._columns[header]), whole=whole)
         if math.isnan(number) or (whole and number % 1):
             raise InputError(
                 f"{self._table.path}, line {self.line}: {header} = {cell!r:.60} "
@@ -45,27 +37,11 @@ class Row:
         return float(number)
 
 
-def open_table(path: Path, is_known: Callable[[str], bool]) -> Table:
-    """A file's table. `is_known` picks out the headers that mark where it starts."""
-    head = list(islice(filter(None, map(str.strip, stream_lines(path))), 10))
-    if not head:
-        raise InputError(f"{path}: the file is empty.")
-    first = next((line for line in head if not line.startswith(("#", "//", "```"))), "")
-    if first.startswith("{"):
-        return JsonLines(path, is_known)
-    if first == "[" or first.replace(" ", "").startswith("[{"):
-        raise InputError(f"{path}: this is a JSON array. Save it as JSON Lines, an object a line.")
-    return Delimited(path, is_known)
-
-
 def read_rows(path: Path, known_headers: Collection[str]) -> list[Row]:
-    """The rows below the header, less blank rows and totals.
-
-    Headers match whatever their letter case, spaces and punctuation.
-    """
+    """The rows below the header, less blank rows and totals."""
     spellings = {fold(header): header for header in known_headers}
     table = open_table(path, lambda header: fold(header) in spellings)
-    if not table.known_columns:
+    if not any(map(table.is_known, table.headers)):
         raise InputError(f"{path}: found no header with any of {', '.join(known_headers)}.")
     columns: dict[str, int] = {}
     for column, header in enumerate(table.headers):
@@ -73,7 +49,7 @@ def read_rows(path: Path, known_headers: Collection[str]) -> list[Row]:
         if name and columns.setdefault(name, column) != column and name in known_headers:
             raise InputError(f"{path}: two columns are headed {name!r}. Remove or rename one.")
     return [
-        Row(line, {name: chunk.cells[c][i].strip() for name, c in columns.items()}, table, columns)
-        for chunk in table.chunks(columns.values())
-        for i, line in enumerate(chunk.lines)
+        Row(line, {name: cells[at].strip() for name, at in columns.items()}, table, columns)
+        for chunk in table.read(Counter())
+        for line, *cells in chunk.itertuples()
     ]

@@ -1,114 +1,75 @@
-"""Dates and times of day as text, read exactly and many at a time.
-
-A column has few shapes, such as 0000-00-00 00:00:00.000. Each shape is matched once, which tells
-where its fields stand, and then NumPy reads those digits from all of its cells together.
-"""
+"""Dates as text. pandas reads them, and would guess whatever their form leaves open."""
 
 import re
-from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 ORDERS = {"dmy": "day/month/year", "mdy": "month/day/year", "ymd": "year/month/day"}
 
-_MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
-_NAME = rf"(?P<name>{'|'.join(_MONTHS)})[a-z]{{0,6}}\.?"
-_CLOCK = (
-    r"(?P<hour>00?):(?P<minute>00)(?::(?P<second>00)(?:[.,](?P<fraction>0{1,9})0*)?)?"
-    r"\s?(?:(?P<half>[ap])\.?m\.?)?"
+_UNORDERED = r"^\W*(?:[a-z]+,? )?(\d\d?)[-/.](\d\d?)[-/.](\d{4}|\d\d)(?![-/.\d])"
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
+_PARTS = {
+    "order": _UNORDERED,
+    "date": rf"{_UNORDERED}|^\W*([a-z]+,? )?0000([-/.]00?[-/.]0|0000t0)|^(?=.*{_MONTH}).*0\D+00",
+    "clock": r"^\W*00?:00",
+    "seconds": r":00:00|[ap]\.?m",
+    "zone": r"(:00|t000000).*(z|utc|gmt|[-+]0)",
+}
+_ISO = re.compile(r"0000-00?-00?([T ]00?:00(:00(\.0+)?)?(Z| ?[-+]00:?00)?)?")
+# As logs, Kibana and Go write dates.
+_TIDIED = (
+    r"[][]|(?<=\d{4})[:_](?=\d\d?:\d\d:)|(?<=\d)_| @|(?:utc|gmt)(?=[-+])|(?<=[-+]\d{4}) [a-z]+$"
 )
-_ZONE = r"(?P<zone>\s?(?:z|utc|gmt)?(?:(?P<sign>[-+])(?P<zh>00?)(?::?(?P<zm>00))?(?: utc)?)?)"
-_DATES = (
-    r"(?P<y>0000)[-/.](?P<m>00?)[-/.](?P<d>00?)",
-    r"(?P<first>00?)[-/.](?P<middle>00?)[-/.](?P<last>0000|00)",
-    rf"(?P<d>00?)\.?[-/ ]{_NAME}[-/ ](?P<y>0000|00)",
-    rf"{_NAME} (?P<d>00?),? (?P<y>0000)",
-)
-_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6},? )?"
-_FORMS = [
-    re.compile(rf"[\s\[]*{form}[\s\]]*", re.IGNORECASE | re.ASCII)
-    for form in (
-        *(rf"{_WEEKDAY}{date}(?:(?:[t:_]|,? +(?:@ |at )?){_CLOCK}{_ZONE})?" for date in _DATES),
-        rf"(?P<y>0000)(?P<m>00)(?P<d>00)t(?P<hour>00)(?P<minute>00)(?P<second>00)"
-        rf"(?:[.,](?P<fraction>0{{1,9}}))?{_ZONE}",
-        _CLOCK + _ZONE,
-    )
-]
-_TO_SHAPE = str.maketrans("123456789\u00a0\u202f", "000000000  ")
-_LONGEST = 80
-
-Integers = NDArray[np.int64]
+_DIGITS = str.maketrans("123456789", "0" * 9)
 
 
-@dataclass(frozen=True, slots=True)
-class Shape:
+class Form(NamedTuple):
     """The cells that differ only in their digits."""
 
-    rows: NDArray[np.intp]
-    _match: re.Match[str]
-    _digits: NDArray[np.uint32]
-
-    def has(self, field: str) -> bool:
-        return bool(self._text(field))
-
-    @property
-    def has_date(self) -> bool:
-        return self.has("y") or self.needs_order
-
-    @property
-    def needs_order(self) -> bool:
-        return self.has("first")
-
-    def read(self, order: str) -> tuple[Integers, NDArray[np.bool_]]:
-        """Nanoseconds since 1970, and which cells name a real moment."""
-        days, real_day = self._days(order)
-        hour, minute, second = map(self._number, ("hour", "minute", "second"))
-        real_time = (hour <= 24) & (minute < 60) & (second <= 60)
-        if half := self._text("half").lower():
-            real_time &= hour <= 12
-            hour = hour % 12 + (12 if half == "p" else 0)
-        ahead_min = self._number("zh") * 60 + self._number("zm")
-        minute += ahead_min if self._text("sign") == "-" else -ahead_min
-        seconds = ((days * 24 + hour) * 60 + minute) * 60 + second
-        fraction_ns = self._number("fraction") * 10 ** (9 - len(self._text("fraction")))
-        return seconds * 10**9 + fraction_ns, real_day & real_time
-
-    def _days(self, order: str) -> tuple[Integers, NDArray[np.bool_]]:
-        if not self.has_date:
-            return np.zeros(len(self.rows), np.int64), np.ones(len(self.rows), np.bool_)
-        places = ("first", "middle", "last") if self.needs_order else order
-        field = dict(zip(order, places, strict=True))
-        year, month, day = (self._number(field[part]) for part in "ymd")
-        if name := self._text("name"):
-            month += _MONTHS.index(name.lower()) + 1
-        if len(self._text(field["y"])) == 2:
-            year += np.where(year < 70, 2000, 1900)
-        months = ((year - 1970) * 12 + month - 1).astype("datetime64[M]")
-        start, end = ((months + n).astype("datetime64[D]").astype(np.int64) for n in (0, 1))
-        real = (year >= 1970) & (year < 2200) & (month >= 1) & (month <= 12)
-        return start + day - 1, real & (day >= 1) & (day <= end - start)
-
-    def _text(self, field: str) -> str:
-        return self._match.groupdict().get(field) or ""
-
-    def _number(self, field: str) -> Integers:
-        start, end = self._match.span(field) if self.has(field) else (0, 0)
-        return self._digits[:, start:end] @ 10 ** np.arange(end - start, dtype=np.int64)[::-1]
+    rows: NDArray[np.bool_]
+    shape: str
+    parts: set[str]
 
 
-def shapes(cells: Sequence[str]) -> list[Shape]:
-    """The cells that look like dates or times of day, in groups."""
-    rows_by_shape = defaultdict(list)
-    for row, shape in enumerate("\0".join(cells).translate(_TO_SHAPE).split("\0")):
-        rows_by_shape[shape].append(row)
-    found = []
-    for shape, rows in rows_by_shape.items():
-        matches = (form.fullmatch(shape) for form in _FORMS if len(shape) <= _LONGEST)
-        if match := next(filter(None, matches), None):
-            text = "".join([cells[row] for row in rows]).encode("utf-32-le")
-            digits = np.frombuffer(text, "<u4").reshape(len(rows), -1) - np.uint32(ord("0"))
-            found.append(Shape(np.array(rows), match, digits))
-    return found
+def forms(cells: "pd.Series[str]") -> list[Form]:
+    """Those of the cells that look like dates or times of day."""
+    shapes = np.array("\0".join(cells.tolist()).translate(_DIGITS).split("\0"), object)
+    codes, distinct = pd.factorize(shapes[: len(cells)])
+    found = (
+        (code, shape, {x for x, mark in _PARTS.items() if re.search(mark, shape, re.IGNORECASE)})
+        for code, shape in enumerate(distinct)
+        if len(shape) <= 80
+    )
+    return [Form(codes == at, x, parts) for at, x, parts in found if parts & {"date", "clock"}]
+
+
+def are_dates(cells: "pd.Series[str]", part: str = "") -> bool:
+    """Unless they are only strays."""
+    count = sum(form.rows.sum() for form in forms(cells) if not part or part in form.parts)
+    return bool(3 * count >= max((cells != "").sum(), 1))
+
+
+def nanoseconds(cells: "pd.Series[str]", among: Sequence[Form], order: str) -> NDArray[np.int64]:
+    """Since 1970, and negative for a cell that names no real moment."""
+
+    def ordered(found: re.Match[str]) -> str:
+        year, month, day = (found[order.index(part) + 1] for part in "ymd")
+        return f"{'20' * (len(year) == 2)}{year}-{month}-{day}" if int(month) <= 12 else "never"
+
+    times_ns = np.full(len(cells), -1)
+    for rows, shape, parts in among:
+        texts = cells[rows]
+        if not _ISO.fullmatch(shape):
+            texts = texts.str.replace(f"(?i){_UNORDERED}", ordered, regex=True)
+            texts = texts.str.replace(f"(?i){_TIDIED}", " ", regex=True).str.strip()
+            texts = texts.str.replace(r"(?i) ?(utc|gmt)$", "Z", regex=True)
+            texts = texts if "date" in parts else "2000-01-01 " + texts
+        layout = "ISO8601" if _ISO.fullmatch(texts.iloc[0].translate(_DIGITS)) else "mixed"
+        times = pd.to_datetime(texts, format=layout, utc=True, errors="coerce").dt.tz_localize(None)
+        times = times.where(times.between("1970-01-01", "2200-01-01"))
+        times_ns[rows] = times.to_numpy("datetime64[ns]").view(np.int64)
+    return times_ns

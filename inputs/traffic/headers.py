@@ -16,8 +16,9 @@ UNITS_NS = {name: int(ps // NS) for name, ps in TIME.units.items() if ps >= NS} 
 _NAMES = {
     "time": "(request|arrival|start|event|unix|epoch)?(timestamp|time|ts)|datetime"
     "|(arrived|created|received|started|requested)(at)?|arrival|epoch|timegenerated",
-    "input_tokens": "(num)?(input|prompt|context|request|prefill)(tokens?(count)?|len|length)|isl",
-    "output_tokens": "(num)?(output|completion|generated|response|decode)tokens?(count)?"
+    "input_tokens": "(num)?(input|prompt|context|request|prefill)"
+    "(tok(en)?s?(count)?|len|length)|isl",
+    "output_tokens": "(num)?(output|completion|generated|response|decode)tok(en)?s?(count)?"
     "|(output|completion|decode)(len|length)|osl",
     "seq_len": "seq(uence)?(len|length)|(num)?tokens",
     "session_s": "(session|stream)(duration|length)|duration",
@@ -36,11 +37,21 @@ _LAYOUTS = {
     "Mooncake": ({"timestamp", "inputlength", "outputlength", "hashids"}, "ms"),
 }
 
-_COUNT = re.compile(
-    r"\b(count|requests|reqs|hits|calls|queries|invocations|arrivals|sessions|streams|users)\b"
+_EVENTS = re.compile(r"\b(requests|reqs|hits|calls|queries|arrivals|sessions|streams|users)\b")
+_LOAD = re.compile(r"\b(count|invocations|rate|value|load|traffic|throughput|concurren(t|cy))\b")
+_OTHER_MEASURE = re.compile(
+    r"\b(token|error|fail|byte|bit|frame|latency|response time|retr[yi]|cpu|[kmg]i?b\b)"
 )
-_LOAD = re.compile(r"\b(rate|k?[rqt]p[smh]|value|load|traffic|throughput|concurren(t|cy))\b")
-_OTHER_MEASURE = re.compile(r"\b(token|error|fail|byte|bit|frame|latency|retr[yi]|cpu|[kmg]i?b\b)")
+# What a profile's values are. The first that fits holds.
+_MEANINGS = {
+    "concurrent": r"\b(concurren(t|cy)|in ?flight)\b",
+    "rate": r"\b(i?rate|throughput)\b",
+    "auto": r"\b(average|avg|mean|min(imum)?|max(imum)?|peak|p\d\d)\b(?<!\d min)",
+    "count": r"\b(count|sum|invocations)\b",
+}
+_PROMQL = re.compile(r"\b(i?rate|increase|count_over_time) ?\([^[]*(?:\[(\d+)([smhd])[]:])?")
+# Prometheus's labels, CloudWatch's dimensions and paths do not say what is measured.
+_LABELS = re.compile(r"\{.*?\}|\b\w+:\S+/\S+|(?<![\w/])/\S+/\S*")
 _PER = re.compile(r"(?:/|\bper\b) ?([1-9][0-9]{0,5})? ?([a-z]+)\b")
 _PER_ABBREVIATED = re.compile(r"\bk?[rqt]p([smh])\b")
 _MULTIPLES = {r"\b(k|k[rqt]p[smh]|kreq|thousands?|1000s)\b": 1e3, r"\bmillions?\b": 1e6}
@@ -60,10 +71,6 @@ def role(header: str) -> str | None:
 
 def is_lesser_time(header: str) -> bool:
     return bool(re.fullmatch(_LESSER_TIMES, _stem(header)))
-
-
-def is_date(header: str) -> bool:
-    return _stem(header) in ("date", "day")
 
 
 def may_be_latency(header: str) -> bool:
@@ -89,7 +96,7 @@ def layout(headers: Iterable[str], time_header: str) -> tuple[str, str] | None:
 def is_load(header: str) -> bool:
     """Whether the column looks like a rate, or a count for each interval."""
     words = _words(header)
-    says_so = _COUNT.search(words) or _LOAD.search(words) or rate_unit_s(header)
+    says_so = _EVENTS.search(words) or _LOAD.search(words) or rate_unit_s(header)
     return bool(says_so) and not is_other_measure(header)
 
 
@@ -98,12 +105,23 @@ def is_other_measure(header: str) -> bool:
     return bool(_OTHER_MEASURE.search(_words(header)))
 
 
-def may_be_running_total(header: str) -> bool:
-    return bool(re.search(r"_total\b|cumulative|running total", header.casefold()))
+def is_whole(header: str) -> bool:
+    counts = _EVENTS.search(_words(header)) or meaning(header)[0] == "count"
+    return bool(counts) and multiple(header) == 1 and meaning(header)[0] != "rate"
 
 
-def is_count(header: str) -> bool:
-    return bool(_COUNT.search(_words(header))) and multiple(header) == 1 and not rate_unit_s(header)
+def meaning(header: str) -> tuple[str, float | None]:
+    """What it says that a profile's `values` are, and the seconds that each is for."""
+    text = _LABELS.sub("", header)
+    if unit_s := rate_unit_s(text):
+        return "rate", unit_s
+    if query := _PROMQL.search(text):
+        if re.search(r"[*/]", text):  # arithmetic changes the unit
+            return "auto", None
+        window_s = rate_unit_s(f"/{query[2]} {query[3]}")
+        return ("rate", 1) if "rate" in query[1] else ("count", window_s)
+    words = _words(re.sub(r"\b(sum|count|max|avg) ?(\(|by\b)", "", text))  # PromQL's, over series
+    return next((kind for kind, said in _MEANINGS.items() if re.search(said, words)), "auto"), None
 
 
 def rate_unit_s(text: str) -> float | None:
@@ -125,7 +143,7 @@ def multiple(text: str) -> float:
 
 def _words(header: str) -> str:
     """In lower case, with one space between words however they were joined. Slashes stay."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", re.sub("[µμ]", "u", header))
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", re.sub("[µμ]", "u", _LABELS.sub(" ", header)))
     return " ".join(re.findall(r"[^\W_]+|/", spaced.casefold()))
 
 

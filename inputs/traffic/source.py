@@ -1,24 +1,31 @@
 """A traffic file with the user's settings for it, and which of its columns plays which role."""
 
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
-from cyclebed.inputs.tables import Table, fold, open_table
+from cyclebed.inputs.files import absent
+from cyclebed.inputs.tables import fold, open_table
 from cyclebed.inputs.traffic import headers
 from cyclebed.sim.errors import InputError, suggest
 
-_HEAD_ROWS = 1000
 
-
-@dataclass(frozen=True, slots=True)
-class Source:
+class Source(NamedTuple):
     path: Path
     version: tuple[int, ...]
     """Changes whenever the file does."""
     columns: tuple[tuple[str, str], ...]
-    time_unit: str | None
-    date_order: str | None
+    time_unit: str | None = None
+    date_order: str | None = None
+
+    @classmethod
+    def of(cls, path: Path, columns: Mapping[str, str | int] = {}, **times: str | None) -> "Source":
+        """`columns` maps a role to a header, or to a column's number from 1."""
+        if cause := absent(path):
+            raise InputError(cause)
+        status, chosen = path.stat(), sorted((role, str(x)) for role, x in columns.items())
+        return cls(path, (status.st_ino, status.st_size, status.st_mtime_ns), (*chosen,), **times)
 
 
 class Columns:
@@ -26,13 +33,11 @@ class Columns:
 
     def __init__(self, source: Source, roles: Collection[str]) -> None:
         named = {fold(header) for _, header in source.columns if not header.isdecimal()} - {""}
-        self.table: Table = open_table(
-            source.path, lambda header: fold(header) in named or headers.is_known(header)
-        )
-        every = range(len(self.table.headers))
-        first = next(self.table.chunks(every, rows=_HEAD_ROWS), None)
-        self.head = {column: first.cells[column] if first else [] for column in every}
-        """The first cells of each column."""
+        self.table = open_table(source.path, lambda x: fold(x) in named or headers.is_known(x))
+        first = next((chunk for chunk in self.table.read(Counter()) if len(chunk)), None)
+        if first is None:
+            raise InputError(f"{source.path}: there are no rows below the header.")
+        self.head = first.head(200)
         self.chosen: dict[str, int] = {}
         for role, header in source.columns:
             if role.casefold() not in roles:
@@ -54,23 +59,27 @@ class Columns:
         return self.matching(lambda header: headers.role(header) == role)
 
     def one_of(self, candidates: Sequence[int], role: str) -> int:
-        if len(candidates) == 1:
-            return candidates[0]
-        problem = "several columns could be" if candidates else "found no column for"
-        listed = candidates or range(len(self.table.headers))
-        shown = listed[0] if candidates or role == "time" else listed[-1]
-        example = self.table.headers[shown] or shown + 1
-        raise InputError(
-            f"{self.table.path}: {problem} the {role}{':' if candidates else ' among'} "
-            f'{self.listed(listed)}. Choose one, as in columns = {{ {role} = "{example!s:.60}" }}.'
-        )
+        if len(candidates) > 1:
+            raise InputError(
+                f"{self.table.path}: several columns could be the {role}: "
+                f"{self.listed(candidates)}.{self.offer(candidates, role)}"
+            )
+        return candidates[0]
+
+    def lack(self, role: str) -> str:
+        listed = self.listed(range(len(self.table.headers)))
+        return f"{self.table.path}: found no column for the {role} among {listed}."
+
+    def offer(self, columns: Sequence[int], role: str) -> str:
+        names = [f"{self.table.headers[at] or at + 1!s:.60}" for at in columns[:1]]
+        return "".join(f' Choose one, as in columns = {{ {role} = "{name}" }}.' for name in names)
 
     def name(self, column: int) -> str:
         return self.table.headers[column] or f"column {column + 1}"
 
-    def listed(self, columns: Sequence[int], *, list_up_to: int = 20) -> str:
-        names = ", ".join(f"{self.name(column)!r:.60}" for column in columns[:list_up_to])
-        return names + (", ..." if len(columns) > list_up_to else "")
+    def listed(self, columns: Sequence[int]) -> str:
+        names = ", ".join(f"{self.name(column)!r:.60}" for column in columns[:20])
+        return f"{names}, ..." if len(columns) > 20 else names
 
     def _locate(self, wanted: str) -> int:
         path, found = self.table.path, self.table.headers

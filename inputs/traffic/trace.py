@@ -1,5 +1,6 @@
 """A trace: a row for each request, with its time and perhaps its sizes."""
 
+from array import array
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -8,68 +9,59 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cyclebed.inputs.traffic import headers
-from cyclebed.inputs.traffic.clocks import find_clock
+from cyclebed.inputs.traffic.clocks import Clock, find_clock
 from cyclebed.inputs.traffic.headers import SECOND_NS, UNITS_NS
-from cyclebed.inputs.traffic.prefixes import Prefixes, load_prefixes
-from cyclebed.inputs.traffic.rows import Sieve, format_span, gather
+from cyclebed.inputs.traffic.prefixes import Prefixes, add_keys, find_block_tokens
+from cyclebed.inputs.traffic.rows import Rows, Sieve, gather, span
 from cyclebed.inputs.traffic.source import Columns, Source
 from cyclebed.sim.errors import InputError
 
 SIZES = ("input_tokens", "output_tokens", "seq_len", "session_s")
-_LARGEST_SIZE = 2**31 - 1
-_SPACING_SAMPLE = 100_000
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Trace:
-    times_ns: NDArray[np.int64]
-    """Sorted, with the first at 0."""
+@dataclass(frozen=True, eq=False)
+class Trace(Rows):
+    unit: str
+    """Of its times."""
     sizes: Mapping[str, NDArray[Any]]
     """By role: int64, or float64 for `session_s`. A size not needed is 0 where it is unusable."""
-    has_prefixes: bool
+    has_ids: bool
     """Whether the file has a column of `hash_ids`."""
     prefixes: Prefixes | None
     """In the order of `times_ns`, if the file has them and they were asked for."""
-    rows: int
-    """All that were read, the dropped ones included."""
-    dropped: Mapping[str, int]
-    columns: Mapping[str, str]
-    notes: tuple[str, ...]
 
 
 def load_trace(
-    source: Source, needs: Collection[str], wants_prefixes: bool, block_tokens: int | None
+    source: Source, needs: Collection[str], prefixed: bool, block_tokens: int | None, timed: bool
 ) -> Trace:
     columns = Columns(source, ("time", *SIZES, "hash_ids"))
-    clock = find_clock(source, columns)
-    sizes = _Sizes(columns, needs)
+    clock = find_clock(source, columns) if timed else Clock(source, columns)
+    sizes, keys = _Sizes(columns, needs), array("q")
     id_columns = columns.candidates("hash_ids")
-    id_column = columns.one_of(id_columns, "hash_ids") if wants_prefixes and id_columns else None
+    ids = columns.one_of(id_columns, "hash_ids") if prefixed and id_columns else None
 
     def read_values(sieve: Sieve) -> dict[str, NDArray[Any]]:
-        if id_column is None:
-            return sizes.read(sieve)
-        return sizes.read(sieve) | {"line": np.array(sieve.chunk.lines, np.int64)}
+        values = sizes.read(sieve)
+        if ids is not None:
+            edges = add_keys(keys, sieve.chunk[ids].where(sieve.kept, ""), source.path)
+            values |= {"starts": edges[:-1], "ends": edges[1:]}
+        return values
 
-    rows = gather(columns.table, clock, list(sizes.found.values()), read_values)
-    found = {role: rows.values[role] for role in sizes.found}
-    names = {"time": clock.name} | {role: columns.name(at) for role, at in sizes.found.items()}
-    used = {*clock.used, *sizes.found.values()}
-    loads = [column for column in columns.matching(headers.is_load) if column not in used]
-    notes = (
-        *rows.notes,
-        *_check_spacing(rows.times_ns, columns, loads),
-        *_coarseness(rows.times_ns),
-    )
+    rows, values = gather(columns.table, clock, read_values)
+    rows.columns.update({role: columns.name(at) for role, at in sizes.found.items()})
+    if timed:
+        used = {*clock.used, *sizes.found.values()}
+        loads = [column for column in columns.matching(headers.is_load) if column not in used]
+        rows.notes.extend(_check_spacing(rows.times_ns, columns, loads) + _coarse(rows.times_ns))
     prefixes = None
-    if id_column is not None:
-        prefixes, prefix_notes = load_prefixes(
-            columns.table, id_column, rows.values["line"], found.get("input_tokens"), block_tokens
-        )
-        names["hash_ids"] = columns.name(id_column)
-        notes += tuple(prefix_notes)
+    if ids is not None:
+        starts, ends, lengths = values["starts"], values["ends"], values.get("input_tokens")
+        size = find_block_tokens(source.path, ends - starts, lengths, block_tokens, rows.notes)
+        prefixes = Prefixes(size, np.frombuffer(keys, np.int64), starts, ends)
+        rows.columns["hash_ids"] = columns.name(ids)
+    found = {role: values[role] for role in sizes.found}
     return Trace(
-        rows.times_ns, found, bool(id_columns), prefixes, rows.count, rows.dropped, names, notes
+        **vars(rows), unit=clock.unit, sizes=found, has_ids=bool(id_columns), prefixes=prefixes
     )
 
 
@@ -111,12 +103,12 @@ class _Sizes:
 
     def _read(self, role: str, sieve: Sieve) -> NDArray[Any]:
         column, whole = self.found[role], role != "session_s"
-        name, cells = self._columns.name(column), sieve.chunk.cells[column]
-        sizes = self._columns.table.numbers(sieve.chunk, column, whole=whole)
+        name, cells = self._columns.name(column), sieve.chunk[column]
+        sizes = self._columns.table.numbers(cells, whole=whole)
         faults = {
             "negative": sizes < 0,
             "zero": sizes == 0,
-            "too large": sizes > _LARGEST_SIZE,
+            "too large": sizes >= 2**31,
             "not a whole number": (sizes != np.floor(sizes)) & whole,
         }
         if role in self._needs:
@@ -131,11 +123,11 @@ class _Sizes:
 
 def _check_spacing(times_ns: NDArray[np.int64], columns: Columns, loads: list[int]) -> list[str]:
     """Refuse a dashboard's export, which would replay as one request for each interval."""
-    sample = times_ns[:_SPACING_SAMPLE]
+    sample = times_ns[:100_000]
     gaps_ns = np.diff(np.unique(sample)).astype(np.float64)
     usual_ns = float(np.median(gaps_ns)) if len(gaps_ns) else 0
     is_even = usual_ns and np.mean(np.abs(gaps_ns - usual_ns) <= usual_ns / 20) >= 0.6
-    spacing = f"the times are {format_span(usual_ns)} apart"
+    spacing = f"the times are {span(usual_ns)} apart"
     if loads and is_even:
         raise InputError(
             f"{columns.table.path}: {spacing} and {columns.listed(loads[:1])} looks like a rate or "
@@ -149,12 +141,12 @@ def _check_spacing(times_ns: NDArray[np.int64], columns: Columns, loads: list[in
     return []
 
 
-def _coarseness(times_ns: NDArray[np.int64]) -> list[str]:
+def _coarse(times_ns: NDArray[np.int64]) -> list[str]:
     repeats = np.count_nonzero(times_ns[1:] == times_ns[:-1])
     if repeats * 10 < len(times_ns):
         return []
     step_ns = int(np.gcd.reduce(times_ns))
-    steps = f", in steps of {format_span(step_ns)}" if step_ns else ""
+    steps = f", in steps of {span(step_ns)}" if step_ns else ""
     return [
         f"The times are coarse{steps}: {repeats / len(times_ns):.0%} of requests arrive together "
         "with the one before, which can make queues look longer than they were."

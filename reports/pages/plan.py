@@ -165,7 +165,7 @@ def print_summary(out: Console, summary: Table) -> None:
     if (best := summary["best"]) and best["cost_per_hour"] is not None:
         out.print(f"Cost: {', '.join(f'{cost} {per.lower()}' for per, cost in costs(best))}.")
     for sentence in sentences(summary):
-        out.print(sentence)
+        out.print(sentence, soft_wrap=sentence in summary.get("notes", ()))
     out.print()
     holds = ("holds",) if summary["max_rate"] else ()
     rows = terminal.table("fleet", "an hour", *holds, "result", right=("an hour", "holds"))

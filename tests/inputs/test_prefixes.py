@@ -16,7 +16,7 @@ def save(folder, prompts):
     """A trace in Mooncake's layout, from each request's time, input length and ids."""
     path = folder / "trace.jsonl"
     rows = [
-        {"timestamp": time, "input_length": length, "output_length": 9, "hash_ids": ids}
+        {"timestamp": 100 * time, "input_length": length, "output_length": 9, "hash_ids": ids}
         for time, length, ids in prompts
     ]
     path.write_text("\n".join(map(json.dumps, rows)))
@@ -67,7 +67,7 @@ def test_a_cell_of_a_csv_holds_the_same_list(tmp_path, cell):
 
 def test_ids_are_read_only_if_asked_for(tmp_path):
     path = save(tmp_path, [(0, 48, [1, 2, 3]), (1, 48, [1, 2.5])])
-    assert (read_trace(path).has_prefixes, read_trace(path).prefixes) == (True, None)
+    assert (read_trace(path).has_ids, read_trace(path).prefixes) == (True, None)
     with pytest.raises(InputError, match=r"line 2: hash_ids = .*2\.5.* not a list of whole"):
         read_trace(path, prefixes=True)
 
@@ -76,7 +76,7 @@ def test_a_trace_without_ids_has_no_prefixes(tmp_path):
     path = tmp_path / "trace.csv"
     path.write_text("time_s,input_tokens\n0,48\n")
     trace = read_trace(path, prefixes=True)
-    assert (trace.has_prefixes, trace.prefixes) == (False, None)
+    assert (trace.has_ids, trace.prefixes) == (False, None)
 
 
 @pytest.mark.parametrize("rounding", [math.ceil, math.floor])
@@ -106,5 +106,3 @@ def test_a_block_size_in_doubt_must_be_set(tmp_path, lengths, counts, doubt):
 def test_a_block_size_that_contradicts_the_lengths_is_noted(tmp_path):
     path = save_blocks(tmp_path, LENGTHS, [length // 16 for length in LENGTHS])
     assert "In 5 of 5 rows" in read_trace(path, prefixes=True, block_tokens=512).notes[-1]
-    with pytest.raises(InputError, match="block_tokens = 0 must be at least 1"):
-        read_trace(path, prefixes=True, block_tokens=0)

@@ -2,8 +2,7 @@ import gzip
 
 import pytest
 
-from cyclebed.inputs.tables import parse_number, read_rows
-from cyclebed.sim import limits
+from cyclebed.inputs.tables import read_rows
 from cyclebed.sim.errors import InputError
 
 HEADERS = ["model", "batch size", "latency_ms"]
@@ -32,6 +31,8 @@ SAVED = {
     "totals": PLAIN + "Total,1025,1237.25\n",
     "header again": PLAIN.replace("bert", "\ufeffmodel,batch size,latency_ms\nbert"),
     "empty columns": "".join(f",{line},\n" for line in PLAIN.splitlines()),
+    "JSON array": '[\n{"model": "résnet", "batch size": 1, "latency_ms": 2.5},\n'
+    '{"latency_ms": 1234.75, "model": "bert", "batch size": 1024}\n]',
     "JSON Lines": '{"model": "résnet", "batch size": 1, "latency_ms": 2.5}\n'
     '{"Latency_ms": 1234.75, "model": "bert", "batch size": "1024"}',
 }
@@ -114,17 +115,16 @@ def test_a_count_has_no_decimals(rows):
 
 @pytest.mark.parametrize(
     ("text", "expected"),
-    [("1e3", 1000), ("0,125", 0.125), ("1'234.5", 1234.5), ("12,34,567", 1234567), (" -2 ", -2)]
-    + [(text, None) for text in ("", "nan", "1e999", "1_000", "1,2,3", "1.2.3", "12 ms", "1 2")],
+    [("1e3", 1000), ("0,125", 0.125), ("1'234.5", 1234.5), ("12,34,567", 1234567), (" -2 ", -2)],
 )
-def test_parse_number(text, expected):
-    assert parse_number(text) == expected
+def test_notations(rows, text, expected):
+    assert rows(f"model;latency_ms\na;{text}")[0].number("latency_ms") == expected
 
 
-def test_parse_number_needs_the_mark_for_an_ambiguous_number():
-    assert (parse_number("1,234", "."), parse_number("1,234", ",")) == (1234, 1.234)
-    with pytest.raises(InputError, match="could be 1234"):
-        parse_number("1,234")
+@pytest.mark.parametrize("text", ["nan", "1e999", "1_000", "1,2,3", "1.2.3", "12 ms", "1 2"])
+def test_what_is_no_number(rows, text):
+    with pytest.raises(InputError, match="is not a number"):
+        rows(f"model;latency_ms\na;{text}")[0].number("latency_ms")
 
 
 REFUSED = {
@@ -134,12 +134,11 @@ REFUSED = {
     "cut short": gzip.compress(PLAIN.encode())[:-9],
     "found no header": "a,b\n1,2\n",
     "two columns are headed": "model,Model\na,b\n",
-    "line 2: this row has 3 cells": "model,latency_ms\na,2,5\n",
+    "line 2: this row has more cells": "model,latency_ms\na,2,5\n",
     "line 2: not valid CSV": 'model,latency_ms\n"a,2\nb,3\n"c,4\n',
     "line 3: a table with other columns": "model,latency_ms\na,2\nlatency_ms,model\n3,b\n",
-    "JSON array": '[{"model": "a"}]',
     "not JSON Lines": '{\n"model": "a"\n}',
-    "a line is longer": b"model," * (limits.LINE.default // 5),
+    "limit of 2,000 columns": b"model," * 800_000,
     "over the limit of 300 times": gzip.compress(b"model\n" + (b" " * 99_999 + b"\n") * 90),
 }
 

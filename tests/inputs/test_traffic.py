@@ -202,12 +202,12 @@ def test_a_result_is_shared_until_the_file_changes(save):
 @pytest.mark.parametrize(
     ("header", "cells", "unit_s"),
     [
-        ("web-1", ("90", "1200"), None),
-        ("Requests", ("90", '"1,200"'), None),
+        ("web-1", ("90", "1200"), 1),
+        ("Requests", ("90", '"1,200"'), 1),
         ("QPS", ("90", "1.2e3"), 1),
         ("req/min", ("90.0", "1200"), 60),
         ("requests_per_5_minutes", ("90", "1200"), 300),
-        ("Requests (thousands)", ("0.09", "1.2"), None),
+        ("Requests (thousands)", ("0.09", "1.2"), 1),
         ("api", ("90 req/s", "1.20K req/s"), 1),
     ],
 )
@@ -215,7 +215,7 @@ def test_profiles_give_values_and_their_unit(save, header, cells, unit_s):
     lines = f"Time,{header}", f"2024-01-01 00:05,{cells[1]}", f"2024-01-01 00:00,{cells[0]}"
     profile = read_profile(save(*lines))
     assert (profile.times_ns.tolist(), profile.values.tolist()) == ([0, 300 * S], [90, 1200])
-    assert (profile.value_unit_s, profile.columns["value"]) == (unit_s, header)
+    assert (profile.unit_s, profile.columns["value"]) == (unit_s, header)
 
 
 def test_a_profile_keeps_zeros_and_reports_holes(save):

@@ -61,7 +61,7 @@ def start_arrivals(
         return _on_time(table, log, simulation, admit, times_ps)
     log.is_steady = False
     if isinstance(table, Replayed):
-        replay = times.Replay.of(table, needs)
+        replay = times.Replay.of(table, needs, streams.generator(stream))
         _tell(table, replay.about, float(replay.times_ps.max(initial=0)), log, simulation)
         log.expected = len(replay.times_ps)
         log.offered_per_s = replay.mean_per_s(simulation.recorder.warmup_ps, simulation.end_ps)
@@ -74,21 +74,22 @@ def start_arrivals(
             f"{log.name}: the run ends at {format_time(simulation.end_ps)}, before the peak of its "
             "profile. Leave duration out to run it all."
         )
-    if table.values == "concurrent" and not session_ps:
+    if table.is_concurrent and not session_ps:
         clients = _Clients(log, simulation, admit, draws_ps("0 s", streams, stream))
         clients.vary(curve)
         return clients
-    if table.values == "concurrent":  # by Little's law
+    if table.is_concurrent:  # by Little's law
         curve = times.Curve(curve.edges_ps, curve.levels * SECOND / session_ps, curve.about)
     log.expected = float(curve.totals[-1])
     return _on_time(table, log, simulation, admit, curve.times(table.burstiness, streams, stream))
 
 
-def dropped_rows(name: str, table: Replayed | Profiled, about: dict[str, Any]) -> Iterator[str]:
-    """The warning, if rows of a workload's file were left out."""
+def file_warnings(name: str, table: Replayed | Profiled, about: dict[str, Any]) -> Iterator[str]:
+    """Of rows that were left out of a workload's file, and of what had to be supposed."""
     if dropped := about.get("dropped"):
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in dropped.items())
         yield f"{name}: rows of its {table.kind} were dropped, of {about['rows']:,}: {reasons}."
+    yield from (f"{name}: in {about['file']}, {text}" for text in about.get("warnings", ()))
 
 
 def _tell(
@@ -103,7 +104,7 @@ def _tell(
     simulation.traffic_ps = max(simulation.traffic_ps, round(length_ps))
     if about:
         log.summaries.append(lambda: {"traffic": about})
-    for warning in dropped_rows(log.name, table, about):
+    for warning in file_warnings(log.name, table, about):
         warn(warning)
     if table.file and end_ps and not 0.9 < length_ps / end_ps < 1.1:
         fate = "the rest is not run" if length_ps > end_ps else "the machines then stand idle"

@@ -2,7 +2,8 @@
 
 import math
 import re
-from typing import Annotated, Any, Literal, Self
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -10,6 +11,9 @@ from cyclebed.sim.errors import InputError
 from cyclebed.sim.units import NUMBER, RATE, ticks
 from cyclebed.workloads.distributions import Amount, Duration, Weight
 from cyclebed.workloads.settings import Count, File, Rate, Table, Time, written_as
+
+if TYPE_CHECKING:
+    from cyclebed.inputs.traffic import Profile
 
 
 def _burstiness(written: object) -> object:
@@ -122,6 +126,14 @@ class Replayed(_Recorded):
     speed: Weight = 1
     block_tokens: Count | None = None
     """What each of its hash_ids stands for. It is worked out if it can be."""
+    rate: Rate | None = None
+    """At which its rows come, as a Poisson process, in place of any times that they have."""
+
+    @model_validator(mode="after")
+    def _has_times_to_choose_by(self) -> Self:
+        if self.rate and self.window:
+            raise InputError("a window chooses rows by their times, which a rate replaces.")
+        return self
 
     def scaled(self, factor: float) -> dict[str, Any]:
         return {"speed": self.speed * factor}
@@ -133,11 +145,18 @@ class Profiled(_Recorded):
     kind: Literal["profile"]
     points: list[list[str | float]] | None = None
     file: File | None = None
-    values: Literal["rate", "count", "concurrent"] = "rate"
+    values: Literal["auto", "rate", "count", "concurrent"] = "auto"
+    """A file's header usually says. Where nothing does, they are rates."""
     between: Literal["step", "linear"] = "step"
     scale: Weight = 1
     speed: Weight = 1
     burstiness: Burstiness = 1
+
+    @model_validator(mode="before")
+    @classmethod
+    def _points_are_rates(cls, keys: Any) -> Any:
+        is_open = isinstance(keys, dict) and keys.get("values", "auto") == "auto"
+        return keys | {"values": "rate"} if is_open and "points" in keys else keys
 
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:
@@ -148,6 +167,16 @@ class Profiled(_Recorded):
             if len(times_ps) < 2 or times_ps != sorted(set(times_ps)):
                 raise InputError("points must be at least two, in the order of their times.")
         return self
+
+    @property
+    def profile(self) -> "Profile":
+        from cyclebed.inputs.traffic import read_profile  # pandas is slow to import
+
+        return read_profile(Path(self.file or ""), values=self.values, **self.reading)
+
+    @property
+    def is_concurrent(self) -> bool:
+        return (self.profile.kind if self.values == "auto" else self.values) == "concurrent"
 
     @property
     def parsed_points(self) -> list[tuple[int, float]]:

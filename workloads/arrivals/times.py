@@ -3,19 +3,22 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import accumulate, chain, count
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cyclebed.inputs import traffic
 from cyclebed.sim.errors import InputError
 from cyclebed.sim.meter import Floats
 from cyclebed.sim.streams import Streams, whole
-from cyclebed.sim.units import NS, RATE, SECOND, format_time
+from cyclebed.sim.units import NS, RATE, SECOND, format_span, format_time
 from cyclebed.workloads.arrivals.tables import Bursty, Open, Profiled, Replayed, parse_window
+
+if TYPE_CHECKING:
+    from cyclebed.inputs.traffic import Profile, Trace
 
 HASH_IDS = "hash_ids"
 
@@ -52,19 +55,19 @@ class Curve:
 
     @classmethod
     def of(cls, table: Profiled, end_ps: int | None) -> "Curve":
-        about: dict[str, Any] = {}
-        if table.file:
-            profile = traffic.read_profile(Path(table.file), **table.reading)
-            times_ps, levels, about = profile.times_ns * float(NS), profile.values, _about(profile)
-            if table.values == "rate":
-                levels = levels / (profile.value_unit_s or 1)
+        if profile := table.file and table.profile:
+            edges_ps = np.append(profile.times_ns, profile.end_ns) * float(NS)
+            times_ps, levels = edges_ps[:-1], profile.values / (profile.unit_s or 1)
+            is_by_row = profile.kind == "count" and not profile.unit_s
         else:
             times_ps, levels = np.array(table.parsed_points, np.float64).T
-        if len(times_ps) < 2:
-            raise InputError(f"{table.file}: a profile needs at least two rows.")
-        edges_ps = np.append(times_ps, 2 * times_ps[-1] - times_ps[-2])
-        if table.values == "count":
+            edges_ps = np.append(times_ps, 2 * times_ps[-1] - times_ps[-2])
+            is_by_row = table.values == "count"
+        if is_by_row:
             levels = levels * SECOND / np.diff(edges_ps)
+        about = (
+            _about_profile(str(table.file), profile, cls(edges_ps, levels, {})) if profile else {}
+        )
         if table.points and end_ps and not table.window:  # the last point holds to the end
             edges_ps[-1] = max(edges_ps[-1], end_ps * table.speed)
         if table.between == "linear":
@@ -124,18 +127,27 @@ class Replay:
     times_ps: Floats
     sizes: dict[str, NDArray[Any]]
     about: dict[str, Any]
-    trace: traffic.Trace
+    trace: "Trace"
     first_row: int
 
     @classmethod
-    def of(cls, table: Replayed, needs: tuple[str, ...]) -> "Replay":
+    def of(
+        cls, table: Replayed, needs: tuple[str, ...], chance: "np.random.Generator | None" = None
+    ) -> "Replay":
         """`needs` names sizes, and may also name `HASH_IDS`."""
+        from cyclebed.inputs.traffic import read_trace  # pandas is slow to import
+
         prefixes, needs = HASH_IDS in needs, tuple(role for role in needs if role != HASH_IDS)
-        trace = traffic.read_trace(
+        trace = read_trace(
             Path(table.file), needs=needs, prefixes=prefixes, block_tokens=table.block_tokens,
-            **table.reading,
+            timed=not table.rate, **table.reading,
         )  # fmt: skip
-        times_ns, chosen, about = trace.times_ns, slice(None), _about(trace)
+        times_ns, chosen, about = trace.times_ns, slice(None), _about_trace(table, trace)
+        if table.rate:  # evenly, unless there is chance to draw on
+            gaps = (
+                np.ones(len(times_ns)) if chance is None else chance.exponential(1, len(times_ns))
+            )
+            times_ns = np.cumsum(gaps * (SECOND / NS / RATE.parse(table.rate))).astype(np.int64)
         start_ps = 0
         if table.window:
             given_ps, length_ps = parse_window(table.window)
@@ -157,13 +169,52 @@ class Replay:
         return float(rows * SECOND / (until_ps - start_ps)) if rows >= _LASTING_ROWS else None
 
 
-def _about(read: "traffic.Trace | traffic.Profile") -> dict[str, Any]:
+def _about(file: str, read: "Trace | Profile", **figures: object) -> dict[str, Any]:
     return {
         "rows": read.rows,
         "dropped": dict(read.dropped),
         "columns": dict(read.columns),
         "notes": list(read.notes),
+        "warnings": list(read.warnings),
+        "file": Path(file).name,
+        **figures,
     }
+
+
+def _about_profile(file: str, profile: "Profile", curve: Curve) -> dict[str, Any]:
+    span_ps = float(curve.edges_ps[-1])
+    each_ps = profile.unit_s * SECOND if profile.unit_s else np.median(np.diff(curve.edges_ps))
+    each = format_span(float(each_ps))
+    unit, per = {
+        "rate": (f"requests per {each}".replace("per 1 s", "a second"), "_per_s"),
+        "count": (f"counts of the requests in {each}", "_per_s"),
+        "concurrent": ("requests in flight", ""),
+    }[profile.kind]
+    levels = {f"mean{per}": curve.mean(0, span_ps), f"peak{per}": float(curve.levels.max())}
+    return _about(file, profile, span_s=span_ps / SECOND, unit=unit, **levels)
+
+
+@lru_cache(maxsize=4)
+def _rates(trace: "Trace") -> dict[str, float]:
+    """The peak is that of any second, or of any minute if the trace is long."""
+    span_s = int(trace.times_ns[-1]) * NS / SECOND
+    over_s = 60 if span_s >= 600 else 1
+    starts_ns = trace.times_ns[:: len(trace.times_ns) // 100_000 + 1]
+    ends, starts = np.searchsorted(trace.times_ns, [starts_ns + over_s * SECOND // NS, starts_ns])
+    rates = {"mean_per_s": (len(trace.times_ns) - 1) / span_s} if span_s else {}
+    if span_s >= 2 * over_s:
+        rates |= {"peak_per_s": int((ends - starts).max()) / over_s, "peak_over_s": over_s}
+    return {"span_s": span_s, **rates}
+
+
+def _about_trace(table: Replayed, trace: "Trace") -> dict[str, Any]:
+    if not table.rate:
+        unit = f"one request each, at times given as {trace.unit}"
+        return _about(table.file, trace, unit=unit, **_rates(trace))
+    per_s, unit = RATE.parse(table.rate), "one request each, at random at the scenario's rate"
+    return _about(
+        table.file, trace, unit=unit, span_s=len(trace.times_ns) / per_s, mean_per_s=per_s
+    )
 
 
 def _check_window(window: str, start_ps: float, end_ps: float) -> None:

@@ -116,7 +116,7 @@ class Llm(LlmTable):
 
     def _trace_has_prefixes(self) -> bool:
         assert isinstance(self.arrivals, Replayed)
-        return Replay.of(self.arrivals, self.from_trace).trace.has_prefixes
+        return Replay.of(self.arrivals, self.from_trace).trace.has_ids
 
     @property
     def other_groups(self) -> dict[str, str]:
@@ -143,7 +143,7 @@ class Llm(LlmTable):
         yield from map(undeployable, log.obstacles)
         yield from dict.fromkeys(text for each in placements for text in each.warnings())
         has_ids = isinstance(self.arrivals, Replayed) and (
-            Replay.of(self.arrivals, needs).trace.has_prefixes
+            Replay.of(self.arrivals, needs).trace.has_ids
         )
         if has_ids and self.shared_prefix:
             raise InputError("shared_prefix cannot go with a trace that has hash_ids of its own.")

@@ -82,7 +82,7 @@ def _at_first(source: Source) -> Open | None:
         return table
     assert isinstance(table, Profiled)
     per_s = float(Curve.of(table, None).levels[0])
-    if table.values == "concurrent":  # by Little's law
+    if table.is_concurrent:  # by Little's law
         per_s *= SECOND / source.mean_session_ps
     return Bursty(kind="bursty", rate=f"{per_s}/s", burstiness=table.burstiness) if per_s else None
 

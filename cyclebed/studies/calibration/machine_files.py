@@ -1,6 +1,5 @@
 """The machine files that a calibration gives."""
 
-import json
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -13,18 +12,16 @@ def text(machine: str, origin: str, errors: str, figures: Iterable[Mapping[str, 
     """One that extends `machine` with the figures that were fitted to the file named `origin`."""
     is_file = catalog.is_file(machine)
     base = Path(machine).expanduser().absolute().as_posix() if is_file else machine
-    lines = [
-        f"# {errors}",
-        f"format = {catalog.FORMAT}",
-        f"extends = {_toml(base)}",
-        f"description = {_toml(f'{Path(base).name}, fitted to {origin}')}",
-        "",
-    ]
-    for figure in figures:
-        source = _toml(f"{origin}; it was {figure['before']}")
-        fields = f'value = {_toml(figure["after"])}, origin = "fitted", source = {source}'
-        lines.append(f"{figure['key']} = {{ {fields} }}")
-    return "\n".join(lines) + "\n"
+    header = {"extends": base, "description": f"{Path(base).name}, fitted to {origin}"}
+    fitted = {
+        x["key"]: {
+            "value": x["after"],
+            "origin": "fitted",
+            "source": f"{origin}; it was {x['before']}",
+        }
+        for x in figures
+    }
+    return f"# {errors}\n{catalog.as_toml(header, fitted)}"
 
 
 def check_free(path: Path) -> None:
@@ -41,7 +38,3 @@ def write(path: Path, content: str) -> None:
             file.write(content)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from None
-
-
-def _toml(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False)

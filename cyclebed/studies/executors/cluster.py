@@ -1,6 +1,7 @@
 """Running jobs on a Dask cluster, whose workers share no files with us."""
 
 import logging
+import multiprocessing
 import shutil
 import tempfile
 import threading
@@ -114,6 +115,7 @@ class Luggage:
         return outcome
 
     def _unpack(self) -> str:
+        multiprocessing.current_process().daemon = False  # or it may start no processes
         scratch = _distributed().get_worker().local_directory  # Dask clears it after a crash too
         root = str(Path(tempfile.mkdtemp(prefix="cyclebed-", dir=scratch)).resolve())
         weakref.finalize(self, shutil.rmtree, root, ignore_errors=True)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from cyclebed.reports import wording
 from cyclebed.reports.metrics.cost import per_million
 from cyclebed.reports.pages.plan import named
 from cyclebed.reports.study import Study
@@ -71,7 +72,7 @@ def study(options: list[Option], terms: Terms, found: Mapping[str, Any]) -> Stud
     ]
     summary = {"name": options[0].settings.name, "spare": terms.spare, "max_rate": terms.max_rate}
     rows = list(map(_row, found["candidates"]))
-    return Study("plan", {**summary, **found, "tried": tried}, rows)
+    return Study("plan", {**summary, **found, "tried": tried}, rows, options[0].settings.resolved())
 
 
 def _load_held(option: Option) -> tuple[float, float]:
@@ -168,7 +169,8 @@ def _notes(option: Option, trial: Trial | None) -> list[str]:
     return option.stretches.notes + [
         f"{name}: {note}"
         for name, each in trial.workloads.items()
-        for note in each.get("traffic", {}).get("notes", ())
+        if "traffic" in each
+        for note in wording.traffic(each["traffic"])
     ]
 
 

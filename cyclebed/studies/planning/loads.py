@@ -47,7 +47,7 @@ def _never_pauses(table: Workload) -> bool:
     """Such clients keep pace with any clock."""
     arrivals = getattr(table, "arrivals", None)
     if isinstance(arrivals, Profiled):  # of streams, it counts sessions that no answer ends
-        return arrivals.values == "concurrent" and isinstance(table, RoutedWorkload)
+        return arrivals.is_concurrent and isinstance(table, RoutedWorkload)
     return isinstance(arrivals, Closed) and not mean_ps(arrivals.think)
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from cyclebed import scenario as scenarios
+from cyclebed.reports import wording
 from cyclebed.scenario.tables import Scenario
 from cyclebed.sim.meter import Floats
 from cyclebed.sim.units import NUMBER, SECOND, format_time, ticks
@@ -18,7 +19,7 @@ from cyclebed.studies.capacity import Capacity, sharing_with
 from cyclebed.studies.planning import run_length
 from cyclebed.studies.planning.loads import seconds
 from cyclebed.studies.planning.trial import Trial, waiting_ms
-from cyclebed.workloads.arrivals import dropped_rows
+from cyclebed.workloads.arrivals import file_warnings
 from cyclebed.workloads.arrivals.tables import Profiled
 from cyclebed.workloads.arrivals.times import Curve
 from cyclebed.workloads.fleet.autoscaler import AutoscaleTable
@@ -63,8 +64,8 @@ class Stretches:
             self.scenarios = [*self._peaks(), *self._spikes(), *self._rises()]
             for name in (name for name, table in self._tables.items() if table.file):
                 about = self._curves[name].about
-                self.notes += [f"{name}: {note}" for note in about["notes"]]
-                self.warnings += dropped_rows(name, self._tables[name], about)
+                self.notes += [f"{name}: {note}" for note in wording.traffic(about)]
+                self.warnings += file_warnings(name, self._tables[name], about)
         else:
             self.scenarios = [self._whole(speed)]
 
@@ -74,7 +75,7 @@ class Stretches:
             return None
         curve, peak = self._curves[name], trial.workloads[name]
         levels = curve.levels * load
-        if self._tables[name].values == "concurrent":
+        if self._tables[name].is_concurrent:
             served_ms = (peak["latency_ms"]["mean"] or math.inf) - waiting_ms(peak)
             levels = np.minimum(1000 * levels / served_ms, peak["throughput_per_s"])
         return Curve(curve.edges_ps, levels, {}).mean(0, self._length_ps)
@@ -163,13 +164,13 @@ class Stretches:
 
     def _per_s(self, name: str, level: float) -> float:
         """Clients ask as often as they are answered, if no queue holds them up."""
-        is_of_clients = self._tables[name].values == "concurrent"
+        is_of_clients = self._tables[name].is_concurrent
         return level / (self._capacity.request_s(name) or 1) if is_of_clients else level
 
     def _steady(self, name: str, level: float, duration: str) -> dict[str, object]:
         """A workload that is idle just then still sends enough to be judged."""
         table = self._tables[name]
-        if table.values == "concurrent":
+        if table.is_concurrent:
             return {"kind": "closed", "clients": max(math.ceil(round(level, 6)), 1)}
         few_per_s = min(_FEW_REQUESTS * SECOND / ticks(duration), self._curves[name].levels.max())
         kind: dict[str, object] = {"kind": "bursty", "burstiness": table.burstiness}
@@ -218,7 +219,7 @@ class Stretches:
         arrivals = {}
         for name, curve in self._curves.items():
             table, part = self._tables[name], curve.cut(start_ps, end_ps)
-            values, unit = ("concurrent", "") if table.values == "concurrent" else ("rate", "/s")
+            values, unit = ("concurrent", "") if table.is_concurrent else ("rate", "/s")
             points = [
                 [seconds(time_ps), f"{level:.9g}{unit}" if level else 0]
                 for time_ps, level in zip(part.edges_ps, [*part.levels, 0], strict=True)
@@ -255,7 +256,7 @@ class Stretches:
     def _follower(self, group: str) -> str | None:
         """The workload whose rate alone tells how many machines the group needs."""
         own = (name for name in self._tables if self._settings.group_of(name) == group)
-        rates = (name for name in own if self._tables[name].values != "concurrent")
+        rates = (name for name in own if not self._tables[name].is_concurrent)
         alone = (name for name in rates if len(sharing_with(self._settings, name)) == 1)
         return next((name for name in alone if self._capacity.per_s(name, 1)), None)
 

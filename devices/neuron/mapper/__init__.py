@@ -20,6 +20,7 @@ from cyclebed.devices.neuron.options import Options
 from cyclebed.devices.neuron.program import Program
 from cyclebed.devices.spec import Spec
 from cyclebed.models.graph import Kind
+from cyclebed.sim import limits
 from cyclebed.sim.errors import InputError
 
 
@@ -33,6 +34,8 @@ def map_stages(
     stages: Mapping[int, Stage], spec: Spec, options: Options, *, merge: bool, split_weights: bool
 ) -> Mapped:
     """The program for `stages`, whose keys become the labels of their instructions."""
+    computed = sum(x.output.elements for x in stages.values() if x.anchor.kind not in VIEWS)
+    limits.ACTIVATIONS.check(computed, "One call", "Use a smaller batch, or smaller inputs.")
     tiler = Tiler(spec, options, merge=merge, split_weights=split_weights)
     tiler.uses = _uses(list(stages.values()))
     for position, (label, stage) in enumerate(stages.items()):
