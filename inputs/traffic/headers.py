@@ -38,7 +38,9 @@ _LAYOUTS = {
 }
 
 _EVENTS = re.compile(r"\b(requests|reqs|hits|calls|queries|arrivals|sessions|streams|users)\b")
-_LOAD = re.compile(r"\b(count|invocations|rate|value|load|traffic|throughput|concurren(t|cy))\b")
+_LOAD = re.compile(
+    r"\b((request)?count|invocations|rate|value|load|traffic|throughput|concurren\w+)\b"
+)
 _OTHER_MEASURE = re.compile(
     r"\b(token|error|fail|byte|bit|frame|latency|response time|retr[yi]|cpu|[kmg]i?b\b)"
 )
@@ -47,7 +49,7 @@ _MEANINGS = {
     "concurrent": r"\b(concurren(t|cy)|in ?flight)\b",
     "rate": r"\b(i?rate|throughput)\b",
     "auto": r"\b(average|avg|mean|min(imum)?|max(imum)?|peak|p\d\d)\b(?<!\d min)",
-    "count": r"\b(count|sum|invocations)\b",
+    "count": r"\b((request|req|sample)?count|sum|invocations)\b",
 }
 _PROMQL = re.compile(r"\b(i?rate|increase|count_over_time) ?\([^[]*(?:\[(\d+)([smhd])[]:])?")
 # Prometheus's labels, CloudWatch's dimensions and paths do not say what is measured.

@@ -22,7 +22,10 @@ def minutes(save, header, **options):
 @pytest.mark.parametrize(
     ("header", "kind", "unit_s", "is_warned"),
     [
-        *((x, "count", None, False) for x in ("RequestCount", "Sum", "Invocations", "count")),
+        *(
+            (x, "count", None, False)
+            for x in ("RequestCount", "Sum", "Invocations", "REQUESTCOUNT")
+        ),
         ("AWS/ApplicationELB LoadBalancer:app/s-1/5d RequestCount", "count", None, False),
         ("sum(increase(http_requests_total[$__interval]))", "count", None, False),
         ("sum(increase(http_requests_total{path=/a/s}[5m]))", "count", 300, False),
