@@ -16,7 +16,7 @@ from charset_normalizer import CharsetMatch, from_bytes
 from cyclebed.sim import limits
 from cyclebed.sim.errors import InputError, suggest
 
-_ENCODINGS = {"utf_8": 0, "cp1252": 1, "utf_16": 2, "utf_16_le": 2, "utf_16_be": 2}
+_ENCODINGS = {"utf_8": 0, "cp1252": 1, "latin_1": 2, "utf_16": 3, "utf_16_le": 3, "utf_16_be": 3}
 """Of those that fit, the lowest is taken."""
 _CURLY_QUOTES = re.compile("[\u2018-\u201f\u00ab\u00bb]")
 _NO_TEXT = re.compile("[\0\ud800-\udfff]")
@@ -75,6 +75,12 @@ def decoded(data: bytes, path: Path) -> CharsetMatch:
 
 def read_json(path: Path) -> dict[str, Any]:
     """The object that a JSON file holds."""
+    if not isinstance(document := read_json_value(path), dict):
+        raise InputError(f"{path}: expected a JSON object in braces at the top.")
+    return document
+
+
+def read_json_value(path: Path) -> object:
     text = read_text(path)
     try:
         document = json.loads(text, object_pairs_hook=_without_repeats)
@@ -87,8 +93,6 @@ def read_json(path: Path) -> dict[str, Any]:
         raise InputError(f"{path}: {error}") from None
     except (RecursionError, ValueError) as error:
         raise _unreadable(path, error) from None
-    if not isinstance(document, dict):
-        raise InputError(f"{path}: expected a JSON object in braces at the top.")
     check_document(document, str(path))
     return document
 

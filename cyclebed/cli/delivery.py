@@ -64,9 +64,10 @@ def show(out: "Console", summary: Any) -> None:
 def deliver(result: "Result | Study", saved: Path | None, *, json: bool) -> None:
     """Print a result, and where it is. Save it first, since a closed pipe ends the command."""
     from cyclebed.reports import terminal
+    from cyclebed.reports.result import saved_json
 
     if json:
-        sys.stdout.write(result.to_json())
+        sys.stdout.write(saved_json(result.summary, saved) if saved else result.to_json())
     else:
         show(terminal.console(), result.summary)
     if saved:

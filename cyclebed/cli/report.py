@@ -23,10 +23,11 @@ def report(
     """Show a saved result, and draw its report.html again."""
     from jinja2 import TemplateError
 
-    from cyclebed.reports import tables, terminal
+    from cyclebed.reports import terminal
     from cyclebed.reports.html import render
     from cyclebed.reports.pages import render_study
     from cyclebed.reports.plots import charts
+    from cyclebed.reports.result import saved_json
     from cyclebed.reports.saved import read_summary, with_kinds
 
     stored, saved = read_summary(saved), saved.expanduser()
@@ -47,5 +48,5 @@ def report(
         ) from None
     name = folder.PAGE if is_whole else f"{saved.stem}.html"
     folder.add_page(path / name, page)
-    sys.stdout.write(tables.to_json(stored) if json else shown.get())
+    sys.stdout.write(saved_json(stored, path) if json else shown.get())
     print(f"Report: {path / name}", file=sys.stderr if json else sys.stdout)

@@ -12,7 +12,7 @@ from cyclebed.published.statements import chip_of
 from cyclebed.reports.study import Study
 from cyclebed.scenario.tables import Scenario
 from cyclebed.sim.errors import InputError, NoTimes
-from cyclebed.sim.units import PRICE, RATE, SECOND
+from cyclebed.sim.units import PRICE, RATE
 from cyclebed.studies.plan import planning
 from cyclebed.studies.planning import answer
 from cyclebed.studies.planning.option import Option
@@ -72,7 +72,8 @@ def size(
         price = PRICE.parse(text) if (text := own.price_of(GROUP)) else spec.price_per_hour
         if types or (price and chip_of(spec)):
             by_chip.setdefault(chip_of(spec) or whole_name, {})[whole_name] = spec, price
-    settings, notes = work.completed(settings)
+    with _naming_arguments():
+        settings, notes = work.completed(settings)
     with planning(settings, "", spare, False, jobs, scheduler) as terms:
         tried = terms.executor.map(
             lambda machines: climb.on_one_chip(work, settings, machines, terms), by_chip.values()
@@ -98,6 +99,7 @@ def _naming_arguments() -> Iterator[None]:
         text = str(error).replace(f"workloads.{WORKLOAD}.arrivals.file", "trace")
         text = text.replace(f"workloads.{WORKLOAD}.arrivals.", "")
         text = text.replace(f"workloads.{WORKLOAD}.", "").replace(f"workloads.{WORKLOAD}: ", "")
+        text = text.replace('rate = "5/s"', "--rate 5/s")
         raise InputError(text.replace(f"machines.{GROUP}.type", "on")) from None
 
 
@@ -106,12 +108,10 @@ def _pace(settings: Scenario, rate: str) -> dict[str, object]:
     arrivals = getattr(settings.workloads[WORKLOAD], "arrivals", None)
     assert isinstance(arrivals, Replayed)
     try:
-        times_ps = Replay.of(arrivals, ()).times_ps
+        own_per_s = Replay.of(arrivals, ()).about.get("mean_per_s")
     except NoTimes:
-        return {"rate": rate}
-    if not times_ps[-1]:
-        return {"rate": rate}
-    return {"speed": float(RATE.parse(rate) * times_ps[-1] / SECOND / (len(times_ps) - 1))}
+        own_per_s = None
+    return {"speed": RATE.parse(rate) / own_per_s} if own_per_s else {"rate": rate}
 
 
 def _worth_listing(by_chip: list[list[Option]], are_named: bool) -> list[Option]:

@@ -35,8 +35,8 @@ def delimited(path: Path, text: OpenText, is_known: Known, separators: str = "\t
     separator = max(starts, key=lambda separator: starts[separator][0])
     _, above, headers, rows = starts[separator]
     above += headers[0] == "Full label"  # below it, CloudWatch has a row of short ones
-    # One column to spare, for pandas to put a cell too many in.
-    names = range(max(map(len, rows.values()), default=1) + 1)
+    # Columns to spare, for pandas to put cells too many in, which may be empty ones.
+    names = range(max(map(len, rows.values()), default=1) + 4)
 
     def read(skipped: Counter[str]) -> Iterator[pd.DataFrame]:
         with text() as file:

@@ -32,7 +32,7 @@ def open_table(path: Path, is_known: Known) -> Table:
     start = read_start(path)
     if start.startswith(b"PAR1\x15"):
         frame = _through_pandas(path, "a Parquet file", pd.read_parquet)
-        return _held(path, frame.reset_index(drop=not frame.index.name), is_known)
+        return _held(path, frame.reset_index(drop=isinstance(frame.index, pd.RangeIndex)), is_known)
     if start.startswith(b"PK\3\4"):
         return _sheet(path, is_known)
     if start.startswith((b"\xd0\xcf\x11\xe0", b"BZh9", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")):
@@ -47,7 +47,7 @@ def open_table(path: Path, is_known: Known) -> Table:
             return _held(path, exports.frame(path, file.read(), _JSON), is_known)
     if content.startswith("{"):
         return _by_line(path, text, _record, "not a JSON object", is_known)
-    if any(map(exports.log_record, content.split("\n")[:3])):
+    if any(map(exports.log_record, content.split("\n")[:50])):
         return _by_line(path, text, exports.log_record, "not a line of an access log", is_known)
     return delimited(path, text, is_known)
 
@@ -58,9 +58,11 @@ def _text(path: Path) -> Iterator[io.TextIOBase]:
         with opened(path) as raw:
             file = gzip.GzipFile(fileobj=raw) if _is_gzip(path, raw.peek()) else raw
             head = file.read(HEAD_CHARACTERS)
-            whole = head.rstrip(bytes(range(128, 256))) if file.read(1) else head  # characters
+            if file.read(1):  # the sample must end where a character does
+                head = head[: head.rfind(b"\n")]
+                head = head[: len(head) // 2 * 2] if b"\0" in head else head
             file.seek(0)
-            encoding = decoded(whole, path).encoding.replace("utf_8", "utf_8_sig")
+            encoding = decoded(head, path).encoding.replace("utf_8", "utf_8_sig")
             yield io.TextIOWrapper(file, encoding, errors="replace")
     except (EOFError, zlib.error):
         raise InputError(f"{path}: this gzip file is damaged or cut short.") from None

@@ -132,10 +132,11 @@ class Stopwatch(Clock):
 class Calendar(Clock):
     """Times that are dates or times of day. A reading is in nanoseconds."""
 
-    def __init__(self, source: Source, columns: Columns, used: Sequence[int], hourly: bool) -> None:
+    def __init__(
+        self, source: Source, columns: Columns, used: Sequence[int], are_intervals: bool
+    ) -> None:
         super().__init__(source, columns, used)
-        self._is_hourly = hourly
-        """Whether 18:30 can only be a time of day, as in a dashboard's export."""
+        self._are_intervals = are_intervals
         self._examples: dict[tuple[str, bool], str] = {}
 
     def read(self, cells: "pd.Series[str]") -> Readings:
@@ -166,14 +167,14 @@ class Calendar(Clock):
     def _check(self, form: dates.Form, cells: "pd.Series[str]", is_read: bool) -> None:
         example = f"{self._path}: {_quote(cells)}"
         if not is_read:
-            if zone := re.search(r"\b(?!GMT)[A-Z]{1,4}T\b", cells.iloc[0]):
-                raise InputError(f"{example} is in {zone[0]}. Give zones as offsets, like -08:00.")
+            if zone := re.search(r"[\dM] (?!GMT)([A-Z]{1,4}T)\b", cells.iloc[0]):
+                raise InputError(f"{example} is in {zone[1]}. Give zones as offsets, like -08:00.")
             return
-        if not (form.parts & {"date", "seconds"} or self._is_hourly):
-            raise InputError(
-                f"{example} could be hours and minutes, or minutes and seconds. "
-                "Write times with their seconds, as in 18:30:00."
-            )
+        if not form.parts & {"date", "seconds"}:
+            mend = "minutes and seconds. Write times with their seconds, as in 18:30:00."
+            if not self._are_intervals:
+                raise InputError(f"{example} could be hours and minutes, or {mend}")
+            self.warnings[:] = [f"times are read as hours and minutes, but could be {mend}"]
         for part in ("zone", "date"):
             self._examples.setdefault((part, part in form.parts), _quote(cells))
             if (part, part not in form.parts) in self._examples:

@@ -14,7 +14,8 @@ _UNORDERED = r"^\W*(?:[a-z]+,? )?(\d\d?)[-/.](\d\d?)[-/.](\d{4}|\d\d)(?![-/.\d])
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
 _PARTS = {
     "order": _UNORDERED,
-    "date": rf"{_UNORDERED}|^\W*([a-z]+,? )?0000([-/.]00?[-/.]0|0000t0)|^(?=.*{_MONTH}).*0\D+00",
+    "date": rf"{_UNORDERED}|^\W*([a-z]+,? )?0000([-/.]00?[-/.]0|0000t0)"
+    rf"|^\W*([a-z]+,? +)?(00?\W*{_MONTH}[a-z]*\W+00|{_MONTH}[a-z]*\W+00?\D.*0000)",
     "clock": r"^\W*00?:00",
     "seconds": r":00:00|[ap]\.?m",
     "zone": r"(:00|t000000).*(z|utc|gmt|[-+]0)",

@@ -42,18 +42,20 @@ _LOAD = re.compile(
     r"\b((request)?count|invocations|rate|value|load|traffic|throughput|concurren\w+)\b"
 )
 _OTHER_MEASURE = re.compile(
-    r"\b(token|error|fail|byte|bit|frame|latency|response time|retr[yi]|cpu|[kmg]i?b\b)"
+    r"\b(token|error|fail|byte|bit|frame|latency|response time|retr[yi]|cpu|[45]xx|[kmg]i?b\b)"
 )
 # What a profile's values are. The first that fits holds.
 _MEANINGS = {
     "concurrent": r"\b(concurren(t|cy)|in ?flight)\b",
     "rate": r"\b(i?rate|throughput)\b",
-    "auto": r"\b(average|avg|mean|min(imum)?|max(imum)?|peak|p\d\d)\b(?<!\d min)",
+    "auto": r"\b(average|avg|mean|min(imum)?|max(imum)?|peak|p\d\d)\b(?<!\d min)"
+    r"|\b(active|connection|user|session|stream)s?\b",
     "count": r"\b((request|req|sample)?count|sum|invocations)\b",
 }
-_PROMQL = re.compile(r"\b(i?rate|increase|count_over_time) ?\([^[]*(?:\[(\d+)([smhd])[]:])?")
+_PROMQL = re.compile(r"\b(i?rate|increase|count_over_time) ?\([^[]*(?:\[(\w+))?")
+_RANGES_S = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400}
 # Prometheus's labels, CloudWatch's dimensions and paths do not say what is measured.
-_LABELS = re.compile(r"\{.*?\}|\b\w+:\S+/\S+|(?<![\w/])/\S+/\S*")
+_LABELS = re.compile(r"\{.*?\}|\b\w+:\S+/\S+|(?<![\w/])/\S+/\S*|(^|GET |POST )/\S+")
 _PER = re.compile(r"(?:/|\bper\b) ?([1-9][0-9]{0,5})? ?([a-z]+)\b")
 _PER_ABBREVIATED = re.compile(r"\bk?[rqt]p([smh])\b")
 _MULTIPLES = {r"\b(k|k[rqt]p[smh]|kreq|thousands?|1000s)\b": 1e3, r"\bmillions?\b": 1e6}
@@ -120,8 +122,12 @@ def meaning(header: str) -> tuple[str, float | None]:
     if query := _PROMQL.search(text):
         if re.search(r"[*/]", text):  # arithmetic changes the unit
             return "auto", None
-        window_s = rate_unit_s(f"/{query[2]} {query[3]}")
-        return ("rate", 1) if "rate" in query[1] else ("count", window_s)
+        window_s = sum(
+            int(n) * _RANGES_S[x] for n, x in re.findall(r"(\d+)([smhdw])(?!s)", query[2] or "")
+        )
+        return ("rate", 1) if "rate" in query[1] else ("count", window_s or None)
+    if period := re.search(r"\b(?:Sum|SampleCount) ([1-9]\d*)$", text):  # CloudWatch's, in seconds
+        return "count", int(period[1])
     words = _words(re.sub(r"\b(sum|count|max|avg) ?(\(|by\b)", "", text))  # PromQL's, over series
     return next((kind for kind, said in _MEANINGS.items() if re.search(said, words)), "auto"), None
 

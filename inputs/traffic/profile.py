@@ -17,11 +17,14 @@ from cyclebed.sim.errors import InputError
 
 # A number as a dashboard formats it: 120, 1.2K, 6k/s, 90 req/min or 40 rps.
 _FORMATTED = re.compile(
-    r"(?P<number>.{0,40}\d)\s?(?P<prefix>[kKM]?)\s?"
+    r"(?P<number>.{0,40}\d)\s?(?P<prefix>Mil|[kKM]?)\s?"
     r"(?P<unit>(?i:(?:req|reqs|requests|ops|c)?\s?(?:/|per )\s?\d*\s?[a-z]+|[rqt]p[smh])?)"
 )
-_NUMERIC = re.compile(r"\s*[-+.]?\d[-+\d\s.,'eE]*+([kKM]\b|[kKM]? ?[a-zA-Z ]*(/|per |p[smh])|$)")
-_PREFIXES = {"k": 1e3, "K": 1e3, "M": 1e6}
+_NUMERIC = re.compile(
+    r"\s*[-+.]?\d[-+\d\s.,'eE]*+([kKM](il)?\b|[kKM]? ?[a-zA-Z ]*(/|per |p[smh])|$)"
+)
+_RUNNING_TOTAL = r"(?i)_total\b|seconds_count\b|_count\{|cumulative|running total"
+_PREFIXES = {"k": 1e3, "K": 1e3, "M": 1e6, "Mil": 1e6}
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,20 +48,25 @@ def load_profile(source: Source, wanted: str) -> Profile:
     rows.notes.extend(column.notes)
     values, steps_ns = found["value"], _steps(source, rows.times_ns)
     rises = np.diff(values)
-    is_total = re.search(r"(?i)_total\b|cumulative|running total", name) and "(" not in name
+    is_total = re.search(_RUNNING_TOTAL, name) and "(" not in name
     if is_total and rises.any() and (rises.min() >= 0 or np.mean(rises > 0) > 0.9):  # or is reset
         raise InputError(
             f"{source.path}: {name!r} keeps rising, so it looks like a running total. "
             "Export its rate instead or, if it is a count for each interval, rename it."
         )
-    # Not the median, since a quiet series may lack most of its rows.
-    step_ns = int(np.quantile(steps_ns, 0.25, method="lower"))
+    # A quiet series may lack most of its rows. A stray one must not set the step either.
+    usual_ns = np.quantile(steps_ns, 0.25, method="lower")
+    step_ns = int(
+        usual_ns
+        if (steps_ns % steps_ns.min()).any() or 30 * steps_ns.min() < usual_ns
+        else steps_ns.min()
+    )
     kind, unit_s = column.settle(wanted, step_ns / SECOND_NS, rows.warnings)
     gaps, end_ns = np.flatnonzero(steps_ns > 1.5 * step_ns), rows.times_ns[-1] + steps_ns[-1]
     missing = steps_ns[gaps] / step_ns - 1
     if kind == "count" and len(gaps) and np.allclose(missing, missing.round(), atol=0.1):
         rows.warnings.append(
-            f"{missing.sum():,.0f} rows of {span(step_ns)} are missing, and count as 0 requests."
+            f"rows of {span(step_ns)} are missing ({missing.sum():,.0f}), and count as 0 requests."
         )
         times_ns = np.insert(rows.times_ns, gaps + 1, rows.times_ns[gaps] + step_ns)
         rows, values = replace(rows, times_ns=times_ns), np.insert(values, gaps + 1, 0)
@@ -72,8 +80,8 @@ def load_profile(source: Source, wanted: str) -> Profile:
 
 
 def _counted(log: Rows) -> Profile:
-    """A log has only times. Its rows are counted by the second or, if it is long, the minute."""
-    step_ns = SECOND_NS * (60 if log.times_ns[-1] >= 600 * SECOND_NS else 1)
+    """A log has only times. Its rows are counted."""
+    step_ns = log.peak_over_s * SECOND_NS
     counts = np.bincount(log.times_ns // step_ns, minlength=2).astype(np.float64)
     log.warnings.append(
         f'rows are counted for each {span(step_ns)}, which hides shorter bursts. kind = "trace" '
@@ -92,9 +100,11 @@ class _Values:
         self._column = self._find(columns, time_columns) if chosen is None else chosen
         self.name = columns.name(self._column)
         self._kind, self._unit_s = headers.meaning(self.name)
-        self._times = headers.multiple(self.name)
-        if self._times != 1:
-            self.notes.append(f"Values are multiplied by {self._times:,.0f}, as the header says.")
+        self._multiple = headers.multiple(self.name)
+        if self._multiple != 1:
+            self.notes.append(
+                f"Values are multiplied by {self._multiple:,.0f}, as the header says."
+            )
 
     def read(self, sieve: Sieve) -> dict[str, NDArray[np.float64]]:
         cells = sieve.chunk[self._column]
@@ -133,7 +143,7 @@ class _Values:
         match = _FORMATTED.fullmatch(cell.strip())
         unit_s = headers.rate_unit_s(match["unit"]) if match and match["unit"] else None
         if not match or (match["unit"] and not unit_s):
-            return cell, self._times
+            return cell, self._multiple
         if unit_s and unit_s != (self._unit_s or unit_s):
             raise InputError(
                 f"{self._table.path}, line {line}: {cell!r} is not per {self._unit_s:g} s, as the "
@@ -141,7 +151,7 @@ class _Values:
             )
         if unit_s:
             self._kind, self._unit_s = "rate", unit_s
-        return match["number"], _PREFIXES.get(match["prefix"], self._times)
+        return match["number"], _PREFIXES.get(match["prefix"], self._multiple)
 
     def _find(self, columns: Columns, time_columns: Collection[int]) -> int:
         others = [c for c in columns.matching(lambda _: True) if c not in time_columns]

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from cyclebed.inputs.tables import Table
 from cyclebed.inputs.traffic.clocks import Clock
-from cyclebed.inputs.traffic.headers import UNITS_NS
+from cyclebed.inputs.traffic.headers import UNITS_NS, may_be_latency
 from cyclebed.sim import limits
 from cyclebed.sim.errors import InputError
 from cyclebed.sim.units import NS, format_span
@@ -51,6 +51,11 @@ class Rows:
     notes: list[str]
     warnings: list[str]
 
+    @property
+    def peak_over_s(self) -> int:
+        """A peak is that of any second, or of any minute if the file is long."""
+        return 60 if self.times_ns[-1] >= 10 * UNITS_NS["min"] else 1
+
 
 def gather(
     table: Table, clock: Clock, read_values: Callable[[Sieve], Mapping[str, NDArray[Any]]]
@@ -77,7 +82,9 @@ def gather(
     arrays = {role: np.frombuffer(buffers.pop(role), dtype) for role, dtype in types.items()}
     arrays["time"] = clock.since_first_ns(arrays["time"])
     notes = [*table.notes, *clock.notes]
-    if (arrays["time"][1:] < arrays["time"][:-1]).any():
+    if falls := np.count_nonzero(arrays["time"][1:] < arrays["time"][:-1]):
+        if clock.unit != "dates" and may_be_latency(clock.name) and kept / 4 < falls < 0.75 * kept:
+            clock.warnings.append(f"{clock.name!r} is in no order. Check that it is not a latency.")
         order = np.argsort(arrays["time"], kind="stable")
         for role in arrays:
             arrays[role] = arrays[role][order]

@@ -37,7 +37,7 @@ class Columns:
         first = next((chunk for chunk in self.table.read(Counter()) if len(chunk)), None)
         if first is None:
             raise InputError(f"{source.path}: there are no rows below the header.")
-        self.head = first.head(200)
+        self.head = first.head(1000)
         self.chosen: dict[str, int] = {}
         for role, header in source.columns:
             if role.casefold() not in roles:

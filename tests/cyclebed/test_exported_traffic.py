@@ -68,7 +68,7 @@ def test_size_gives_its_rate_to_a_file_without_times(tmp_path):
 def test_a_unit_that_rests_on_names_is_said(cli):
     ran = cli("run", str(CASES / "seconds-as-ms" / "s.toml"), "--no-page")
     assert "only the names of its columns say that its times are seconds" in ran.err
-    line = "Read t.jsonl: 8 rows over 1 min, as one request each, at times given as seconds, "
+    line = "Read t.jsonl: 8 rows over 1 min, as requests (times: seconds), "
     assert f"{line}mean 0.117/s, peak 1/s over 1 s.\n" in ran.out
 
 

@@ -31,6 +31,9 @@ def minutes(save, header, **options):
         ("sum(increase(http_requests_total{path=/a/s}[5m]))", "count", 300, False),
         ("sum by (job) (rate(http_requests_count[5m]))", "rate", 1, False),
         ("Sum of requests per hour", "rate", 3600, False),
+        ("increase(requests_total[1m30s])", "count", 90, False),
+        ("AWS/SageMaker Invocations Sum 300", "count", 300, False),
+        ("ActiveConnectionCount", "rate", 1, True),
         ("Concurrent users", "concurrent", None, False),
         ("rate(http_requests_total[5m]) * 60", "rate", 1, True),
         ("RequestCount Average", "rate", 1, True),
@@ -64,7 +67,7 @@ def test_missing_counts_are_zeros_though_most_are_missing(save):
     profile = read_profile(save("minute,count", "0,6", "1,60", "6,6", "11,6", "21,9"))
     assert (profile.times_ns / 60 / S).tolist() == [0, 1, 2, 6, 7, 11, 12, 21]
     assert (profile.values.tolist(), profile.end_ns) == ([6, 60, 0, 6, 0, 6, 0, 9], 22 * 60 * S)
-    assert "17 rows of 1 min are missing" in profile.warnings[0]
+    assert "rows of 1 min are missing (17)" in profile.warnings[0]
 
 
 def test_counts_for_uneven_bands_last_until_the_next(save):
@@ -108,6 +111,8 @@ def test_metrics_in_json(save, document, kind, indent):
     ("document", "message"),
     [
         (series({"path": "/users"}, {"path": "/a"}), "several columns could be the value"),
+        ({"MetricDataResults": [PAGES[0], PAGES[0] | {"Id": "m2"}]}, "several columns"),
+        ({"MetricDataResults": PAGES, "NextToken": "x"}, "only a page"),
         (series(), "no rows"),
         ({"Label": "RequestCount", "Datapoints": []}, "no rows"),
         ({"status": "error", "errorType": "bad_data"}, "query_range"),
@@ -201,3 +206,35 @@ def test_only_a_column_that_could_be_the_time_is_offered(save, lines, offer):
 @pytest.mark.parametrize("text", ["5 \u20ac9", "8\u00d7224", "500 \u00b5s", "a;b\n\xa01,5;2"])
 def test_a_lone_sign_is_decoded_as_it_was_saved(save, text, encoding):
     assert read_text(save(text.encode(encoding))) == text
+
+
+@pytest.mark.parametrize(
+    ("lines", "message"),
+    [
+        (("hour,GET /users,GET /orders", "0,5,500", "1,5,500"), "several columns"),
+        (("hour,http_seconds_count", "0,1000", "1,1600"), "running total"),
+    ],
+)
+def test_columns_that_are_not_the_load(save, lines, message):
+    with pytest.raises(InputError, match=message):
+        read_profile(save(*lines))
+
+
+def test_one_short_step_shows_the_interval_of_sparse_counts(save):
+    rows = (f"{minute},1.2 Mil" for minute in (0, 1, *range(6, 60, 5)))
+    profile = read_profile(save("minute,count", *rows))
+    assert (profile.times_ns[3] - profile.times_ns[2], profile.values[3]) == (4 * 60 * S, 1.2e6)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b'{"time_s": 0, "errorType": null}\n{"time_s": 2}',
+        f"time_s,message\n0,{NGINX[:50]}\n2,{NGINX[:50]}".replace('"', "").encode(),
+        "time_s,text\n0,\u3042\u3001\n2,x".encode("shift_jis"),
+        ("time_s,text\n0,x\n2,y\n" + "\n" * 70_000).encode("utf-16"),
+    ],
+    ids=["a key like Prometheus's", "a log in a cell", "another encoding", "long UTF-16"],
+)
+def test_what_other_columns_hold_does_not_matter(save, content):
+    assert read_trace(save(content)).times_ns.tolist() == [0, 2 * S]

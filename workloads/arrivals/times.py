@@ -190,15 +190,15 @@ def _about_profile(file: str, profile: "Profile", curve: Curve) -> dict[str, Any
         "count": (f"counts of the requests in {each}", "_per_s"),
         "concurrent": ("requests in flight", ""),
     }[profile.kind]
+    unit += f" ({name!r})" if (name := profile.columns.get("value")) else ""
     levels = {f"mean{per}": curve.mean(0, span_ps), f"peak{per}": float(curve.levels.max())}
     return _about(file, profile, span_s=span_ps / SECOND, unit=unit, **levels)
 
 
 @lru_cache(maxsize=4)
 def _rates(trace: "Trace") -> dict[str, float]:
-    """The peak is that of any second, or of any minute if the trace is long."""
     span_s = int(trace.times_ns[-1]) * NS / SECOND
-    over_s = 60 if span_s >= 600 else 1
+    over_s = trace.peak_over_s
     starts_ns = trace.times_ns[:: len(trace.times_ns) // 100_000 + 1]
     ends, starts = np.searchsorted(trace.times_ns, [starts_ns + over_s * SECOND // NS, starts_ns])
     rates = {"mean_per_s": (len(trace.times_ns) - 1) / span_s} if span_s else {}
@@ -209,9 +209,9 @@ def _rates(trace: "Trace") -> dict[str, float]:
 
 def _about_trace(table: Replayed, trace: "Trace") -> dict[str, Any]:
     if not table.rate:
-        unit = f"one request each, at times given as {trace.unit}"
+        unit = f"requests (times: {trace.unit})"
         return _about(table.file, trace, unit=unit, **_rates(trace))
-    per_s, unit = RATE.parse(table.rate), "one request each, at random at the scenario's rate"
+    per_s, unit = RATE.parse(table.rate), "requests at the scenario's rate"
     return _about(
         table.file, trace, unit=unit, span_s=len(trace.times_ns) / per_s, mean_per_s=per_s
     )

@@ -11,6 +11,7 @@ import threading
 from collections.abc import Generator, Mapping
 from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
 from contextlib import closing
+from functools import cache
 from typing import Any
 
 from cyclebed.studies.executors import child
@@ -20,7 +21,7 @@ Finished = Generator[tuple[int, Outcome], None, None]
 """Each job's number and outcome, as they come. Closing it stops the rest."""
 
 # With one seed, a script that walks a set does so in one order everywhere.
-_ENVIRONMENT = {"PYTHONHASHSEED": "0", "OPENBLAS_NUM_THREADS": "1"}
+_ENVIRONMENT = {"PYTHONHASHSEED": "0", "OPENBLAS_NUM_THREADS": "1", "PYTHONSAFEPATH": "1"}
 _STOPPED = {"error": "The study was stopped."}
 
 
@@ -51,6 +52,7 @@ class Processes:
             if self._is_closed:
                 return _STOPPED
             if not self._idle:
+                _start_trackers()
                 start = {"initializer": child.prepare, "initargs": (os.getpid(),)}
                 self._idle.append(loky.ProcessPoolExecutor(1, env=_ENVIRONMENT, **start))
                 self._all.append(self._idle[-1])
@@ -74,6 +76,24 @@ class Processes:
             self._is_closed = True
         for pool in self._all:
             pool.shutdown(kill_workers=True)
+
+
+@cache
+def _start_trackers() -> None:
+    """These clear up after the pools. They must not import the working folder's files, or scold."""
+    from multiprocessing import resource_tracker
+
+    import loky.backend.resource_tracker
+
+    before = dict(os.environ)
+    os.environ.update(PYTHONSAFEPATH="1", PYTHONWARNINGS="ignore")
+    try:
+        resource_tracker.ensure_running()
+        loky.backend.resource_tracker.ensure_running()
+    finally:
+        for name in ("PYTHONSAFEPATH", "PYTHONWARNINGS"):
+            os.environ.pop(name)
+        os.environ.update(before)
 
 
 def cores() -> int:
