@@ -38,7 +38,7 @@ test-tvm: .venv-tvm/installed
 # With the oldest version that pyproject.toml allows of each dependency, which only uv can choose.
 test-lowest: $(BIN)/pip
 	$(PIP) uv
-	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv-lowest
+	$(BIN)/uv venv --quiet --clear --seed --python $(BIN)/python .venv-lowest
 	$(BIN)/uv pip install --quiet --python .venv-lowest --resolution lowest-direct \
 	    --editable '.[cluster,tables]' $(shell grep -iE '^(pytest|hypothesis|jsonschema|setuptools)' constraints.txt)
 	.venv-lowest/bin/pytest --numprocesses auto --maxprocesses 4 --ignore tests/browser

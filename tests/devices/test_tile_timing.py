@@ -67,7 +67,7 @@ def test_stalls_and_work_fill_each_stream():
     rows = instructions("matmul_kernels.py:hoisted", m=256, k=512, n=1024)
     assert (rows[STALLS] >= 0).all(axis=None)
     for _, stream in rows.groupby("stream"):
-        spent_us = stream[STALLS].sum(axis=None) + (stream.end_us - stream.start_us).sum()
+        spent_us = stream[STALLS].sum().sum() + (stream.end_us - stream.start_us).sum()
         assert spent_us == pytest.approx(stream.end_us.max())
 
 

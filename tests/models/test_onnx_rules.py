@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from onnx import TensorProto, helper
+from onnx import TensorProto, defs, helper
 
 from cyclebed.models.graph import Kind
 from cyclebed.sim.errors import InputError
@@ -10,6 +10,7 @@ from tests.models.onnx_files import FLOAT, INT64, Net, steps
 
 IMAGE = (2, 4, 6, 6)
 MICROSOFT = {"domain": "com.microsoft"}
+NEEDS_OPSET_23 = pytest.mark.skipif(defs.onnx_opset_version() < 23, reason="needs onnx 1.18")
 
 
 @pytest.fixture
@@ -51,7 +52,7 @@ LOWERINGS = [
     ("Pad", [[0, 0, 1, 1] * 2], {}, "pad"),
     ("Pow", [2.0], {}, "mul"),
     ("QuantizeLinear", [ones(4), ones(4, dtype=np.int8)], {}, "cast"),
-    ("RMSNormalization", [ones(6)], {}, "rms"),
+    pytest.param("RMSNormalization", [ones(6)], {}, "rms", marks=NEEDS_OPSET_23),
     ("ReduceL2", [[-1, 1]], {"keepdims": 0}, "mul sum sqrt"),
     ("ReduceSum", [], {}, "sum"),
     ("Resize", ["", [1.0, 1.0, 2.0, 2.0]], {}, "nearest"),
@@ -175,6 +176,7 @@ def test_quantised_layers_count_like_others_and_keep_small_weights(net):
     assert sum(tensor.size_bytes for tensor in graph.constants) == 6 + 3 * 4 + 20 + 10
 
 
+@NEEDS_OPSET_23
 def test_attention_with_shared_heads_and_a_cache(tmp_path):
     net = Net(tmp_path, opset=23)
     q, kv = net.input("q", [1, 3, 6 * 4]), net.input("kv", [1, 3, 2 * 4])

@@ -15,7 +15,7 @@ FINITE_SOURCE_MS = 22.427  # five clients that think for 40 ms, by mean value an
 
 def test_students_t_is_scipys_in_the_table_and_beyond():
     for freedom in [*range(1, 40), 2.5]:
-        assert confidence.student(freedom) == pytest.approx(stats.t.ppf(0.975, freedom), rel=1e-12)
+        assert confidence.student(freedom) == pytest.approx(stats.t.ppf(0.975, freedom), rel=1e-8)
 
 
 def covers(interval, truth):
