@@ -3,13 +3,14 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 INSTALL := -m pip install --quiet --no-compile --disable-pip-version-check --constraint constraints.txt
 PIP := $(BIN)/python $(INSTALL)
-BENCHMARKS := speed input_speed xrm_speed transcode_speed camera_speed fleet_speed llm_speed kernel_speed program_speed plan_speed plan_theory accuracy
+BENCHMARKS := speed input_speed xrm_speed transcode_speed camera_speed fleet_speed llm_speed stage_speed kernel_speed program_speed plan_speed plan_theory accuracy
+TORCH := torch==2.13.0 transformers==5.27.1 onnxscript==0.7.2 diffusers==0.44.0
 TVM := apache-tvm==0.27.0.post1 apache-tvm-ffi==0.1.16
 
 # Without compiled files, each start would compile NumPy, pandas and the rest again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test pytest test-browser chromium test-tvm test-lowest lint benchmark
+.PHONY: demo test pytest test-browser chromium test-tvm test-torch test-lowest lint benchmark
 
 demo: $(INSTALLED)
 	$(BIN)/cyclebed run bert-on-inf2
@@ -34,6 +35,10 @@ chromium:
 # Apache TVM brings LLVM, so it has an environment of its own. `make test` skips this test.
 test-tvm: .venv-tvm/installed
 	.venv-tvm/bin/pytest tests/runtimes/test_tvm_real.py
+
+# So has PyTorch. `make test` skips these too.
+test-torch: .venv-torch/installed
+	.venv-torch/bin/pytest tests/models/test_pytorch.py
 
 # With the oldest version that pyproject.toml allows of each dependency, which only uv can choose.
 test-lowest: $(BIN)/pip
@@ -67,4 +72,9 @@ $(INSTALLED)-dev: pyproject.toml constraints.txt | $(BIN)/pip
 .venv-tvm/installed: pyproject.toml constraints.txt Makefile
 	$(PYTHON) -m venv .venv-tvm
 	.venv-tvm/bin/python $(INSTALL) --editable . pytest hypothesis $(TVM)
+	touch $@
+
+.venv-torch/installed: pyproject.toml constraints.txt Makefile
+	$(PYTHON) -m venv .venv-torch
+	.venv-torch/bin/python $(INSTALL) --editable '.[torch]' pytest hypothesis $(TORCH)
 	touch $@

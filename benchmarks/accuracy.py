@@ -33,7 +33,11 @@ LINES = {
     "Decoders, TPOT": (("decoder",), "tpot_ms"),
     "Decoders, TTFT": (("decoder",), "ttft_ms"),
     "Tile kernels, device time": (("kernel",), None),
-    "All of Neuron": (NEURON, None),
+    "All of the above": (NEURON, None),
+    "Encoder-decoders, time for each token": (("encdec",), None),
+    "Diffusion with a UNet, images a second": (("diffusion",), None),
+    "Diffusion transformers, images a second": (("diffusion-transformer",), None),
+    "CLIP, throughput": (("two-towers",), None),
     "Cameras and Coral boards, latency": (("edge", "edge-cpu"), None),
 }
 

@@ -21,6 +21,7 @@ __all__ = [
     "calibrate",
     "compare",
     "compile",
+    "export",
     "plan",
     "profile",
     "run",
@@ -42,6 +43,7 @@ _MODULES = {
     "calibrate": "studies.calibrate",
     "compare": "studies.compare",
     "compile": "compiler",
+    "export": "compiler",
     "plan": "studies.plan",
     "profile": "studies.profile",
     "run": "studies.run",
@@ -52,7 +54,7 @@ _MODULES = {
 
 if TYPE_CHECKING:
     from cyclebed import tile
-    from cyclebed.compiler import compile
+    from cyclebed.compiler import compile, export
     from cyclebed.reports.profile import Profile
     from cyclebed.reports.result import Result
     from cyclebed.reports.study import Study

@@ -10,7 +10,10 @@ from cyclebed.devices import artifact, catalog
 from cyclebed.devices.neuron import artifact as neff
 from cyclebed.devices.neuron.kernel.source import is_kernel
 from cyclebed.devices.neuron.options import dtype_name
+from cyclebed.models import pytorch
 from cyclebed.models.shapes import Sizes
+from cyclebed.reports import folder
+from cyclebed.sim.errors import InputError
 from cyclebed.workloads.backends import backend_of
 from cyclebed.workloads.backends.backend import CompileOptions
 
@@ -55,3 +58,15 @@ def compile(
         kernels.refuse_check(check, inputs)
         data = backend_of(spec).artifact(model, options)
     return artifact.renamed(data, spec.family, rename) if rename else data
+
+
+def export(module: object, inputs: object, out: str | Path) -> Path:
+    """Write a `torch.nn.Module` as an ONNX file without weights, for a scenario to name.
+
+    `inputs` are examples: a tensor, a tuple of them, or a dict by argument. The module and they may
+    be on the meta device. A file that is there already is not replaced.
+    """
+    if (path := Path(out).expanduser()).exists():
+        raise InputError(f"{path} exists, and will not be replaced.")
+    folder.put(path, pytorch.of_module(module, inputs))
+    return path

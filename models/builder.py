@@ -174,6 +174,17 @@ class GraphBuilder:
         inputs = (x, *self._weights(name, (width,), width, bias=function == "layer"))
         return self._add(name, Kind.NORM, inputs, x.shape, function=function, axes=_axes(x, -1))
 
+    def group_norm(self, x: Tensor, groups: int, *, name: str = "norm") -> Tensor:
+        """Normalise each group of the channels of (batch, channels, *space), with all its space."""
+        name, each = self._unused(name), rules.per_group(x.shape[1], groups)
+        grouped = self.reshape(x, (x.shape[0], groups, each, -1), name=f"{name}.groups")
+        inputs = (
+            grouped,
+            *(self.constant(f"{name}.{y}", (groups, each, 1)) for y in ("weight", "bias")),
+        )
+        result = self._add(name, Kind.NORM, inputs, grouped.shape, function="layer", axes=(2, 3))
+        return self.reshape(result, x.shape, name=f"{name}.channels")
+
     def reduce(
         self,
         function: str,

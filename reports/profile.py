@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 _OUTSIDE_THE_CORE = {
     "launch": "the launch",
+    "host": "the host's work between calls",
     "host_copies": "copying to and from the host",
     "layer_starts": "the starting of layers",
 }

@@ -122,6 +122,7 @@ class ProfileSummary(RunSummary):
     bottleneck: str | None
     critical_path_ms: dict[str, float]
     operators: list[Table]
+    stages: NotRequired[list[Table]]
     kernel: NotRequired[Table]
     # A decoder has the rest.
     total_params: NotRequired[int]

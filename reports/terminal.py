@@ -69,6 +69,15 @@ def print_profile(out: Console, summary: ProfileSummary) -> None:
     needed, limit = format_size(summary["memory_bytes"]), format_size(summary["memory_limit_bytes"])
     rows.add_row("memory", f"{needed} of {limit}: {'fits' if summary['fits'] else 'does not fit'}")
     out.print(rows)
+    if stages := summary.get("stages"):
+        columns = ("calls", "cores", "a call", "MACs")
+        rows = table("stage", *columns, right=columns)
+        for each in stages:
+            counts = f"{each['calls']:,}", str(each["cores"])
+            rows.add_row(
+                each["name"], *counts, time_ms(each["call_ms"]), format_count(each["macs"])
+            )
+        out.print("", rows)
     _utilization(out, summary)
     if summary["operators"]:
         out.print()

@@ -137,11 +137,15 @@ def draws(
     )
 
 
+def most(amount: int | CountSpread) -> int:
+    """As large as a run is likely to see."""
+    return amount if isinstance(amount, int) else math.ceil(amount.quantile(COVERED))
+
+
 def sample(amount: int | CountSpread, name: str = "") -> NDArray[np.int64]:
     """Typical values, and one as large as a run is likely to see. `name` sets their order."""
     drawn = np.fromiter(draws(amount, Streams(0), name), np.int64, SAMPLE - 1)
-    most = amount if isinstance(amount, int) else math.ceil(amount.quantile(COVERED))
-    return np.append(np.minimum(drawn, most), most)
+    return np.append(np.minimum(drawn, most(amount)), most(amount))
 
 
 def fitted_buckets(lengths: NDArray[Any], step: int) -> list[int]:

@@ -6,12 +6,9 @@ from contextlib import suppress
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Annotated, Any, Literal
-
-from pydantic import Field, field_validator
+from typing import Any
 
 from cyclebed.devices.neuron.kernel.source import load, split
-from cyclebed.devices.neuron.options import dtype_name
 from cyclebed.devices.spec import Spec
 from cyclebed.models.architectures import architecture_of
 from cyclebed.models.shapes import Sizes
@@ -20,6 +17,7 @@ from cyclebed.sim.errors import InputError
 from cyclebed.sim.requests import Request
 from cyclebed.sim.simulation import Simulation
 from cyclebed.sim.units import SECOND, ticks
+from cyclebed.workloads import staged
 from cyclebed.workloads.arrivals.tables import Kind, Open, Profiled, Replayed
 from cyclebed.workloads.arrivals.times import Replay
 from cyclebed.workloads.backends import backend_of
@@ -27,50 +25,31 @@ from cyclebed.workloads.backends.backend import Backend, Compiled, CompileOption
 from cyclebed.workloads.backends.workers import TimedWorker
 from cyclebed.workloads.distributions import (
     COVERED,
-    Amount,
     CountSpread,
     draws,
     fitted_buckets,
     sample,
 )
 from cyclebed.workloads.fleet.group import Group, as_input_error
-from cyclebed.workloads.model_tables import AnyModel, TimedModel, files_of, is_tile_kernel, source
+from cyclebed.workloads.inference_table import InferenceTable
+from cyclebed.workloads.model_tables import TimedModel, files_of, is_tile_kernel, source
 from cyclebed.workloads.serving.dispatcher import Dispatcher
-from cyclebed.workloads.serving.queued import RoutedWorkload
-from cyclebed.workloads.settings import Count, Numbers, Time
 from cyclebed.workloads.workload import ExpectedSize, Scale
 
 _LENGTHS = ("seq_len", "input_tokens")  # in a trace
 _SHORTEST_BUCKET = 32
 
 
-class Inference(RoutedWorkload):
+class Inference(InferenceTable):
     """Calls of one model, in batches."""
-
-    kind: Literal["inference"]
-    model: AnyModel
-    batch: Count = 1
-    max_wait: Time = "0 s"
-    seq_len: Amount | None = None
-    buckets: Annotated[list[Count], Field(min_length=1)] | None = None
-    shapes: dict[str, Count | list[Count]] = Field(default_factory=dict)
-    dtype: str | None = None
-    device: str | None = None
-    tp: Count = 1
-    lnc: Count | None = None
-    op_costs: dict[str, Time] = Field(default_factory=dict)
-    cores: Numbers | None = None
-    workers_per_core: Count = 1
-
-    @field_validator("dtype")
-    @classmethod
-    def _known_dtype(cls, dtype: str | None) -> str | None:
-        return dtype and dtype_name(dtype)
 
     def start(
         self, name: str, group: Group, simulation: Simulation, compiled: Compiled | None = None
     ) -> None:
         """Load a copy of the model on each core. `compiled` is the model, if compiled already."""
+        if stages := self.stages_on(group.spec):
+            stages.start(name, group, simulation)
+            return
         backend, timed = backend_of(group.spec), isinstance(self.model, TimedModel)
         varies = not timed and bool(self.buckets or isinstance(self.seq_len, CountSpread))
         by_length = _compile_buckets(self, group.spec) if varies else {}
@@ -98,7 +77,23 @@ class Inference(RoutedWorkload):
                 compiled = compiled or self.compile(group.spec, self._shortest)
                 dispatcher.add(backend.replicas(where, compiled))
 
+    def stages_on(self, spec: Spec) -> staged.StagedDeployment | None:
+        """None for a model of one pass."""
+        family = self.staged_family
+        for key in chain(*staged.KEYS.values()):
+            if getattr(self, key) is not None and key not in staged.KEYS.get(family or "", ()):
+                kind = "an encoder-decoder" if key in staged.KEYS["encdec"] else "a diffusion model"
+                raise InputError(f"{key} is for {kind}, which this model is not.")
+        return staged.StagedDeployment(self, spec) if family else None
+
+    @property
+    def staged_family(self) -> str | None:
+        is_named = isinstance(self.model, str) and not is_tile_kernel(self.model)
+        return staged.family_of(self.model) if is_named or isinstance(self.model, list) else None
+
     def compile(self, spec: Spec, seq_len: int | None, *, merge: bool = True) -> Compiled:
+        if isinstance(self.model, list) or self.staged_family:
+            raise InputError("A model of several stages is not one compiled model.")
         assert not isinstance(self.model, TimedModel)
         backend: Backend[Compiled] = backend_of(spec)
         if isinstance(self.model, str) and (address := split(self.model)):
@@ -128,6 +123,8 @@ class Inference(RoutedWorkload):
             return "timed"
         if is_tile_kernel(self.model):
             return "kernel"
+        if stages := self.stages_on(spec.copy()):
+            return stages.model.family
         try:
             graph = self.compile(spec.copy(), self._shortest).graph
         except InputError:  # it takes only lengths that were drawn
@@ -136,17 +133,24 @@ class Inference(RoutedWorkload):
 
     def saturation_keys(self) -> dict[str, Any] | None:
         has_traces_lengths = self.buckets and self.seq_len is None
+        if self.staged_family and isinstance(self.arrivals, Replayed):
+            return None
         return None if has_traces_lengths else super().saturation_keys()
 
     def levers(self) -> Iterator[dict[str, Any]]:
         if isinstance(self.model, TimedModel) or is_tile_kernel(self.model):
             return
         yield from ({"batch": batch} for batch in (2 * self.batch, self.batch // 2) if batch)
-        yield {"workers_per_core": self.workers_per_core + 1}
+        if not self.staged_family:
+            yield {"workers_per_core": self.workers_per_core + 1}
         yield from (
             {"dtype": dtype} for dtype in ("bf16", "fp8") if dtype != (self.dtype or "bf16")
         )
-        if (self.buckets or self.seq_len) and (buckets := self.fitted_buckets()):
+        if (
+            (self.buckets or self.seq_len)
+            and not self.staged_family
+            and (buckets := self.fitted_buckets())
+        ):
             yield {"buckets": buckets}
 
     def takes_lengths(self, spec: Spec) -> bool:

@@ -11,12 +11,12 @@ from pydantic import BeforeValidator, Discriminator, Field, Tag, ValidationInfo
 from cyclebed.devices.neuron.kernel.source import is_kernel, split
 from cyclebed.models import loader
 from cyclebed.models.coarse import coarse
-from cyclebed.models.decoders.quantisation import SIDECAR
 from cyclebed.models.graph import Graph
 from cyclebed.sim.errors import InputError
 from cyclebed.sim.streams import Streams
 from cyclebed.sim.units import ticks
 from cyclebed.workloads import user_code
+from cyclebed.workloads.distributions import Amount
 from cyclebed.workloads.settings import Count, PositiveTime, Table, folder, present, written_as
 
 
@@ -66,6 +66,8 @@ def _located(model: object, info: ValidationInfo) -> object:
 
 
 def _form(model: object) -> str:
+    if isinstance(model, list):
+        return "<stages>"
     if not isinstance(model, dict | Table):
         return "<name>"
     return "<coarse>" if dict(model).keys() & CoarseModel.model_fields else "<timed>"
@@ -74,14 +76,37 @@ def _form(model: object) -> str:
 _Named = Annotated[str, Tag("<name>")]
 _Coarse = Annotated[CoarseModel, Tag("<coarse>")]
 
-AnyModel = Annotated[
-    _Named | Annotated[TimedModel, Tag("<timed>")] | _Coarse,
-    Discriminator(_form),
-    BeforeValidator(_located),
-]
 NetworkModel = Annotated[
     _Named | _Coarse,
     Discriminator(lambda model: "<coarse>" if isinstance(model, dict | Table) else "<name>"),
+    BeforeValidator(_located),
+]
+
+
+class StageTable(Table):
+    """One of the models that a request runs in turn."""
+
+    model: NetworkModel
+    name: str | None = None
+    times: Amount = 1
+    copies: Count = 1
+    """Calls that are made side by side, each on a core of its own."""
+    batch: Count = 1
+    """Samples for each request."""
+    seq_len: Count | None = None
+    shapes: dict[str, Count | list[Count]] = Field(default_factory=dict)
+    kept: list[str] = Field(default_factory=list)
+    """Inputs and outputs that stay on the device, by name. * stands for any text."""
+
+
+def _stage(entry: object) -> object:
+    return {"model": entry} if isinstance(entry, str | Path) else entry
+
+
+_Stages = Annotated[list[Annotated[StageTable, BeforeValidator(_stage)]], Field(min_length=1)]
+AnyModel = Annotated[
+    _Named | Annotated[TimedModel, Tag("<timed>")] | _Coarse | Annotated[_Stages, Tag("<stages>")],
+    Discriminator(_form),
     BeforeValidator(_located),
 ]
 
@@ -93,10 +118,10 @@ def source(model: str | CoarseModel) -> str | Graph:
 
 def files_of(model: object) -> Iterable[Path]:
     """A model in a file has a whole path, and a name has not."""
+    if isinstance(model, list):
+        return [file for stage in model for file in files_of(stage.model)]
     if not isinstance(model, str) or not (path := Path(model)).is_absolute():
         return []
     if kernel := split(model):
         return user_code.files_of(kernel[0])
-    file = path / "config.json" if path.is_dir() else path
-    sidecar = file.with_name(SIDECAR)
-    return [file, sidecar] if file.suffix == ".json" and sidecar.is_file() else [file]
+    return loader.files_of(path)

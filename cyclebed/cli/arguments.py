@@ -65,8 +65,10 @@ def varied(given: list[str] | None) -> dict[str, list[object]]:
     return found
 
 
-def model(given: str) -> str | dict[str, object]:
-    """A name or a file, or the counts of a coarse model: macs=1.5e9,params=6.6e6."""
+def model(given: str) -> Any:
+    """A name or a file, a list of stages, or the counts of a coarse model: macs=1e9,params=6e6."""
+    if re.match(r"""\[\s*["'{]""", given):
+        return _value(given)
     is_table = re.match(r"(macs|params)\s*=", given)
     return (
         {k: _value(v) for k, v in pairs("MODEL", given.split(",")).items()} if is_table else given

@@ -26,6 +26,13 @@ Dtype = Annotated[
 ]
 Tp = Annotated[int, typer.Option(metavar="N", help="Logical cores that share the model.")]
 Lnc = Annotated[int | None, typer.Option(metavar="N", help="Physical cores in a logical one.")]
+Beams = Annotated[int | None, typer.Option(metavar="N", help="Of an encoder-decoder's search.")]
+NoGuidance = Annotated[
+    bool, typer.Option("--no-guidance", help="Denoise once in each step, not twice.")
+]
+Images = Annotated[
+    int | None, typer.Option(metavar="N", help="In each prompt of a vision-language model.")
+]
 OpCosts = Annotated[
     list[str] | None,
     typer.Option(metavar="OP=TIME", help="The time of an operator that cannot be costed."),
@@ -61,6 +68,13 @@ def profile(
     device: Annotated[
         str | None, typer.Option(metavar="NAME", help="On a camera, one of larod's: cpu-tflite.")
     ] = None,
+    output_tokens: Annotated[
+        int | None, typer.Option(metavar="N", help="That an encoder-decoder puts out.")
+    ] = None,
+    beams: Beams = None,
+    steps: Annotated[int | None, typer.Option(metavar="N", help="Of a diffusion model.")] = None,
+    no_guidance: NoGuidance = False,
+    images: Images = None,
     op_cost: OpCosts = None,
     set_: Figures = None,
     no_merge: Annotated[
@@ -88,6 +102,11 @@ def profile(
             set=arguments.settings(set_),
             merge=not no_merge,
             check=check,
+            output_tokens=output_tokens,
+            beams=beams,
+            steps=steps,
+            guidance=False if no_guidance else None,
+            images=images,
         )
     if trace or out:
         with folder.claimed(out, RUNS, result.summary["scenario"]["name"]) as out:

@@ -10,6 +10,7 @@ from cyclebed.cli import arguments
 from cyclebed.cli.arguments import Jobs, Json, Out, Scheduler, Spare
 from cyclebed.cli.delivery import simulating
 from cyclebed.cli.plan import deliver_plan
+from cyclebed.cli.profile import Beams, Images, Shapes
 from cyclebed.reports import folder
 
 
@@ -38,6 +39,10 @@ def size(
     server: Annotated[
         str | None, typer.Option(metavar="NAME", help="See `cyclebed servers`.")
     ] = None,
+    steps: Annotated[str | None, typer.Option(metavar="N", help="Of a diffusion model.")] = None,
+    beams: Beams = None,
+    images: Images = None,
+    shape: Shapes = None,
     spare: Spare = 0,
     price: arguments.Prices = None,
     jobs: Jobs = None,
@@ -59,6 +64,10 @@ def size(
             seq_len=arguments.length("--seq-len", seq_len),
             on=arguments.listed(on),
             server=server,
+            steps=arguments.length("--steps", steps),
+            beams=beams,
+            images=images,
+            shapes=arguments.shapes(shape),
             spare=spare,
             prices=arguments.pairs("--price", price),
             jobs=jobs,

@@ -26,7 +26,11 @@ _SUBJECTS = {
     "edge": "8-bit CNNs",
     "edge-cpu": "8-bit CNNs run by the CPU",
     "edge-gpu": "CNNs run by the GPU",
+    "two-towers": "image and text towers like CLIP's",
     "other": "networks of this kind",
+    "encdec": "encoder-decoders",
+    "diffusion": "diffusion with a UNet",
+    "diffusion-transformer": "diffusion transformers",
     "timed": "a time that you have given",
     "script": "host code",
     "transcode": "transcoding",
@@ -44,6 +48,8 @@ def statement(
     name = f"your own machine file, {spec.name}" if is_own else spec.name
     if family == "served":
         errors, text = _of_a_server(table, spec)
+    elif family == "other" and spec.family in ("neuron", "edge"):
+        errors, text = _of_the_unmeasured(spec, name)
     elif errors is None:
         text = f"There is no measurement of {subject} on {name}, so the error is not known"
     elif errors["machine"] == spec.name and not is_own:
@@ -63,6 +69,17 @@ def statement(
         "median_error": errors["median_error"] if errors else None,
         "text": f"{text}.",
     }
+
+
+def _of_the_unmeasured(spec: Spec, name: str) -> tuple[Table | None, str]:
+    """Such a network may be as far off as any family that was measured on such a machine."""
+    text, chip = f"Nothing like this network has been measured on {name}", chip_of(spec)
+    lone = [entry for entry in _table() if "machine" in entry and bool(entry["chip"]) == bool(chip)]
+    widest = max(lone, key=lambda entry: entry["median_error"])
+    return {"rows": 0, "median_error": widest["median_error"]}, (
+        f"{text}. The widest median error that is known is {widest['median_error']:.0%}, for "
+        f"{_SUBJECTS[widest['family']]}, and this may be wider"
+    )
 
 
 def _of_a_server(table: Table, spec: Spec) -> tuple[Table | None, str]:

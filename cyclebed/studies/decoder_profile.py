@@ -4,23 +4,30 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, cast
 
+import numpy as np
+
 from cyclebed.devices import catalog
 from cyclebed.devices.neuron.machine import NeuronMachine
 from cyclebed.devices.neuron.multicore.llm_server import TIGHT, LlmServer, tightness, undeployable
 from cyclebed.devices.neuron.multicore.ranks import Ranks, StepExecution
 from cyclebed.devices.neuron.multicore.sharded_decoder import ShardedDecoder
+from cyclebed.devices.neuron.multicore.staged import ImageReader
 from cyclebed.devices.neuron.multicore.step_cost import LINKS, StepCost
 from cyclebed.devices.neuron.schema import check_neuron
 from cyclebed.models import decoders
+from cyclebed.models.decoders.reader import TEXT_ONLY
+from cyclebed.models.input_shapes import checked_count
 from cyclebed.models.shapes import DEFAULT_SEQ_LEN
 from cyclebed.outcome import about
 from cyclebed.reports.metrics.resources import LABELS
 from cyclebed.reports.profile import Profile
 from cyclebed.reports.summary import Finding
+from cyclebed.sim.errors import InputError
 from cyclebed.sim.requests import Status
 from cyclebed.sim.simulation import Simulation
 from cyclebed.sim.units import MS, format_size, format_time
 from cyclebed.workloads.fleet.group import Group
+from cyclebed.workloads.model_tables import sizes
 
 _MACHINE, _SEED = "machine", 1
 _STAGES = ("launch", "copy_in", "execute", "copy_out")
@@ -38,6 +45,8 @@ def profile_decoder(
     dtype: str | None = None,
     weight_dtype: str | None = None,
     set: Mapping[str, object] | None = None,
+    images: int | None = None,
+    image: Any = None,
 ) -> Profile:
     """The call that is profiled is the prefill of `batch` prompts of `seq_len` tokens.
 
@@ -49,13 +58,23 @@ def profile_decoder(
     decoder, server = decoders.load(model), LlmServer(spec, None)
     compilation = server.lone_call(decoder)
     sharded = ShardedDecoder(decoder, spec, tp, lnc, dtype, weight_dtype, compilation=compilation)
+    reader = ImageReader(model, sharded, _sides(image)) if images else None
+    if reader and images:
+        tokens = checked_count(images, "images", str(model)) * reader.tokens
+        length += 0 if seq_len else tokens
+        if length < tokens:
+            raise InputError(f"Its images alone are {tokens:,} tokens, which seq_len must include.")
     sharded.check(batch, length)
     simulation = Simulation(_SEED)
     group = Group(_MACHINE, spec, 1, simulation, "request")
-    facts = _facts(sharded, server, batch, length)
+    facts = _facts(sharded, server, batch, length, reader.weight_bytes if reader else 0)
     for warning in _warnings(sharded, length, facts):
-        simulation.recorder.warn(warning)
+        if images is None or not warning.endswith(TEXT_ONLY):
+            simulation.recorder.warn(warning)
     steps = (sharded.prefill(batch, length), sharded.decode(batch, length)) if facts["fits"] else ()
+    if steps and reader and images:
+        steps = steps[0].followed_by(reader.cost, batch * images), steps[1]
+        facts["macs"] += batch * images * reader.macs
     if steps:
         _run(steps[0], sharded, group, simulation)
     table = {"type": str(on), "count": 1, "set": dict(catalog.flatten(overrides))}
@@ -70,9 +89,16 @@ def profile_decoder(
     return profile
 
 
-def _facts(sharded: ShardedDecoder, server: LlmServer, batch: int, length: int) -> dict[str, Any]:
+def _sides(image: Any) -> tuple[int, ...] | None:
+    return None if image is None else sizes("x".join(map(str, np.ravel(image))), "640x480")
+
+
+def _facts(
+    sharded: ShardedDecoder, server: LlmServer, batch: int, length: int, encoder_bytes: int
+) -> dict[str, Any]:
     """What is known without timing anything."""
     decoder, needs = sharded.decoder, sharded.memory(batch, length)
+    needs["constants"] += encoder_bytes
     cores = "one core" if sharded.tp == 1 else f"{sharded.tp} cores"
     return {
         "runs_on": f"{cores}, in {sharded.formats}",
@@ -85,7 +111,7 @@ def _facts(sharded: ShardedDecoder, server: LlmServer, batch: int, length: int) 
         "memory_limit_bytes": sharded.memory_limit_bytes,
         "memory_breakdown_bytes": needs,
         "kv_bytes_per_token": sharded.kv_bytes_per_token,
-        "fits": sharded.fits(batch, length),
+        "fits": sum(needs.values()) <= sharded.memory_limit_bytes,
         "tight": TIGHT < sum(needs.values()) / sharded.memory_limit_bytes <= 1,
         "obstacles": list(server.obstacles(sharded)),
         "smallest_tp": server.smallest_tp(sharded, batch, length),

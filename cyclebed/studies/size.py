@@ -23,7 +23,7 @@ from cyclebed.workloads.arrivals.times import Replay
 
 
 def size(
-    model: str | Path | Mapping[str, Any],
+    model: str | Path | Mapping[str, Any] | Sequence[object],
     *,
     slo: Mapping[str, object],
     rate: str | None = None,
@@ -37,6 +37,10 @@ def size(
     prices: Mapping[str, str] | None = None,
     jobs: int | None = None,
     scheduler: str | None = None,
+    steps: Length = None,
+    beams: int | None = None,
+    images: int | None = None,
+    shapes: Mapping[str, int | Sequence[int]] | None = None,
 ) -> Study:
     """Plan for a model at a `rate`, as in "40/s", within an `slo`, as in {"p99": "20 ms"}.
 
@@ -50,7 +54,10 @@ def size(
         raise InputError("Give the load: a rate, as in --rate 40/s, or a log with --trace.")
     types = [on] if isinstance(on, str | Path) else list(on)
     given = {"input_tokens": input_tokens, "output_tokens": output_tokens, "seq_len": seq_len}
-    work = work_for(model, {k: v for k, v in (given | {"server": server}).items() if v is not None})
+    others = {"server": server, "steps": steps, "beams": beams, "images": images}
+    sizes = {k: v if isinstance(v, int) else list(v) for k, v in (shapes or {}).items()}
+    keys = {**given, **others, "shapes": sizes or None}
+    work = work_for(model, {key: value for key, value in keys.items() if value is not None})
     arrivals = {"kind": "trace", "file": trace} if trace else {"kind": "poisson", "rate": rate}
     name = Path(model).name if isinstance(model, str | Path) else "a model"
     document = {
@@ -62,8 +69,8 @@ def size(
     }
     settings = _loaded(document, {})
     if trace and rate:
-        keys = {f"workloads.{WORKLOAD}.arrivals.{k}": v for k, v in _pace(settings, rate).items()}
-        settings = _loaded(document, keys)
+        pace = {f"workloads.{WORKLOAD}.arrivals.{k}": v for k, v in _pace(settings, rate).items()}
+        settings = _loaded(document, pace)
 
     by_chip: dict[str, dict[str, tuple[Spec, float | None]]] = {}
     for machine in types or catalog.names():

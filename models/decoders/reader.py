@@ -13,6 +13,11 @@ from cyclebed.models.huggingface.config import MAX_LAYERS, Config
 
 _MAX_SIZE = 2**24  # far beyond any real model, so that only a typing mistake is refused
 
+TEXT_ONLY = (
+    "Only the language model in text_config is timed, without what encodes other inputs. Set "
+    "`images` to those in a prompt."
+)
+
 _CLASSES = ("ForCausalLM", "LMHeadModel", "Model")
 _INHERITED = ("quantization_config", "tie_word_embeddings")
 _EXPERT_KEYS = ("num_experts", "num_local_experts", "n_routed_experts")
@@ -212,7 +217,7 @@ def _expert_layers(config: Config, layers: int) -> int:
 
 def _assumptions(values: Mapping[str, Any], config: Config) -> Iterator[str]:
     yield from config.default_warnings()
-    if values.get("text_config"):
-        yield "Only the language model in text_config is timed, without what encodes other inputs."
+    if values.get("text_config") or values.get("vision_config"):
+        yield TEXT_ONLY
     if values.get("auto_map"):
         yield "The model has code of its own, which may differ from the standard class."

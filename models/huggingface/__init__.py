@@ -1,14 +1,14 @@
 """Reading a Hugging Face config.json: the network that transformers would build from it."""
 
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
 from cyclebed.inputs.spelling import spelt
 from cyclebed.models.builder import GraphBuilder
 from cyclebed.models.graph import Graph
-from cyclebed.models.huggingface.config import MAX_LAYERS, Config, model_name, read_values
-from cyclebed.models.huggingface.families import FAMILIES, Family
+from cyclebed.models.huggingface import heads
+from cyclebed.models.huggingface.config import MAX_LAYERS, Config
+from cyclebed.models.huggingface.families import CLIP_TOWERS, FAMILIES, Family
 from cyclebed.models.huggingface.transformers import Patches, Tokens, Transformer, body
 from cyclebed.models.input_shapes import image_shape, text_shape
 from cyclebed.models.shapes import Sizes
@@ -41,21 +41,23 @@ _IGNORED = {
 }
 
 
-def read_config(path: Path, sizes: Sizes) -> Graph:
-    """The graph of a config file, named after the file or, for `config.json`, its folder."""
-    return _build(read_values(path), sizes, model_name(path), where=str(path))
+def is_read(values: Mapping[str, Any]) -> bool:
+    """Whether the config is for this reader, to build or to refuse, and not for PyTorch."""
+    model_type = spelt(values.get("model_type"), FAMILIES)
+    is_clip = model_type == "clip" and values.get("architectures") in (None, ["CLIPModel"])
+    return is_clip or not isinstance(model_type, str) or model_type in FAMILIES
 
 
-def from_config(config: Mapping[str, Any], sizes: Sizes, *, name: str) -> Graph:
-    """The graph of a config that is already in memory."""
-    return _build(config, sizes, name, where=name)
-
-
-def _build(values: Mapping[str, Any], sizes: Sizes, name: str, where: str) -> Graph:
+def from_config(
+    values: Mapping[str, Any], sizes: Sizes, *, name: str, where: str = "", is_bare: bool = False
+) -> Graph:
+    """With `is_bare` it has no head, whatever class the config names."""
+    where, net = where or name, GraphBuilder(name)
+    if values.get("model_type") == "clip":
+        return _clip(net, Config(values, where, {"projection_dim": 512}, {}), sizes)
     family = _family(Config(values, where, {}, {}))
     config = Config(values, where, family.defaults, family.spellings)
-    net = GraphBuilder(name)
-    task = _task(config, family, net)
+    task = "Model" if is_bare else _task(config, family, net)
     _refuse_options(config, family, task)
     model = _transformer(config, family, task, sizes)
     for sentence in _assumptions(values, config, model):
@@ -63,17 +65,45 @@ def _build(values: Mapping[str, Any], sizes: Sizes, name: str, where: str) -> Gr
     return net.build(**family.heads[task](net, body(net, model), model))
 
 
+def _clip(net: GraphBuilder, config: Config, sizes: Sizes) -> Graph:
+    """`batch` images against as many texts, or against those that `shapes` gives."""
+    of_text = {key: shape for key, shape in sizes.shapes.items() if key != "pixel_values"}
+    of_image = {key: shape for key, shape in sizes.shapes.items() if key == "pixel_values"}
+    embeddings = []
+    for side, family in CLIP_TOWERS.items():
+        if not isinstance(own := config.get(f"{side}_config") or {}, Mapping):
+            raise config.error(f"{side}_config", "it must be a table.")
+        tower = Config(own, f"{config.where}, {side}_config", family.defaults, {})
+        if side == "vision":
+            chosen = Sizes(sizes.batch, None, of_image)
+        elif of_text:
+            chosen = Sizes(1, sizes.seq_len, of_text)
+        else:
+            chosen = Sizes(
+                sizes.batch, sizes.seq_len or tower.size("max_position_embeddings", most=_MAX_ROWS)
+            )
+        with net.scope(side):
+            x = heads.one_token(
+                net, body(net, _transformer(tower, family, "Model", chosen)), "pooled"
+            )
+            x = net.dense(
+                x, config.size("projection_dim", most=_MAX_WIDTH), bias=False, name="project"
+            )
+            embeddings.append(net.norm(x, "rms"))
+    images, texts = embeddings
+    logits = net.matmul(images, net.transpose(texts, (1, 0)))
+    return net.build(logits_per_image=logits, image_embeds=images, text_embeds=texts)
+
+
 def _family(config: Config) -> Family:
-    model_type, supported = spelt(config.get("model_type"), FAMILIES), ", ".join(FAMILIES)
+    model_type = spelt(config.get("model_type"), FAMILIES)
     if model_type is None:
         raise InputError(
             f"{config.where}: there is no model_type, so this does not look like the config.json "
-            f"of a transformers model. Supported types: {supported}."
+            "of a transformers model."
         )
     if not isinstance(model_type, str) or model_type not in FAMILIES:
-        raise config.error(
-            "model_type", f"the supported types are {supported}. Export other models to ONNX."
-        )
+        raise config.error("model_type", 'it must be a name, such as "bert".')
     return FAMILIES[model_type]
 
 
@@ -124,8 +154,8 @@ def _assumptions(values: Mapping[str, Any], config: Config, model: Transformer) 
 def _transformer(config: Config, family: Family, task: str, sizes: Sizes) -> Transformer:
     has = config.applies
     width = config.size("hidden_size", most=_MAX_WIDTH)
-    heads = config.size("num_attention_heads", most=_MAX_WIDTH)
-    if width % heads:
+    head_count = config.size("num_attention_heads", most=_MAX_WIDTH)
+    if width % head_count:
         raise config.error(
             "hidden_size", f"it must be a multiple of {config.quote('num_attention_heads')}."
         )
@@ -138,7 +168,7 @@ def _transformer(config: Config, family: Family, task: str, sizes: Sizes) -> Tra
     return Transformer(
         source=source,
         width=width,
-        heads=heads,
+        heads=head_count,
         inner_width=config.size("intermediate_size", most=_MAX_WIDTH, unset=4 * width),
         activation=ACTIVATIONS[config.choice("hidden_act", ACTIVATIONS)],
         layers=_layers(config, shared=has("num_hidden_groups")),

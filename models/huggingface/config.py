@@ -22,16 +22,10 @@ _SYNONYMS = (
 )
 _MAIN_SIZES = ("hidden_size", "num_hidden_layers", "num_attention_heads", "intermediate_size")
 # In other tables, such as label2id, keys are names.
-_TABLES = ("text_config", "quantization_config", "quantization", "producer")
+_TABLES = ("text_config", "vision_config", "quantization_config", "quantization", "producer")
 _NEAR_MISS = 0.85  # a slip of a letter or two, but not type_vocab_size for vocab_size
 
 MAX_LAYERS = 1024  # far beyond any real model, so that only a typing mistake is refused
-
-
-def model_name(path: Path) -> str:
-    """The file's name without its suffix or, for `config.json`, its folder's."""
-    folder = path.absolute().parent.name
-    return folder if path.stem == "config" and folder else path.stem
 
 
 def read_values(path: Path) -> dict[str, Any]:

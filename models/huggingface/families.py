@@ -127,3 +127,24 @@ FAMILIES: Mapping[str, Family] = {
         pre_norm=True,
     ),
 }
+
+_CLIP = Family(
+    prefixes=("CLIP",), heads={}, defaults=_BLOCKS | {"hidden_act": "quick_gelu"}, pre_norm=True
+)
+CLIP_TOWERS = {
+    "vision": replace(
+        _CLIP, defaults={**_CLIP.defaults, "image_size": 224, "patch_size": 32, "num_channels": 3}
+    ),
+    "text": replace(
+        _CLIP,
+        defaults={
+            **_CLIP.defaults,
+            "hidden_size": 512,
+            "num_attention_heads": 8,
+            "intermediate_size": 2048,
+            "vocab_size": 49408,
+            "max_position_embeddings": 77,
+        },
+        causal=True,
+    ),
+}

@@ -31,11 +31,11 @@ def _classify_sequence(
 def _classify_last_token(net: GraphBuilder, x: Tensor, model: Transformer) -> Outputs:
     # GPT-2 scores every token, and only then picks one.
     scores = net.dense(x, model.labels, bias=False, name="classifier")
-    return {"logits": _one_token(net, scores, "last_token")}
+    return {"logits": one_token(net, scores, "last_token")}
 
 
 def _classify_image(net: GraphBuilder, x: Tensor, model: Transformer) -> Outputs:
-    return {"logits": net.dense(_one_token(net, x, "class_token"), model.labels, name="classifier")}
+    return {"logits": net.dense(one_token(net, x, "class_token"), model.labels, name="classifier")}
 
 
 def _classify_tokens(net: GraphBuilder, x: Tensor, model: Transformer) -> Outputs:
@@ -89,11 +89,11 @@ def _discriminate(net: GraphBuilder, x: Tensor, model: Transformer) -> Outputs:
 
 def _pool(net: GraphBuilder, x: Tensor, model: Transformer) -> Tensor:
     with net.scope("pooler"):
-        x = net.dense(_one_token(net, x, "first_token"), model.pooler_width)
+        x = net.dense(one_token(net, x, "first_token"), model.pooler_width)
         return net.pointwise(model.pooler_activation, x)
 
 
-def _one_token(net: GraphBuilder, x: Tensor, name: str) -> Tensor:
+def one_token(net: GraphBuilder, x: Tensor, name: str) -> Tensor:
     batch, _, width = x.shape
     return net.reshape(net.slice(x, 1, 1, name=name), (batch, width), name=f"{name}.squeeze")
 

@@ -135,7 +135,7 @@ class EdgeBackend(Backend[Network]):
 
     def accuracy_family(self, architecture: str, options: CompileOptions) -> str:
         """8-bit CNNs were measured. An NPU's error says nothing of the processors beside it."""
-        if architecture != "cnn" or options.dtype == "fp32":
+        if architecture not in ("cnn", "depthwise") or options.dtype == "fp32":
             return "other"
         unit = choose(self.spec.copy(), options.device).unit
         return "edge" if unit == "npu" else f"edge-{unit}"

@@ -151,6 +151,9 @@ class NeuronBackend(Backend[Executable]):
             list if is_kernel else partial(operator_table, compiled),
         )
 
+    def accuracy_family(self, architecture: str, options: CompileOptions) -> str:
+        return "other" if architecture == "depthwise" else architecture
+
     def tile_cost(self, compile: Callable[[], Executable]) -> tuple[int, int] | None:
         # Cores that cannot slow each other replay one execution, whatever the detail.
         if not HbmStack(Recorder(Clock()), "", 0, self.spec.copy()).can_saturate:
@@ -203,23 +206,24 @@ def _runtimes(deployment: Deployment) -> Iterator[Runtime]:
     variables = {environment.LOGICAL_NC_CONFIG: str(lnc)}
     total = environment.Environment(variables, group.spec).total_cores
     for number in numbers(deployment.cores, total, "logical core"):
-        env = environment.Environment(
-            variables | {environment.VISIBLE_CORES: str(number)}, group.spec
-        )
         for machine in group.machines_of(NeuronMachine, "NeuronCores"):
             if (key := (machine, lnc, number)) not in group.servers:
-                check_free(machine, lnc, number)
-                group.servers[key] = Runtime(machine, f"workload {name}", env)
+                group.servers[key] = reserve(machine, name, lnc, number)
             yield group.servers[key]
 
 
-def check_free(machine: NeuronMachine, lnc: int, number: int) -> None:
+def reserve(machine: NeuronMachine, workload: str, lnc: int, number: int) -> Runtime:
+    """The runtime of a process that sees only that logical core."""
     for core in machine.logical_cores(lnc)[number].cores:
         if core.owner:
             raise InputError(
                 f"logical core {number} is held by {core.owner}, which cannot share it with this "
                 'one. Give each workload its own, like cores = "0-7", or its own machines.'
             )
+    variables = {environment.LOGICAL_NC_CONFIG: str(lnc), environment.VISIBLE_CORES: str(number)}
+    return Runtime(
+        machine, f"workload {workload}", environment.Environment(variables, machine.spec)
+    )
 
 
 def replica(

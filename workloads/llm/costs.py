@@ -42,6 +42,8 @@ class Costs:
         if self._draft:
             cost = cost.followed_by(self._draft.prefill(batch, new, cached))
         host_ps = self._host_ps(cost)
+        if is_first and (reader := self._deployment.image_reader):
+            cost = cost.followed_by(reader.cost, batch * (self._deployment.table.images or 0))
         if is_first:
             host_ps += batch * (self._server["host_prompt"] + self._logits_ps + self.sampling_ps)
         return replace(cost, host_ps=round(host_ps))

@@ -4,16 +4,22 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 
+import numpy as np
+
 from cyclebed.devices.neuron.multicore.llm_server import TIGHT, LlmServer, tightness
 from cyclebed.devices.neuron.multicore.sharded_decoder import ShardedDecoder
+from cyclebed.devices.neuron.multicore.staged import ImageReader
 from cyclebed.devices.neuron.schema import check_neuron
 from cyclebed.devices.spec import Spec
 from cyclebed.models import decoders
 from cyclebed.models.decoders.decoder import Decoder
+from cyclebed.models.decoders.reader import TEXT_ONLY
 from cyclebed.models.shapes import ceil_div
 from cyclebed.sim.errors import InputError
 from cyclebed.sim.units import format_size
+from cyclebed.workloads.distributions import sample
 from cyclebed.workloads.llm.table import EAGLE, LlmTable
+from cyclebed.workloads.model_tables import sizes
 
 _FEATURES = ("prefix_cache", "prefill_chunk", "speculation", "prefill")
 
@@ -44,6 +50,10 @@ class Deployment:
         self.draft = None
         if table.speculation:
             self.draft = sharded(_draft(decoder, table.speculation.draft), None)
+        sides = sizes(table.image_size, "640x480") if table.image_size else None
+        self.image_reader = (
+            ImageReader(str(table.model), self.target, sides) if table.images else None
+        )
         self._models = [self.target, *filter(None, [self.draft])]
         self.kv_bytes = cache(lambda length: sum(each.kv_bytes(length) for each in self._models))
         self.needs = self._needs_of(self._models)
@@ -89,10 +99,15 @@ class Deployment:
 
     def warnings(self) -> Iterator[str]:
         for model in (each.decoder for each in self._models):
-            yield from (f"{model.name}: {text}" for text in model.warnings)
+            texts = (x for x in model.warnings if x != TEXT_ONLY or self.table.images is None)
+            yield from (f"{model.name}: {text}" for text in texts)
             if self.max_seq_len > model.max_positions:
                 made_for = f"was made for {model.max_positions} tokens"
                 yield f"{model.name} {made_for}, not {self.max_seq_len}."
+        if self.image_reader and self.table.input_tokens:
+            tokens = (self.table.images or 0) * self.image_reader.tokens
+            if tokens > np.median(sample(self.table.input_tokens)):
+                yield f"its images alone are {tokens:,} tokens, which input_tokens must include."
         if self.target.decoder.kv_dtype and not self.table.kv_dtype:
             yield 'the checkpoint has scales for an FP8 KV cache, which kv_dtype = "fp8" would use.'
         if self.draft and self.draft.decoder.vocabulary != self.target.decoder.vocabulary:
@@ -138,6 +153,7 @@ class Deployment:
         needs = target.memory(self.table.max_batch, self.max_seq_len)
         del needs["kv_cache"]
         needs["constants"] += sum(draft.memory(1, 1)["constants"] for draft in drafts)
+        needs["constants"] += self.image_reader.weight_bytes if self.image_reader else 0
         return needs
 
     def _budget_of(self, models: Sequence[ShardedDecoder]) -> int:

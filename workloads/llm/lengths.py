@@ -12,7 +12,7 @@ from cyclebed.sim.requests import Request
 from cyclebed.sim.streams import Streams
 from cyclebed.workloads.arrivals.tables import Replayed
 from cyclebed.workloads.arrivals.times import Replay
-from cyclebed.workloads.distributions import COVERED, SAMPLE, draws, fitted_buckets, sample
+from cyclebed.workloads.distributions import SAMPLE, draws, fitted_buckets, most, sample
 from cyclebed.workloads.llm.table import LENGTHS, LlmTable
 
 _SHARED = 0  # the key of the prefix that all requests have
@@ -28,9 +28,9 @@ def max_seq_len(table: LlmTable, decoder: Decoder, needs: tuple[str, ...]) -> in
         return max([*decodes, *(table.prefill_buckets or table.buckets or ())])
     tokens: Any = 0
     for amount in filter(None, (table.input_tokens, table.output_tokens)):
-        tokens += _most(amount)
+        tokens += most(amount)
     if table.turns:
-        tokens += (_most(table.turns) - 1) * max(tokens - (table.shared_prefix or 0), 0)
+        tokens += (most(table.turns) - 1) * max(tokens - (table.shared_prefix or 0), 0)
     if table.from_trace and isinstance(table.arrivals, Replayed):
         tokens += sum(Replay.of(table.arrivals, needs).sizes.values())
     tokens = np.maximum(tokens, max(table.prefill_buckets or [0]))
@@ -62,10 +62,6 @@ def fitted(table: LlmTable, most_tokens: int) -> dict[str, Any]:
 
     prompts, contexts = holding(inputs), holding(inputs + outputs)
     return {"prefill_buckets": prompts, "decode_buckets": contexts, "max_seq_len": contexts[-1]}
-
-
-def _most(amount: Any) -> int:
-    return amount if isinstance(amount, int) else ceil(amount.quantile(COVERED))
 
 
 class Sizer:

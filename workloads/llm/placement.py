@@ -9,10 +9,9 @@ from cyclebed.devices.neuron.machine import NeuronMachine
 from cyclebed.devices.neuron.multicore import sharding
 from cyclebed.devices.neuron.schema import check_neuron, logical_size
 from cyclebed.models.decoders.decoder import Decoder
-from cyclebed.runtimes.nrt import environment
 from cyclebed.runtimes.nrt.runtime import Runtime
 from cyclebed.sim.errors import InputError
-from cyclebed.workloads.backends.neuron import check_free
+from cyclebed.workloads.backends.neuron import reserve
 from cyclebed.workloads.fleet.group import Group
 from cyclebed.workloads.llm.deployment import Deployment
 from cyclebed.workloads.llm.table import LlmTable
@@ -60,13 +59,7 @@ class Placement:
         """Reserve the cores and the memory of one copy, with a runtime for each rank."""
         deployment, runtimes = self.deployment, []
         for number in cores:
-            check_free(machine, self.lnc, number)
-            variables = {
-                environment.LOGICAL_NC_CONFIG: str(self.lnc),
-                environment.VISIBLE_CORES: str(number),
-            }
-            env = environment.Environment(variables, self._spec)
-            runtimes.append(runtime := Runtime(machine, f"workload {self._name}", env))
+            runtimes.append(runtime := reserve(machine, self._name, self.lnc, number))
             size_bytes = sum(deployment.needs.values()) + deployment.cache_bytes
             runtime.vncs[0].memory.take(size_bytes, f"A rank of {deployment.target.decoder.name}")
         return runtimes
@@ -87,11 +80,4 @@ class Placement:
             raise InputError(
                 f"cores = {written!r} picks {len(chosen)}, which is no multiple of tp = {tp}."
             )
-        copies = [chosen[first : first + tp] for first in range(0, len(chosen) - tp + 1, tp)]
-        step = min(tp, self._per_chip)  # or a copy would span more chips than its steps allow for
-        if any(cores[0] % step or cores[-1] - cores[0] >= tp for cores in copies):
-            raise InputError(
-                f"cores = {written!r}, but each copy takes tp = {tp} cores in a row, starting at a "
-                f"multiple of {step}."
-            )
-        return copies
+        return sharding.copies(chosen, tp, tp, self._spec, self.lnc)

@@ -11,9 +11,9 @@ from cyclebed.sim.errors import InputError
 from cyclebed.sim.units import NUMBER
 from cyclebed.workloads.arrivals.tables import After, Replayed
 from cyclebed.workloads.distributions import Amount, Duration
-from cyclebed.workloads.model_tables import NetworkModel
+from cyclebed.workloads.model_tables import NetworkModel, sizes
 from cyclebed.workloads.serving.queued import RoutedWorkload, Routing
-from cyclebed.workloads.settings import Count, Numbers, Share, Table, Whole
+from cyclebed.workloads.settings import Count, Numbers, Share, Table, Whole, written_as
 
 LENGTHS = ("input_tokens", "output_tokens")
 """Keys of the table, sizes in a trace, and the columns of a request's row."""
@@ -92,6 +92,9 @@ class LlmTable(ServerSettings, RoutedWorkload):
     max_seq_len: Count | None = None
     input_tokens: Amount | None = None
     output_tokens: Amount | None = None
+    images: Whole | None = None
+    """In each prompt. Their tokens are counted within `input_tokens`."""
+    image_size: Annotated[str, written_as(lambda text: sizes(text, "640x480"))] | None = None
     shared_prefix: Whole | None = None
     turns: Amount | None = None
     think: Duration | None = None

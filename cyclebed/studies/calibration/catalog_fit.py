@@ -39,10 +39,12 @@ def scored(rows: Sequence[Measurement]) -> set[Measurement]:
         for row in fitted
         if len({x.architecture for x in fitted if x.machine == row.machine})
         >= _FEWEST_ARCHITECTURES
-    } | {row for row in rows if row.server}
+    } | {row for row in rows if row.server or not row.is_fitted}
 
 
 def _rows_of(chip: Chip, rows: Sequence[Measurement]) -> list[Measurement]:
     return [
-        row for row in rows if row.machine in chip.machines and bool(row.server) == chip.is_served
+        row
+        for row in rows
+        if row.is_fitted and row.machine in chip.machines and bool(row.server) == chip.is_served
     ]

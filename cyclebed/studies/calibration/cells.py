@@ -37,7 +37,7 @@ HEADERS = (
     "id", "machine", "model", "family", "config", "model_file", "macs", "params",
     "batch", "seq_len", "input_size", "input_tokens", "output_tokens", "tp_degree", "lnc",
     "dtype", "weight_dtype", "device_name", "cores_used", "workers_per_core", "throughput_unit",
-    "note", *METRICS, *SERVED, *chain(*_SYNONYMS.values()),
+    "steps", "beams", "prompts", "note", *METRICS, *SERVED, *chain(*_SYNONYMS.values()),
 )  # fmt: skip
 
 _NOTHING = re.compile(r"[-\u2013\u2014?]*|#?n/?a|nan|null|none|\\n", re.IGNORECASE)
@@ -101,6 +101,11 @@ class Cells:
         """The number after these words in the note, as in `prefill bucket 10240` or `lnc=2`."""
         found = re.search(rf"\b{words}[ =]+([1-9]\d*)\b", self.text("note"), re.IGNORECASE)
         return int(found[1]) if found else None
+
+    def counted(self, header: str) -> int | None:
+        """In its own column, or else in the note, as in `steps=50` or `4 beams`."""
+        found = re.search(rf"\b([1-9]\d*) (\w+ )?{header}\b", self.text("note"), re.IGNORECASE)
+        return self.count(header) or self.noted(header) or (int(found[1]) if found else None)
 
     def sizes(self) -> tuple[int, ...] | None:
         """Those of `input_size`."""

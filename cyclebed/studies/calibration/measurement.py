@@ -16,6 +16,8 @@ class ClosedLoop:
     workload: Mapping[str, Any]
     cores: int
     workers_per_core: int
+    is_staged: bool = False
+    """If so, all the cores serve one request at a time."""
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,11 @@ class Measurement:
         """Whether only the counts of its network are known."""
         loop = self.experiment
         return isinstance(loop, ClosedLoop) and not isinstance(loop.workload["model"], str)
+
+    @property
+    def is_fitted(self) -> bool:
+        """Whether the catalog may be fitted to it. The others test it on new kinds of network."""
+        return self.family not in ("encdec", "diffusion", "diffusion-transformer", "two-towers")
 
     @property
     def server(self) -> str | None:

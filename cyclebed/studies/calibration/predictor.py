@@ -103,9 +103,11 @@ class Predictor:
     def _closed_loop(self, loop: ClosedLoop, machine: str, spec: Spec) -> dict[str, float]:
         simulation = Simulation(0)
         table = self._memo.get(("table", loop, machine), spec, lambda _: _table(loop, machine))
-        threads = loop.cores * loop.workers_per_core
+        threads = 1 if loop.is_staged else loop.cores * loop.workers_per_core
         group = Group("machine", spec, 1, simulation, "request")
-        table.start("row", group, simulation, self._compiled(loop, table, spec))
+        table.start(
+            "row", group, simulation, None if loop.is_staged else self._compiled(loop, table, spec)
+        )
         calls_ps = []
 
         def note(outcome: Outcome) -> None:
@@ -117,8 +119,14 @@ class Predictor:
         simulation.recorder.requests["row"].on_end.append(note)
         simulation.scheduler.run()
         steady_ps = calls_ps[len(calls_ps) // 3 : -len(calls_ps) // 3]
+        tokens = loop.workload.get("output_tokens") or 1
         return {
-            "throughput": threads * table.batch * SECOND / fmean(steady_ps),  # Little's law
+            "throughput": threads
+            * table.batch
+            * tokens
+            * SECOND
+            / fmean(steady_ps),  # Little's law
+            "tpot_ms": fmean(steady_ps) / tokens / MS,  # as such rows have it: encoder included
             "latency_ms": fmean(steady_ps) / MS,
             "latency_p50_ms": median(steady_ps) / MS,
             "latency_p99_ms": max(steady_ps) / MS,
@@ -182,7 +190,7 @@ class _Decoder(ShardedDecoder):
 
 
 def _table(loop: ClosedLoop, machine: str) -> Inference:
-    clients = loop.workload["batch"] * loop.cores * loop.workers_per_core
+    clients = loop.workload["batch"] * (1 if loop.is_staged else loop.cores * loop.workers_per_core)
     workload = {
         **loop.workload,
         "kind": "inference",

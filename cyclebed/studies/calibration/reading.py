@@ -12,7 +12,7 @@ from cyclebed.devices.spec import Spec
 from cyclebed.inputs.benchmarks import is_benchmark, read_benchmark
 from cyclebed.inputs.spelling import spelt
 from cyclebed.inputs.tables import read_rows
-from cyclebed.models import decoders
+from cyclebed.models import decoders, staged
 from cyclebed.models.architectures import architecture_of
 from cyclebed.models.graph import Graph
 from cyclebed.models.shapes import Sizes
@@ -34,6 +34,7 @@ from cyclebed.workloads.backends import backend_of
 from cyclebed.workloads.backends.backend import CompileOptions
 
 _SHORTEST_BUCKET = 128
+_SHORT_PROMPT = 9  # tokens, assumed: "a photo of a" and a label, between the two marks
 _FAULTS_SHOWN = 10
 _TOKEN_METRICS = ("ttft_ms", "tpot_ms")
 
@@ -163,6 +164,8 @@ def _measurement(
         family, experiment = "served", serving.read(cells, str(source), spec, may_assume=may_assume)
     elif isinstance(source, str) and naming.find_kernel(source, cells.folder):
         family, experiment = "kernel", _kernel_run(cells, source)
+    elif staged.family_of(source):
+        family, experiment = _staged(cells, str(source), spec, tp)
     elif family == "decoder" or has_tokens or decoders.is_decoder(source, tp):
         family, experiment = "decoder", _generation(cells, str(source), tp, figures)
     else:
@@ -228,6 +231,8 @@ def _closed_loop(
     if isinstance(source, str):
         graph = networks.read(source, Sizes(batch, seq_len))
         family, shapes = architecture_of(graph), _resized(graph, _image(cells))
+        if family == "two-towers" and (texts := cells.counted("prompts")):
+            shapes["input_ids"] = [texts, seq_len or _SHORT_PROMPT]
     dtype = "int8" if dtype.lower() == "uint8" else dtype.lower()
     family = backend_of(spec).accuracy_family(family, CompileOptions(Sizes(), dtype, device=device))
     workload = {
@@ -241,6 +246,34 @@ def _closed_loop(
         "device": device,
     }
     return family, ClosedLoop(workload, *_callers(cells, spec, batch, figures))
+
+
+def _staged(cells: Cells, source: str, spec: Spec, tp: int) -> tuple[str, ClosedLoop]:
+    """With the model's family."""
+    workload = {
+        "model": source,
+        "batch": cells.count("batch") or 1,
+        "dtype": cells.text("dtype").lower() or None,
+        "tp": tp,
+        "lnc": cells.count("lnc") or cells.noted("lnc"),
+    }
+    if is_encdec := staged.family_of(source) == "encdec":
+        if not (tokens := cells.count("output_tokens")) or cells.text("ttft_ms"):
+            raise InputError("an encoder-decoder's row needs output_tokens, and has no ttft_ms.")
+        length = cells.count("input_tokens") or cells.count("seq_len")
+        workload |= {"output_tokens": tokens, "beams": cells.counted("beams")}
+        workload["seq_len"] = length if staged.lengths_taken(source) else None
+    else:
+        image, steps = _image(cells), cells.counted("steps")
+        length = cells.count("seq_len") or cells.noted("text_tokens")
+        workload |= {
+            "steps": steps,
+            "seq_len": length,
+            "shapes": {"image": [*image[:2]]} if image else {},
+        }
+    cores = tp if is_encdec else min(cells.count("cores_used") or 2, 2, backend_of(spec).cores)
+    family = staged.load(source, staged.Settings(Sizes())).family
+    return family, ClosedLoop(workload, cores, 1, is_staged=True)
 
 
 def _resized(graph: Graph, image: tuple[int, ...] | None) -> dict[str, list[int]]:

@@ -131,7 +131,9 @@ class Luggage:
     def _moved(self, text: str) -> str:
         """The whole path of a file that came along leads to its copy."""
         path = kernel[0] if (kernel := source.split(text)) else Path(text)
-        came_along = str(path) in self._contents or str(path / "config.json") in self._contents
+        came_along = any(
+            str(path / x) in self._contents for x in ("", "config.json", "model_index.json")
+        )
         return self._root + text if came_along else text
 
 

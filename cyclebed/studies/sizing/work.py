@@ -1,7 +1,6 @@
 """The workload that serves a model, and the settings of it that `size` may choose."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, cast
 
 from cyclebed import scenario as scenarios
@@ -16,6 +15,7 @@ from cyclebed.scenario.tables import Scenario
 from cyclebed.sim.errors import InputError
 from cyclebed.sim.units import RATE, SECOND
 from cyclebed.studies.planning import run_length
+from cyclebed.workloads import staged
 from cyclebed.workloads.arrivals.tables import Open
 from cyclebed.workloads.backends import backend_of
 from cyclebed.workloads.inference import Inference
@@ -95,14 +95,42 @@ class Generation(Work):
         return float(lengths.samples(table, ())["output_tokens"].mean() * _USUAL_TOKEN_S)
 
 
-def work_for(model: str | Path | Mapping[str, Any], keys: Mapping[str, object]) -> Work:
+class Stages(Work):
+    """A model of several stages. Only an encoder-decoder can be sharded."""
+
+    def copies(self, spec: Spec) -> dict[int, int]:
+        check_neuron(spec)
+        degrees = sharding.allowed_tp(spec, logical_size(spec, None))
+        is_sharded = staged.family_of(self.table["model"]) == "encdec"
+        return {tp: degrees[-1] // tp for tp in (degrees if is_sharded else [1])}
+
+    def keys_on(self, spec: Spec, tp: int) -> dict[str, object]:
+        return {"tp": tp} if len(self.copies(spec)) > 1 else {}
+
+    def _keys(self, table: Any, spec: Spec) -> tuple[dict[str, Any], list[str]]:
+        return {}, []
+
+    def _request_s(self, table: Any) -> float:
+        return float(min(table.objective.bounds_ps.values(), default=0) / SECOND)
+
+
+def work_for(model: object, keys: dict[str, object]) -> Work:
     """GPT-2 can be either kind, and generates if it is given tokens to put out."""
-    of_a_server = [key for key in keys if key != "seq_len"]
+    if staged.family_of(model):
+        if "input_tokens" in keys:
+            keys["seq_len"] = keys.pop("input_tokens")
+        return Stages({"kind": "inference", "model": model, **keys})
+    of_a_server = [
+        key for key in keys if key in ("input_tokens", "output_tokens", "server", "images")
+    ]
     if decoders.is_decoder(model, tp=2 if of_a_server else 1):
         if "seq_len" in keys:
             raise InputError(
                 f"{model} generates text. Give --input-tokens and --output-tokens, not --seq-len."
             )
+        if isinstance(shapes := keys.get("shapes"), dict) and shapes.keys() == {"image"}:
+            keys = {**keys, "image_size": "x".join(map(str, shapes["image"]))}
+            del keys["shapes"]
         return Generation({"kind": "llm", "model": model, **keys})
     if of_a_server:
         raise InputError(

@@ -1,4 +1,4 @@
-"""The execution of a sharded decoder's steps, on the cores of its ranks."""
+"""The execution of a sharded model's steps, on the cores of its ranks."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -8,6 +8,7 @@ from operator import attrgetter
 from cyclebed.devices.neuron.execution import Execution
 from cyclebed.devices.neuron.machine import NeuronMachine
 from cyclebed.devices.neuron.multicore.fabric import Fabric
+from cyclebed.devices.neuron.multicore.sharding import stack_cores
 from cyclebed.devices.neuron.multicore.step_cost import StepCost
 from cyclebed.devices.neuron.operators import roof
 from cyclebed.devices.neuron.usage import Usage
@@ -21,7 +22,7 @@ _SLOWDOWN = attrgetter("slowdown")
 
 
 class Ranks:
-    """The logical cores of one copy of a decoder. They run one `StepExecution` at a time.
+    """The logical cores of one copy of a model. They run one `StepExecution` at a time.
 
     `numbers` are in the order of the ranks. Under `host_code`, the host's part of a step is the
     caller's, who may also copy tensors to and from their HBM meanwhile.
@@ -34,7 +35,7 @@ class Ranks:
         self.cores = [machine.logical_cores(lnc)[number] for number in numbers]
         self.usage = Usage([each for core in self.cores for each in core.cores], None, "request")
         self.healths = [core.health for core in self.usage.cores]
-        whole = machine.spec.whole("chip.cores") // machine.spec.whole("hbm.stacks") // lnc
+        whole = stack_cores(machine.spec, lnc)
         self.shared_stacks = {
             stack: ranks
             for stack, ranks in Counter(core.stack for core in self.cores).items()

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
 from functools import cached_property
 from math import ceil
 from typing import NamedTuple
@@ -297,15 +296,8 @@ class ShardedDecoder:
 
     @cached_property
     def _stack_cores(self) -> int:
-        """The logical cores that one HBM stack serves."""
-        return self.spec.whole("chip.cores") // self.spec.whole("hbm.stacks") // self.lnc
+        return sharding.stack_cores(self.spec, self.lnc)
 
     @cached_property
     def _rank_spec(self) -> Spec:
-        """The machine as a rank sees it. Ranks work in step, and so share a stack evenly."""
-        spec, key = self.spec, "hbm.bandwidth"
-        share = replace(spec.figures[key], value=spec[key] / min(self.tp, self._stack_cores))
-        figures = {**spec.figures, key: share}
-        seen = Spec(spec.name, spec.family, spec.description, figures, spec.sources)
-        seen.used = spec.used
-        return seen
+        return sharding.rank_spec(self.spec, self.tp, self.lnc)

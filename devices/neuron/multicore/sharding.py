@@ -28,6 +28,36 @@ def check_tp(spec: Spec, tp: int, lnc: int) -> None:
         )
 
 
+def copies(cores: list[int], width: int, tp: int, spec: Spec, lnc: int) -> list[list[int]]:
+    """The cores of each copy that takes `width` of them."""
+    found = [cores[first : first + width] for first in range(0, len(cores) - width + 1, width)]
+    step = min(
+        tp, spec.whole("chip.cores") // lnc
+    )  # or it would span more chips than is allowed for
+    if not found or (tp > 1 and any(x[0] % step or x[-1] - x[0] >= tp for x in found)):
+        raise InputError(
+            f"cores does not suit: each copy takes tp = {tp} cores in a row, starting at a "
+            f"multiple of {step}."
+        )
+    return found
+
+
+def stack_cores(spec: Spec, lnc: int) -> int:
+    """The logical cores that one HBM stack serves."""
+    return spec.whole("chip.cores") // spec.whole("hbm.stacks") // lnc
+
+
+def rank_spec(spec: Spec, ranks: int, lnc: int) -> Spec:
+    """The machine as a rank sees it. Ranks work in step, and so share a stack evenly."""
+    key = "hbm.bandwidth"
+    share = replace(spec.figures[key], value=spec[key] / min(ranks, stack_cores(spec, lnc)))
+    seen = Spec(
+        spec.name, spec.family, spec.description, {**spec.figures, key: share}, spec.sources
+    )
+    seen.used = spec.used
+    return seen
+
+
 def shard(model: Decoder, tp: int, *, shares_kv_heads: bool = False) -> Decoder:
     """One rank's part of a model, which is itself a narrow decoder. Uneven shares are padded.
 

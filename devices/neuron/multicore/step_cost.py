@@ -86,6 +86,12 @@ class StepCost:
         parts += [*other.compute, *other.communication] * times
         return StepCost.of(parts, len(self.busy_ps), self.host_ps, self.setup_ps)
 
+    def repeated(self, times: int) -> "StepCost":
+        """One execution that does its work so many times."""
+        work: list[Compute | Communication] = [*self.compute, *self.communication]
+        parts = (part._replace(times=part.times * times) for part in work)
+        return StepCost.of(parts, len(self.busy_ps), self.host_ps, self.setup_ps)
+
     @property
     def duration_ps(self) -> int:
         return self.host_ps + self.device_ps
