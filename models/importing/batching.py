@@ -6,6 +6,7 @@ The runs share an operator's first axis where it treats that axis as a batch, as
 Elsewhere they get a new axis in front.
 """
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 from cyclebed.models.graph import Graph, Kind, Operator, Tensor
@@ -17,13 +18,15 @@ from cyclebed.sim.errors import InputError
 _BROADCASTING = (Kind.MATMUL, Kind.POINTWISE, Kind.NORM)
 
 
-def replicate(graph: Graph, copies: int) -> Graph:
-    """`copies` runs of the graph as one, with the same weights."""
+def replicate(graph: Graph, copies: int, batch_axes: Mapping[str, int]) -> Graph:
+    """`copies` runs as one, with the same weights. `batch_axes` is for time-major inputs."""
     if copies == 1:
         return graph
 
     def outside(tensor: Tensor) -> Shape:
         """A vector or a scalar has no batch axis to grow, unless it is a lone 1."""
+        if axis := batch_axes.get(tensor.name):
+            return resized(tensor.shape, axis, copies * tensor.shape[axis])
         has_batch = len(tensor.shape) > 1 or tensor.shape == (1,)
         return _shared(tensor.shape, copies) if has_batch else (copies, *tensor.shape)
 

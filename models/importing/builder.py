@@ -1,7 +1,7 @@
 """The graph builder of the file readers: it infers shapes, and folds work on constants."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 
 from cyclebed.models import shape_rules as rules
@@ -26,15 +26,26 @@ class Builder:
         """What the next operators and their results are named after."""
         self.scalars: dict[Tensor, float] = {}
         """The values of constants of one element."""
+        self.origin: Hashable = None
+        self._constant_names: dict[Hashable, str] = {}
+        self._constants_made = 0
         self._inputs = tuple(inputs)
         self._output_names = tuple(output_names)
-        self._operators: list[Operator] = []
+        self.operators: list[Operator] = []
         self._reshaped_from: dict[Tensor, Tensor] = {}
         self._tensor_names = _Names([*(t.name for t in (*inputs, *constants)), *output_names])
         self._operator_names = _Names()
 
+    def begin(self, label: str, origin: Hashable) -> None:
+        """Start on a node. One of the same `origin`, in a later step, shares its constants."""
+        self.label, self.origin, self._constants_made = label, origin, 0
+
     def constant(self, shape: Shape, dtype: str) -> Tensor:
-        return Tensor(self._tensor_names.fresh(self.label), shape, dtype, constant=True)
+        self._constants_made += 1
+        key = (self.origin, self._constants_made)
+        if key not in self._constant_names:
+            self._constant_names[key] = self._tensor_names.fresh(self.label)
+        return Tensor(self._constant_names[key], shape, dtype, constant=True)
 
     def scalar(self, value: float, dtype: str) -> Tensor:
         tensor = self.constant((), dtype)
@@ -59,7 +70,7 @@ class Builder:
             return self.constant(shape, dtype)
         output = Tensor(self._tensor_names.fresh(self.label), shape, dtype)
         name = self._operator_names.fresh(self.label)
-        self._operators.append(
+        self.operators.append(
             Operator(name, kind, tuple(inputs), output, function, axes, window, groups)
         )
         return output
@@ -180,8 +191,13 @@ class Builder:
             outputs[label] = replace(result, name=label, dtype=dtype)
             if not result.constant:
                 renamed[result] = outputs[label]
-        operators = (op.with_tensors(lambda x: renamed.get(x, x)) for op in self._operators)
+        operators = (op.with_tensors(lambda x: renamed.get(x, x)) for op in self.operators)
         return prune(Graph(name, self._inputs, tuple(outputs.values()), tuple(operators)))
+
+
+def origin_of(place: Hashable, inputs: Iterable[Tensor]) -> Hashable:
+    """All that decides the constants which the node at this `place` in a file makes."""
+    return place, tuple(x if x.constant else x.shape for x in inputs)
 
 
 def prune(graph: Graph) -> Graph:

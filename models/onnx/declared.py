@@ -8,6 +8,7 @@ from enum import Enum, auto
 from onnx import TensorShapeProto, ValueInfoProto
 
 from cyclebed.models.onnx.node import dtype_of
+from cyclebed.models.onnx.time_axes import Axes
 from cyclebed.models.shapes import Shape, spell
 from cyclebed.sim.errors import InputError
 
@@ -29,6 +30,12 @@ class Input:
     name: str
     element_type: int
     dims: tuple[Dim, ...]
+    axes: Axes | None = None
+    """Known only of an input that a recurrent node reads."""
+
+    @property
+    def batch_axis(self) -> int | None:
+        return self.axes.batch if self.axes else 0
 
     @property
     def holds_tokens(self) -> bool:
@@ -37,6 +44,8 @@ class Input:
 
     def role(self, axis: int) -> Role | None:
         dim = self.dims[axis]
+        if self.axes and isinstance(dim, str):
+            return {self.axes.time: Role.SEQUENCE, self.axes.batch: Role.BATCH}.get(axis)
         if isinstance(dim, int) or _OTHER_NAME.search(dim):
             return None
         if _BATCH_NAME.search(dim):
@@ -54,7 +63,7 @@ def dim_of(dim: TensorShapeProto.Dimension) -> Dim:
     return "" if dim.dim_param in ("?", "-1", "None") else str(dim.dim_param)
 
 
-def read_input(value: ValueInfoProto, whole: Shape | None) -> Input:
+def read_input(value: ValueInfoProto, whole: Shape | None, axes: Axes | None = None) -> Input:
     """`whole` is the shape that the user gave it, if any."""
     name, tensor_type = value.name, value.type.tensor_type
     if not value.type.HasField("tensor_type"):
@@ -74,7 +83,7 @@ def read_input(value: ValueInfoProto, whole: Shape | None) -> Input:
             f"the input {name!r} has {len(dims)} dimensions ({spell([d or '?' for d in dims])}), "
             f"but shapes gives it {len(whole)} ({spell(whole)})."
         )
-    return Input(name, tensor_type.elem_type, dims)
+    return Input(name, tensor_type.elem_type, dims, axes)
 
 
 def unknown_dim(input_: Input, axis: int) -> InputError:

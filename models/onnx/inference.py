@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 from math import prod
 from typing import Any
 
@@ -45,6 +46,11 @@ class Inference:
         """An outline of each output. Raises, under many classes, if the node is not valid."""
         proto = node.proto
         inferred = {}
+        if proto.op_type == "STFT" and len(node[0].shape) == 2:
+            # onnx insists on a last axis of 1, which PyTorch and ONNX Runtime do without.
+            signal = inputs[proto.input[0]]
+            column = replace(signal.tensor, shape=(*node[0].shape, 1))
+            inputs = {**inputs, proto.input[0]: replace(signal, tensor=column)}
         if defs.has(proto.op_type, node.opset, proto.domain):
             schema = defs.get_schema(proto.op_type, node.opset, proto.domain)
             if not schema.deprecated:
@@ -123,6 +129,15 @@ class Inference:
             return _bound(node, like, axis)
 
         return tuple(map(size, range(len(dims)))), element_type
+
+    def open_names(self, name: str) -> dict[int, str]:
+        """By axis, the names that a tensor's dimensions are declared with and no input has."""
+        dims = map(dim_of, self._declared.get(name, TypeProto()).tensor_type.shape.dim)
+        return {
+            axis: dim
+            for axis, dim in enumerate(dims)
+            if dim and isinstance(dim, str) and dim not in self._symbols
+        }
 
     def _declaration(self, name: str) -> Outline:
         return _outline(self._declared.get(name, TypeProto()), self._symbols)

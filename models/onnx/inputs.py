@@ -8,7 +8,11 @@ from onnx import GraphProto, ValueInfoProto
 
 from cyclebed.models.graph import Tensor
 from cyclebed.models.onnx.declared import Input, Role, read_input, unknown_dim
+from cyclebed.models.onnx.loading import all_graphs
 from cyclebed.models.onnx.node import Value, dtype_of
+from cyclebed.models.onnx.time_axes import time_axes
+from cyclebed.models.onnx.weightless import absent_weights
+from cyclebed.models.shape_rules import resized
 from cyclebed.models.shapes import DEFAULT_SEQ_LEN, Shape, Sizes, spell
 from cyclebed.sim.errors import InputError, suggest
 
@@ -22,6 +26,11 @@ class Binding:
     inputs: tuple[Value, ...]
     symbols: Mapping[str, int]
     warnings: tuple[str, ...]
+    weights: tuple[Value, ...]
+    """What the file lists as inputs, but are its weights."""
+    inner: Mapping[str, int | Sequence[int]]
+    """The part of `shapes` that is for sizes that depend on the data."""
+    batch_axes: Mapping[str, int]
     copies: int = 1
     """How many runs at these sizes make up the batch that was asked for."""
     single: "Binding | None" = None
@@ -39,19 +48,29 @@ def bind(graph: GraphProto, sizes: Sizes) -> Binding:
         raise InputError("the model has no inputs, so there is nothing to time.")
     if len({value.name for value in declared}) < len(declared):
         raise InputError("the file is damaged: two inputs have the same name.")
-    return _Binder(declared, sizes).binding()
+    return _Binder(graph, declared, sizes).binding()
 
 
 class _Binder:
     """Sizes come from `shapes` first, then from the part that a dimension plays."""
 
-    def __init__(self, declared: Sequence[ValueInfoProto], sizes: Sizes) -> None:
+    def __init__(self, graph: GraphProto, declared: Sequence[ValueInfoProto], sizes: Sizes) -> None:
         self.sizes = sizes
         self.warnings: list[str] = []
         names = {value.name for value in declared}
         self.whole = {k: _sizes(k, v) for k, v in sizes.shapes.items() if k in names}
-        self.inputs = [read_input(value, self.whole.get(value.name)) for value in declared]
-        self.symbols = self._given_symbols()
+        absent, axes = absent_weights(graph, self.whole), time_axes(graph)
+        inputs = [read_input(v, self.whole.get(v.name), axes.get(v.name)) for v in declared]
+        self.inputs = [input_ for input_ in inputs if input_.name not in absent]
+        self.weights = tuple(_weight(input_) for input_ in inputs if input_.name in absent)
+        if absent:
+            self.warnings.append(
+                f"The file stores no weights, so {len(absent):,} of its inputs are timed as "
+                f"weights that stay on the device, such as {', '.join(map(repr, absent[:3]))}. "
+                "Give the shape of one in `shapes` to keep it an input."
+            )
+        self.inner: dict[str, int | Sequence[int]] = {}
+        self.symbols = self._given_symbols(graph)
 
         places = [(input_, axis) for input_ in self.inputs for axis in range(len(input_.dims))]
         # A name plays one part throughout the file, even where its position does not show it.
@@ -69,11 +88,12 @@ class _Binder:
     def binding(self) -> Binding:
         seq_len = self._seq_len()
         fixed = [i for i in self.inputs if len(i.dims) > 1 and not self._has_open_batch(i)]
+        fixed = [input_ for input_ in fixed if input_.batch_axis is not None]
         if Role.BATCH not in self.roles.values():
             return self._at_fixed_batch(fixed, seq_len)
         batch = self._batch(self.overridden.get(Role.BATCH))
         shapes = self._shapes(batch, seq_len)
-        lone = next((input_.name for input_ in fixed if shapes[input_.name][0] == 1), None)
+        lone = next((i.name for i in fixed if shapes[i.name][i.batch_axis or 0] == 1), None)
         if batch == 1:
             return self._binding(shapes)
         if lone is None:
@@ -93,16 +113,21 @@ class _Binder:
 
     def _at_fixed_batch(self, fixed: Sequence[Input], seq_len: int) -> Binding:
         shapes = self._shapes(1, seq_len)
-        leader = next((i for i in fixed if i.dims[0] and isinstance(i.dims[0], int)), None)
-        exported = int(leader.dims[0]) if leader else 1
+        stated = {i.name: i.dims[i.batch_axis or 0] for i in fixed}
+        leader = next(
+            (i for i in fixed if stated[i.name] and isinstance(stated[i.name], int)), None
+        )
+        exported = int(stated[leader.name]) if leader else 1
         batch = self.sizes.batch
         if leader and leader.name in self.whole:
-            batch = self._batch(self.whole[leader.name][0])
+            batch = self._batch(self.whole[leader.name][leader.batch_axis or 0])
             for input_ in fixed:
-                if input_.dims[0] == exported and shapes[input_.name][0] == batch:
-                    shapes[input_.name] = (exported, *shapes[input_.name][1:])
+                name, axis = input_.name, input_.batch_axis or 0
+                if stated[name] == exported and shapes[name][axis] == batch:
+                    shapes[name] = resized(shapes[name], axis, exported)
         if leader and exported > 1:
-            fact = f"fixed at batch {exported} (the first axis of {leader.name!r})"
+            place = f"axis {leader.batch_axis}" if leader.batch_axis else "the first axis"
+            fact = f"fixed at batch {exported} ({place} of {leader.name!r})"
             if batch == 1 and leader.name not in self.whole:
                 self.warnings.append(f"The file is {fact}, so all figures are for that batch.")
                 batch = exported
@@ -143,7 +168,10 @@ class _Binder:
                 )
             if not tensor.elements:
                 warnings.append(f"The input {name!r} is empty ({spell(shape)}): it brings no work.")
-        return Binding(tuple(values), symbols, tuple(warnings), copies)
+        axes = {input_.name: input_.batch_axis for input_ in self.inputs if input_.batch_axis}
+        return Binding(
+            tuple(values), symbols, tuple(warnings), self.weights, self.inner, axes, copies
+        )
 
     def _shapes(self, batch: int, seq_len: int) -> dict[str, Shape]:
         by_role = {Role.BATCH: batch, Role.SEQUENCE: seq_len}
@@ -185,14 +213,17 @@ class _Binder:
         shapes = self._shapes(self.sizes.batch, asked)
         sequences = [i for i in self.inputs if i.holds_tokens]
         sequences = sequences or [i for i in self.inputs if len(i.dims) == 3]
-        if all(shapes[input_.name][1] != asked for input_ in sequences):
+        lengths = [
+            shapes[i.name][i.axes.time] for i in self.inputs if i.axes and i.axes.time is not None
+        ]
+        if asked not in (lengths or [shapes[input_.name][1] for input_ in sequences]):
             listed = ", ".join(f"{name!r} is {spell(shape)}" for name, shape in shapes.items())
             raise InputError(
                 f"seq_len = {asked} cannot be applied: no input has an open sequence length "
                 f"({listed}). Leave seq_len out, or export the model with a dynamic length."
             )
 
-    def _given_symbols(self) -> dict[str, int]:
+    def _given_symbols(self, graph: GraphProto) -> dict[str, int]:
         """The sizes of named dimensions that `shapes` gives, by name or within a whole shape."""
         open_dims = [d for i in self.inputs for d in i.dims if d and isinstance(d, str)]
         symbols = {
@@ -203,6 +234,9 @@ class _Binder:
         }
         for key, given in self.sizes.shapes.items():
             if key in self.whole:
+                continue
+            if key not in open_dims and key in _inner_names(graph):
+                self.inner[key] = given
                 continue
             if key not in open_dims:
                 raise InputError(
@@ -229,6 +263,21 @@ class _Binder:
     ) -> None:
         if asked not in (default, size):
             self.warnings.append(f"{option} = {asked} is not applied: shapes sets it to {size}.")
+
+
+def _weight(input_: Input) -> Value:
+    shape, dtype = tuple(map(int, input_.dims)), dtype_of(input_.element_type)
+    return Value(Tensor(input_.name, shape, dtype, constant=True), input_.element_type)
+
+
+def _inner_names(graph: GraphProto) -> set[str]:
+    """The names of nodes, of their results, and of the dimensions that those are declared with."""
+    names: set[str] = set()
+    for each in all_graphs(graph):
+        names.update(name for node in each.node for name in (node.name, *node.output))
+        for value in (*each.value_info, *each.output):
+            names.update(dim.dim_param for dim in value.type.tensor_type.shape.dim)
+    return names
 
 
 def _sizes(key: str, given: int | Sequence[int]) -> Shape:

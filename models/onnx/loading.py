@@ -106,6 +106,14 @@ def reads(node: NodeProto) -> list[str]:
     return [name for name in dict.fromkeys(names) if name]
 
 
+def all_graphs(graph: GraphProto) -> Iterator[GraphProto]:
+    """The graph, and the branches and bodies in it at any depth."""
+    yield graph
+    for node in graph.node:
+        for inner in _subgraphs(node):
+            yield from all_graphs(inner)
+
+
 def _subgraphs(node: NodeProto) -> Iterator[GraphProto]:
     return (attribute.g for attribute in node.attribute if attribute.HasField("g"))
 

@@ -62,6 +62,8 @@ class Value:
     data: NDArray[Any] | None = None
     assumed_at: str = ""
     """The node upstream whose shape had to be assumed, if there is one."""
+    items: tuple[Tensor, ...] | None = None
+    """The members, if it is a list of tensors."""
 
 
 @dataclass(frozen=True, slots=True)

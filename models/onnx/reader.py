@@ -51,4 +51,4 @@ def _read(name: str, model: ModelProto, binding: Binding) -> tuple[Graph, bool]:
     """The graph, and whether every node is known to have followed the size of the batch."""
     walk = Walk(model, binding)
     graph = fuse(walk.run(name), walk.builder.scalars)
-    return replicate(graph, binding.copies), walk.scales_with_batch
+    return replicate(graph, binding.copies, binding.batch_axes), walk.scales_with_batch

@@ -4,17 +4,21 @@ from collections import ChainMap
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from onnx import GraphProto, ModelProto, NodeProto, SparseTensorProto, TensorProto, numpy_helper
 
 from cyclebed.models.graph import Graph, Kind, Tensor
-from cyclebed.models.importing.builder import Builder
+from cyclebed.models.importing.builder import Builder, origin_of
+from cyclebed.models.importing.control import Control
+from cyclebed.models.onnx.control import FLOWS, Flow
 from cyclebed.models.onnx.inference import Inference
 from cyclebed.models.onnx.inputs import Binding
+from cyclebed.models.onnx.lengths import Lengths
 from cyclebed.models.onnx.loading import reads, schedule
 from cyclebed.models.onnx.node import (
     ELEMENT_TYPES,
@@ -34,6 +38,15 @@ from cyclebed.sim.errors import InputError
 _Scope = ChainMap[str, Value]
 
 
+class _Plan(NamedTuple):
+    """What each visit to a graph needs. Holding the messages also keeps their ids their own."""
+
+    graph: GraphProto
+    stored: dict[str, TensorProto | SparseTensorProto]
+    nodes: list[tuple[NodeProto, list[str]]]
+    needed: set[str]
+
+
 class Walk:
     """One reading of a model, at the sizes of one binding."""
 
@@ -42,16 +55,26 @@ class Walk:
         self._binding = binding
         self._inference = Inference(model, binding.symbols)
         self._warnings = list(binding.warnings)
-        self._absent: set[str] = set()  # constants that might decide a shape, but are elsewhere
         self.builder = Builder(
-            [value.tensor for value in binding.inputs], [out.name for out in model.graph.output]
+            [value.tensor for value in binding.inputs],
+            [out.name for out in model.graph.output],
+            [value.tensor for value in binding.weights],
         )
+        self._absent = {v.tensor.name for v in binding.weights if v.tensor.dtype == "int64"}
+        """Constants that might decide a shape, but are elsewhere."""
+        self._control = Control(self.builder, binding.inner)
+        self._lengths = Lengths(self._control, self._inference, model.graph)
+        self._plans: dict[int, _Plan] = {}
         self.scales_with_batch = True
         """False after a node that may ignore the batch, such as one of assumed shape."""
 
     def run(self, name: str) -> Graph:
-        inputs = {value.tensor.name: value for value in self._binding.inputs}
+        inputs = {
+            value.tensor.name: value for value in (*self._binding.inputs, *self._binding.weights)
+        }
         results = self._visit_graph(self._graph, ChainMap(inputs))
+        self._warnings += self._control.warnings + self._lengths.finish(results)
+        self._control.check_all_used()
         graph = self.builder.graph(
             name, [value.tensor for value in results], [dtype_of(v.element_type) for v in results]
         )
@@ -60,14 +83,13 @@ class Walk:
         return replace(graph, warnings=tuple(dict.fromkeys(self._warnings)))
 
     def _visit_graph(self, graph: GraphProto, scope: _Scope) -> list[Value]:
-        stored: dict[str, TensorProto | SparseTensorProto] = {t.name: t for t in graph.initializer}
-        stored |= {tensor.values.name: tensor for tensor in graph.sparse_initializer}
-        nodes = [(node, reads(node)) for node in schedule(graph, {*scope, *stored})]
-        needed = {name for _, names in nodes for name in names} | {o.name for o in graph.output}
+        if id(graph) not in self._plans:
+            self._plans[id(graph)] = _plan(graph, scope)
+        _, stored, nodes, needed = self._plans[id(graph)]
 
         for name, tensor in stored.items():
             if name in needed:
-                self.builder.label = name
+                self.builder.begin(name, id(tensor))
                 with _blaming(f"the constant {name!r}", {}):
                     scope[name] = self._stored(tensor)
         for proto, names in nodes:
@@ -76,10 +98,18 @@ class Walk:
                 scope.update(self._visit(proto, inputs, scope, needed))
         return [scope[output.name] for output in graph.output]
 
+    def _visit_body(self, scope: _Scope, graph: GraphProto, inputs: Sequence[Value]) -> list[Value]:
+        if len(inputs) != len(graph.input):
+            raise ValueError(f"its body takes {len(graph.input)} inputs, not {len(inputs)}")
+        names = (value.name for value in graph.input)
+        return self._visit_graph(graph, scope.new_child(dict(zip(names, inputs, strict=True))))
+
     def _visit(
         self, proto: NodeProto, inputs: Mapping[str, Value], scope: _Scope, needed: set[str]
     ) -> dict[str, Value]:
-        self.builder.label = proto.name or proto.output[0] or proto.op_type
+        sources = [value.tensor for value in inputs.values()]
+        label = proto.name or proto.output[0] or proto.op_type
+        self.builder.begin(label, origin_of(id(proto), sources))
         if proto.domain == "ai.onnx":
             proto.domain = ""
         if not proto.domain and "" not in self._inference.opsets:
@@ -87,13 +117,13 @@ class Walk:
         opset = self._inference.opsets.get(proto.domain, 1)
         node = Node(proto, opset, [inputs.get(name) for name in proto.input])
 
-        values: Sequence[Value | None]
+        values: Sequence[Value | None] | None = None
         if (proto.domain, proto.op_type) == ("", "Constant"):
             values = [self._literal(node)]
-        elif (proto.domain, proto.op_type) == ("", "If") and (condition := node.numbers(0)):
-            branch = node.attribute("then_branch" if condition[0] else "else_branch")
-            values = self._visit_graph(branch, scope.new_child())
-        else:
+        elif not proto.domain and (flow := FLOWS.get(proto.op_type)):
+            visit = partial(self._visit_body, scope)
+            values = flow(Flow(self.builder, self._control, node, sources, visit))
+        if values is None:
             values = self._compute(node, inputs, needed)
         assumed_at = _assumed_at(inputs)
         return {
@@ -147,11 +177,15 @@ class Walk:
         """A node is costed once: outputs after the one that is `costed` are copies of that."""
         shape, element_type = self._inference.assume(node, index, inputs)
         tensors = [value.tensor for value in inputs.values()]
+        is_given = False
+        if node.outlines[index].shape is None:
+            self.scales_with_batch = False
+            shape, is_given = self._lengths.settle(node, index, shape)
         kind, sources = (Kind.COPY, [costed]) if costed else (Kind.OPAQUE, tensors)
         output = self.builder.emit(
             kind, sources, shape, node.proto.op_type, dtype=dtype_of(element_type)
         )
-        if node.outlines[index].shape is not None:
+        if is_given or node.outlines[index].shape is not None:
             return Value(output, element_type)
         absent = [tensor.name for tensor in tensors if tensor.name in self._absent]
         if absent and not node.proto.domain:
@@ -159,11 +193,6 @@ class Walk:
                 f"its shape depends on {absent[0]!r}, which is stored outside the file. Save the "
                 "model with small tensors inside it, as onnx.save does by default"
             )
-        self.scales_with_batch = False
-        self._warnings.append(
-            f"The shape of {node.proto.output[index]!r}, from {describe(node.proto)}, cannot be "
-            f"worked out. It is assumed to be {spell(shape)}, and what follows depends on that."
-        )
         return Value(output, element_type, assumed_at=describe(node.proto))
 
     def _literal(self, node: Node) -> Value:
@@ -205,6 +234,14 @@ class Walk:
         return Value(tensor, element_type, data)
 
 
+def _plan(graph: GraphProto, scope: _Scope) -> _Plan:
+    stored: dict[str, TensorProto | SparseTensorProto] = {t.name: t for t in graph.initializer}
+    stored |= {tensor.values.name: tensor for tensor in graph.sparse_initializer}
+    nodes = [(node, reads(node)) for node in schedule(graph, {*scope, *stored})]
+    needed = {name for _, names in nodes for name in names} | {o.name for o in graph.output}
+    return _Plan(graph, stored, nodes, needed)
+
+
 def _flattens_batch(node: Node) -> bool:
     """A reshape to (1, -1, ...) accepts any batch, and makes one long sample of it."""
     if node.proto.op_type != "Reshape" or not (target := node.numbers(1)):
@@ -231,8 +268,8 @@ def _blaming(part: str, inputs: Mapping[str, Value]) -> Iterator[None]:
         shapes = ", ".join(spell(value.tensor.shape) for value in inputs.values())
         if assumed_at := _assumed_at(inputs):
             advice = (
-                f"The shape from {assumed_at} had to be assumed, and may be wrong. Declare it in "
-                "the file's value_info, or export the model without that node."
+                f"The shape from {assumed_at} had to be assumed, and may be wrong. Give it in "
+                "`shapes` by the name of that node's output, or declare it in value_info."
             )
         elif inputs:
             advice = "Either the model does not allow these sizes, or the file is damaged."

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from math import prod
 from typing import Any
@@ -56,21 +57,27 @@ class _Decoder:
         root = tflite.Model.GetRootAs(self._data, 0)
         if not root.SubgraphsLength():
             raise _Damage("it holds no graph")
-        main = root.Subgraphs(0)
         buffers = [self._buffer(root.Buffers(i)) for i in range(root.BuffersLength())]
         codes = [self._code(root.OperatorCodes(i)) for i in range(root.OperatorCodesLength())]
-        tensors = [self._tensor(main.Tensors(i), i, buffers) for i in range(main.TensorsLength())]
-        steps = map(main.Operators, range(main.OperatorsLength()))
+        main, *others = (
+            self._graph(root.Subgraphs(i), buffers, codes, root.SignatureDefsLength())
+            for i in range(root.SubgraphsLength())
+        )
+        return replace(main, subgraphs=(main, *others))
+
+    def _graph(
+        self, graph: Any, buffers: list[memoryview], codes: list[tuple[str, bool]], signatures: int
+    ) -> StoredModel:
+        tensors = [self._tensor(graph.Tensors(i), i, buffers) for i in range(graph.TensorsLength())]
+        steps = map(graph.Operators, range(graph.OperatorsLength()))
         operators = [self._operator(step, codes) for step in steps]
-        inputs, outputs = self._numbers(main.InputsAsNumpy), self._numbers(main.OutputsAsNumpy)
+        inputs, outputs = self._numbers(graph.InputsAsNumpy), self._numbers(graph.OutputsAsNumpy)
 
         used = [n for op in operators for n in (*op.inputs, *op.outputs) if n is not None]
         for number in (*inputs, *outputs, *used):
             if not 0 <= number < len(tensors):
                 raise _Damage(f"it refers to tensor {number}, of {len(tensors)}")
-        return StoredModel(
-            tuple(tensors), tuple(operators), inputs, outputs, root.SignatureDefsLength()
-        )
+        return StoredModel(tuple(tensors), tuple(operators), inputs, outputs, signatures)
 
     def _buffer(self, buffer: Any) -> memoryview:
         return self._bytes(buffer.DataAsNumpy(), buffer.Offset(), buffer.Size())

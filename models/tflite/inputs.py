@@ -1,11 +1,12 @@
 """Giving a file's inputs the sizes that the user asked for, or saying why they cannot have them."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from cyclebed.models.graph import Tensor
 from cyclebed.models.input_shapes import batch_size, checked_count
 from cyclebed.models.shapes import DEFAULT_SEQ_LEN, Shape, Sizes, spell
+from cyclebed.models.tflite.rules import pointwise
 from cyclebed.models.tflite.stored import StoredModel, StoredTensor, checked_shape
 from cyclebed.sim.errors import InputError, suggest
 
@@ -19,13 +20,55 @@ class Binding:
     copies: int
     """How many runs at that batch make up the one that was asked for."""
     warnings: tuple[str, ...]
+    inner: Mapping[str, int | Sequence[int]] = field(default_factory=dict)
+    """The part of `shapes` that is for sizes that depend on the data."""
+    batch_axes: Mapping[str, int] = field(default_factory=dict)
 
 
 def bind(model: StoredModel, sizes: Sizes, name: str) -> Binding:
+    inputs = [model.tensors[number] for number in model.inputs]
+    made = {g.tensors[n].name for g in model.subgraphs for op in g.operators for n in op.outputs}
+    made -= {tensor.name for tensor in inputs}
+    inner = {key: size for key, size in sizes.shapes.items() if key in made}
+    # An input that has time first is bound as if it had the batch first, and then turned back.
+    turned = {model.tensors[number].name for number in _time_major(model)}
+    shapes = {
+        key: _turn(size) if key in turned and isinstance(size, Sequence) else size
+        for key, size in sizes.shapes.items()
+        if key not in inner
+    }
+    inputs = [
+        replace(
+            t, shape=_turn(t.shape), open_axes=tuple(1 - a if a < 2 else a for a in t.open_axes)
+        )
+        if t.name in turned
+        else t
+        for t in inputs
+    ]
     try:
-        return _Binder([model.tensors[number] for number in model.inputs], sizes, name).binding()
+        binding = _Binder(inputs, replace(sizes, shapes=shapes), name).binding()
     except ValueError as error:
-        raise InputError(f"{name}: {error}.") from None
+        note = " The batch is shown first here, where the file has time first." if turned else ""
+        raise InputError(f"{name}: {error}.{note}") from None
+    bound = (replace(t, shape=_turn(t.shape)) if t.name in turned else t for t in binding.inputs)
+    return replace(binding, inputs=tuple(bound), inner=inner, batch_axes=dict.fromkeys(turned, 1))
+
+
+def _time_major(model: StoredModel) -> set[int]:
+    """The inputs that reach a time-major recurrent operator with their first two axes in place."""
+    found: set[int | None] = set()
+    for operator in reversed(model.operators):
+        kind, feeds = operator.type_name, found.intersection(operator.outputs)
+        keeps_axes = kind in pointwise.RULES or kind in ("FULLY_CONNECTED", "EMBEDDING_LOOKUP")
+        if operator.options.get("TimeMajor") or (feeds and keeps_axes):
+            found.update(operator.inputs[:1])
+        elif feeds and kind == "GATHER":
+            found.update(operator.inputs[1:])
+    return {n for n in model.inputs if n in found and len(model.tensors[n].shape) > 1}
+
+
+def _turn(shape: Sequence[int]) -> Shape:
+    return (*shape[1:2], *shape[:1], *shape[2:])
 
 
 class _Binder:

@@ -33,8 +33,8 @@ def parse_tflite(data: bytes, name: str, sizes: Sizes) -> Graph:
     model = decode(data, name)
     binding = bind(model, sizes, name)
     try:
-        graph = Walk(model, binding.inputs).run(name)
-        final = replicate(channels_first(graph), binding.copies)
+        graph = Walk(model, binding.inputs, binding.inner).run(name)
+        final = replicate(channels_first(graph), binding.copies, binding.batch_axes)
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
     return replace(

@@ -1,4 +1,4 @@
-"""What a file says about its main subgraph, in plain records."""
+"""What a file says about its graphs, in plain records."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -67,6 +67,8 @@ class StoredModel:
     outputs: tuple[int, ...]
     signatures: int
     """How many entry points the file has."""
+    subgraphs: tuple["StoredModel", ...] = ()
+    """Of the main graph: all the file's graphs, by the numbers that IF and WHILE use."""
 
 
 def checked_shape(shape: Shape) -> Shape:

@@ -1,12 +1,14 @@
 """Visiting the operators of a file, to fold each into a constant or lower it."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from cyclebed.models.graph import Graph, Kind, Tensor
-from cyclebed.models.importing.builder import Builder
+from cyclebed.models.importing.builder import Builder, origin_of
+from cyclebed.models.importing.control import Control, filled, how_to_give
 from cyclebed.models.shapes import Shape, spell
+from cyclebed.models.tflite.control import FLOWS
 from cyclebed.models.tflite.folding import fold
 from cyclebed.models.tflite.node import Node, Opaque, Value
 from cyclebed.models.tflite.rules import CUSTOM_RULES, RULES
@@ -23,8 +25,12 @@ class Walk:
     one for each operator that only updates state, so that the work which feeds it is kept.
     """
 
-    def __init__(self, model: StoredModel, inputs: Sequence[Tensor]) -> None:
+    def __init__(
+        self, model: StoredModel, inputs: Sequence[Tensor], inner: Mapping[str, int | Sequence[int]]
+    ) -> None:
         self._model = model
+        self._subgraphs = model.subgraphs
+        self._callers: list[StoredModel] = []
         self._inputs = inputs
         self._values = dict(zip(model.inputs, map(Value, inputs), strict=True))
         self._written = {number for operator in model.operators for number in operator.outputs}
@@ -32,17 +38,15 @@ class Walk:
         names = [model.tensors[number].name for number in model.outputs]
         names += [f"{operator.type_name}/{index}" for index, operator in enumerate(updates)]
         self._builder = Builder(inputs, _distinct(names))
+        self._control = Control(self._builder, inner)
         self._updates: list[Tensor] = []
         self._opaque: Counter[str] = Counter()
         self._notes: dict[str, str] = {}
         """The first warning on each subject."""
 
     def run(self, name: str) -> Graph:
-        for index, operator in enumerate(self._model.operators):
-            try:
-                self._visit(operator)
-            except (ArithmeticError, LookupError, TypeError, ValueError) as error:
-                raise self._blame(f"operator {index} ({operator.type_name})", error) from None
+        self._visit_all()
+        self._control.check_all_used()
         try:
             results = [self._value(number).tensor for number in self._model.outputs]
             dtypes = [self._model.tensors[number].dtype for number in self._model.outputs]
@@ -54,10 +58,37 @@ class Walk:
         graph = self._builder.graph(name, [*results, *self._updates], dtypes)
         return replace(graph, warnings=self._warnings())
 
+    def _visit_all(self) -> None:
+        for index, operator in enumerate(self._model.operators):
+            try:
+                self._visit(operator)
+            except InputError:
+                raise
+            except (ArithmeticError, LookupError, TypeError, ValueError) as error:
+                raise self._blame(f"operator {index} ({operator.type_name})", error) from None
+
+    def _call(self, index: int, inputs: Sequence[Value]) -> list[Value]:
+        """The outputs of another of the file's graphs."""
+        graph = self._subgraphs[index]
+        if any(graph is caller for caller in (*self._callers, self._model)):
+            raise ValueError("it calls a graph that it is part of")
+        if not all(operator.outputs for operator in graph.operators):  # it updates variables
+            raise Opaque
+        outer = self._values, self._written
+        self._callers.append(self._model)
+        self._model, self._values = graph, dict(zip(graph.inputs, inputs, strict=True))
+        self._written = {number for operator in graph.operators for number in operator.outputs}
+        try:
+            self._visit_all()
+            return list(map(self._value, graph.outputs))
+        finally:
+            self._model, (self._values, self._written) = self._callers.pop(), outer
+
     def _visit(self, operator: StoredOperator) -> None:
         inputs = [None if number is None else self._value(number) for number in operator.inputs]
         node = Node(operator, inputs, [self._model.tensors[n] for n in operator.outputs])
-        self._builder.label = node.outputs[0].name if node.outputs else operator.type_name
+        label = node.outputs[0].name if node.outputs else operator.type_name
+        self._builder.begin(label, origin_of(id(operator), node.given()))
         try:
             values = self._lower(node)
         except Opaque:
@@ -68,6 +99,8 @@ class Walk:
             self._values[number] = value
 
     def _lower(self, node: Node) -> list[Value]:
+        if not node.operator.is_custom and (flow := FLOWS.get(node.operator.type_name)):
+            return flow(self._builder, self._control, node, self._call)
         rule = (CUSTOM_RULES if node.operator.is_custom else RULES).get(node.operator.type_name)
         if not rule:
             raise Opaque
@@ -110,11 +143,16 @@ class Walk:
         is_missing = node.operator.is_custom and not stored.shape
         shape = tuple(max(size, 1) for size in (source if is_missing else stored).shape)
         if is_missing or stored.open_axes:
+            if given := self._control.given(stored.name):
+                return checked_shape(
+                    given if is_missing else filled(stored.name, shape, stored.open_axes, given)
+                )
+            form = "N" if len(stored.open_axes) == 1 else "AxB..."
             self._notes.setdefault(
                 "assumed",
                 f"The file does not settle the shape of {stored.name!r}, from "
                 f"{node.operator.type_name}. It is assumed to be {spell(shape)}, and what follows "
-                "depends on that.",
+                f"depends on that. {how_to_give(stored.name, form)}",
             )
         return shape
 
@@ -124,7 +162,7 @@ class Walk:
             if number in self._written:
                 raise ValueError(f"{stored.name!r} is read before it is written")
             self._note_storage(stored)
-            self._builder.label = stored.name
+            self._builder.begin(stored.name, id(stored))
             constant = self._builder.constant(stored.shape, stored.dtype)
             self._values[number] = Value(constant, stored.data)
         return self._values[number]
@@ -161,7 +199,7 @@ class Walk:
             warnings.append(
                 f"The file has {self._model.signatures} signatures. Only its first graph is read."
             )
-        return (*warnings, *self._notes.values())
+        return (*warnings, *dict.fromkeys(self._control.warnings), *self._notes.values())
 
     def _blame(self, part: str, error: Exception) -> InputError:
         advice = self._notes.get(

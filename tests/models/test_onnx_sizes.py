@@ -173,7 +173,7 @@ def test_an_input_fixed_at_one_sample_grows_with_an_open_one(net):
 
 
 def test_a_convolution_with_computed_weights_cannot_be_widened(net):
-    net.Conv(net.input("x", [1, 2, 5, 5]), net.input("template", [1, 2, 3, 3]))
+    net.Conv(net.input("x", [1, 2, 5, 5]), net.Relu(net.input("template", [1, 2, 3, 3])))
     with pytest.raises(InputError, match="computed weights"):
         net.read(batch=2)
 

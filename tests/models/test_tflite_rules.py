@@ -216,7 +216,7 @@ def test_the_detection_post_process_is_costed_and_has_four_outputs():
     assert_well_formed(graph)
 
 
-@pytest.mark.parametrize("kind", ["WHILE", "UNIDIRECTIONAL_SEQUENCE_LSTM", "MyOwnLayer"])
+@pytest.mark.parametrize("kind", ["SVDF", "MyOwnLayer"])
 def test_what_cannot_be_costed_is_opaque_and_named(kind):
     net = File()
     graph = net.graph(net.op(kind, net.input(IMAGE), shape=(1, 5)))

@@ -20,6 +20,12 @@ class File:
         self._tensors = []
         self._operators = []
         self._inputs = []
+        self._subgraphs = []
+
+    def subgraph(self, file, *outputs):
+        """The number by which IF and WHILE call `file`."""
+        self._subgraphs.append((file, outputs))
+        return len(self._subgraphs)
 
     def input(self, shape, dtype="float32", name="x"):
         """A size of -1 is left open."""
@@ -54,11 +60,22 @@ class File:
 
     def bytes(self, *outputs, opcode_fields=("old", "new"), outside=False):
         b = flatbuffers.Builder()
-        buffers, tensors, behind = [_table(b, "Buffer")], [], b""
+        buffers, codes, behind = [_table(b, "Buffer")], [], bytearray()
+        graphs = [
+            file._write(b, results, buffers, codes, behind, opcode_fields, outside)
+            for file, results in [(self, outputs), *self._subgraphs]
+        ]
+        parts = {"OperatorCodes": codes, "Subgraphs": graphs, "Buffers": buffers}
+        model = _table(b, "Model", Version=3, **{k: _tables(b, v) for k, v in parts.items()})
+        b.Finish(model, b"TFL3")
+        return bytes(b.Output()).ljust(OUTSIDE_AT if outside else 0, b"\0") + behind
+
+    def _write(self, b, outputs, buffers, codes, behind, opcode_fields, outside):
+        tensors = []
         for name, shape, dtype, data, sparse in self._tensors:
             if outside and data:
                 place = {"Offset": OUTSIDE_AT + len(behind), "Size": len(data)}
-                behind += data
+                behind.extend(data)
             else:
                 place = {"Data": b.CreateByteVector(data)} if data else {}
             buffers.append(_table(b, "Buffer", **place))
@@ -74,9 +91,12 @@ class File:
                 fields["Sparsity"] = _table(b, "SparsityParameters")
             tensors.append(_table(b, "Tensor", **fields))
 
-        codes = [_code(b, kind, opcode_fields) for kind, *_ in self._operators]
-        operators = [_operator(b, index, *op[1:]) for index, op in enumerate(self._operators)]
-        main = _table(
+        first = len(codes)
+        codes += [_code(b, kind, opcode_fields) for kind, *_ in self._operators]
+        operators = [
+            _operator(b, index, *op[1:]) for index, op in enumerate(self._operators, first)
+        ]
+        return _table(
             b,
             "SubGraph",
             Tensors=_tables(b, tensors),
@@ -84,10 +104,6 @@ class File:
             Inputs=_ints(b, self._inputs),
             Outputs=_ints(b, outputs),
         )
-        parts = {"OperatorCodes": codes, "Subgraphs": [main], "Buffers": buffers}
-        model = _table(b, "Model", Version=3, **{k: _tables(b, v) for k, v in parts.items()})
-        b.Finish(model, b"TFL3")
-        return bytes(b.Output()).ljust(OUTSIDE_AT if outside else 0, b"\0") + behind
 
     def _operand(self, value):
         if isinstance(value, list | np.ndarray):

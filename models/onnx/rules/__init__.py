@@ -6,13 +6,22 @@ output that it leaves out, or gives as None, becomes an opaque operator if anyth
 """
 
 from cyclebed.models.onnx.node import Rule
-from cyclebed.models.onnx.rules import attention, microsoft, movement, pointwise, products, reducing
+from cyclebed.models.onnx.rules import (
+    attention,
+    microsoft,
+    movement,
+    pointwise,
+    products,
+    recurrent,
+    reducing,
+)
 
 RULES: dict[str, Rule] = {
     **attention.RULES,
     **movement.RULES,
     **pointwise.RULES,
     **products.RULES,
+    **recurrent.RULES,
     **reducing.RULES,
     **{f"com.microsoft.{op_type}": rule for op_type, rule in microsoft.RULES.items()},
 }

@@ -9,7 +9,7 @@ from cyclebed.models.shape_rules import with_rank
 
 _FLOATS = ("fp64", "fp32", "fp16", "bf16")
 
-_CURVES = {
+CURVES = {
     "Abs": "abs", "Acos": "acos", "Acosh": "acosh", "Asin": "asin", "Asinh": "asinh",
     "Atan": "atan", "Atanh": "atanh", "Ceil": "ceil", "Celu": "elu", "Cos": "cos", "Cosh": "cosh",
     "Elu": "elu", "Erf": "erf", "Exp": "exp", "Expm1": "exp", "Floor": "floor", "Gelu": "gelu",
@@ -165,7 +165,7 @@ def quantize_to_range(b: Builder, x: Tensor) -> list[Tensor]:
 
 
 RULES: dict[str, Rule] = {
-    **{op_type: partial(unary, function) for op_type, function in _CURVES.items()},
+    **{op_type: partial(unary, function) for op_type, function in CURVES.items()},
     **{op_type: partial(combine, function) for op_type, function in _COMBINATIONS.items()},
     "BatchNormalization": batch_norm,
     "BitwiseNot": partial(unary, "logic"),

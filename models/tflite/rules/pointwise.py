@@ -7,7 +7,7 @@ from cyclebed.models.importing.builder import Builder
 from cyclebed.models.shape_rules import with_rank
 from cyclebed.models.tflite.node import Node, Rule
 
-_FUSED = {0: "", 1: "relu", 2: "clip", 3: "relu6", 4: "tanh", 5: "sign"}
+FUSED = {0: "", 1: "relu", 2: "clip", 3: "relu6", 4: "tanh", 5: "sign"}
 """The schema's ActivationFunctionType."""
 
 _CURVES = {
@@ -29,9 +29,9 @@ _COMBINATIONS = {
 def activate(b: Builder, node: Node, x: Tensor) -> Tensor:
     """The activation that is fused into `node`, as an operator of its own."""
     code = node.option("FusedActivationFunction")
-    if code not in _FUSED:
+    if code not in FUSED:
         raise ValueError(f"its activation has the unknown number {code}")
-    if not (function := _FUSED[code]):
+    if not (function := FUSED[code]):
         return x
     b.label += f"/{function}"
     return b.pointwise(function, x)
