@@ -51,10 +51,8 @@ class Flow:
         is_open = limit is not None and most is None
         if is_open:
             most = self._control.trips(self._what, key, None)
-        if condition is None and most is not None:
-            check_size(b, self._what, most)
         going = condition or Value(b.constant((), "bool"), TensorProto.BOOL, np.array(True))
-        state, conditions = self._first_state(initial, 1), node.given(0, 1)
+        state, conditions = list(filter(None, initial)), node.given(0, 1)
         rows: list[list[Value]] = []
         while most is None or len(rows) < most:
             if condition and going.data is None and not is_open:
@@ -62,9 +60,14 @@ class Flow:
                 continue
             if condition and going.data is not None and not going.data.all():
                 break
+            is_settled = is_open or not condition or (rows and going.tensor == condition.tensor)
+            if is_settled and most:
+                check_size(b, self._what, most)
             self._begin(len(rows))
             count = Value(b.constant((), "int64"), TensorProto.INT64, np.array(len(rows), np.int64))
-            going, *results = self._visit(node.attribute("body"), [count, going, *state])
+            if not rows:
+                state = self._first_state(state, self._body([count, going, *state])[1:])
+            going, *results = self._body([count, going, *state])
             state = results[: len(state)]
             rows.append(results[len(state) :])
             conditions += [going.tensor] if condition else []
@@ -76,7 +79,7 @@ class Flow:
         if node.opset < 9:
             raise ValueError("the Scan of opset 8 is not supported")
         count = node.attribute("num_scan_inputs")
-        state = self._first_state(node.values[:-count], 0)
+        state = list(filter(None, node.values[:-count]))
         scanned = [
             (value, axis_of(axis, len(value.tensor.shape)))
             for value, axis in zip(
@@ -89,11 +92,13 @@ class Flow:
         if len(lengths) > 1:
             raise ValueError("its inputs differ in length")
         check_size(self._b, self._what, steps := lengths.pop())
-        rows = []
+        rows: list[list[Value]] = []
         for step in range(steps):
             self._begin(step)
             parts = [Value(step_of(self._b, v.tensor, axis), v.element_type) for v, axis in scanned]
-            results = self._visit(node.attribute("body"), [*state, *parts])
+            if not rows:
+                state = self._first_state(state, self._body([*state, *parts]))
+            results = self._body([*state, *parts])
             state = results[: len(state)]
             rows.append(results[len(state) :])
         axes = node.attribute("scan_output_axes", [0] * (len(node.proto.output) - len(state)))
@@ -122,26 +127,21 @@ class Flow:
             whole = self._b.copy("concat", items, joined([x.shape for x in items], axis))
         return [Value(whole, value.element_type)]
 
+    def _body(self, inputs: Sequence[Value]) -> list[Value]:
+        return self._visit(self._node.attribute("body"), inputs)
+
     def _begin(self, step: int) -> None:
         self._control.count_step(self._what)
         self._b.begin(self._label, (self._origin, step))
 
-    def _first_state(self, initial: Sequence[Value | None], first_output: int) -> list[Value]:
-        """Counters and flags stay constants, to decide shapes, and so do weights passed round."""
-        body = self._node.attribute("body")
-        unchanged = {value.name for value in body.input}
-        for node in body.node:
-            if node.op_type == "Identity" and node.input[0] in unchanged:
-                unchanged.update(node.output)
+    def _first_state(self, initial: Sequence[Value], trial: Sequence[Value]) -> list[Value]:
+        """What a trial step leaves constant stays so: counters, and weights passed round."""
+        self._b.begin(self._label, (self._origin, "state"))
         return [
-            Value(as_state(self._b, value.tensor, self._sources), value.element_type)
-            if "int" not in value.tensor.dtype
-            and value.tensor.elements > 1
-            and output.name not in unchanged
-            else value
-            for value, output in zip(
-                filter(None, initial), body.output[first_output:], strict=False
-            )
+            old
+            if new.tensor.constant or old.items is not None
+            else Value(as_state(self._b, old.tensor, self._sources), old.element_type)
+            for old, new in zip(initial, trial, strict=False)
         ]
 
     def _stacked(self, rows: Sequence[Sequence[Value]], axes: Sequence[int]) -> list[Value]:

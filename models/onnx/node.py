@@ -23,6 +23,7 @@ ELEMENT_TYPES: dict[str, int] = {
     "uint64": TensorProto.UINT64, "uint32": TensorProto.UINT32,
     "uint16": TensorProto.UINT16, "uint8": TensorProto.UINT8,
 }  # fmt: skip
+INDICES = (TensorProto.INT64, TensorProto.INT32, TensorProto.BOOL)
 _DTYPES = {element_type: dtype for dtype, element_type in ELEMENT_TYPES.items()}
 _WIDENED = {"FLOAT8": "fp8", "FLOAT6": "fp8", "FLOAT4": "fp8", "INT": "int8", "UINT": "uint8"}
 _TYPE_NAMES = {number: name for name, number in TensorProto.DataType.items()}

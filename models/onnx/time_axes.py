@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from onnx import GraphProto, NodeProto
 
-from cyclebed.models.onnx.node import Node
+from cyclebed.models.onnx.node import INDICES, Node
 from cyclebed.models.onnx.rules import pointwise
 
 RECURRENT = ("LSTM", "GRU", "RNN", "DynamicQuantizeLSTM")
@@ -28,11 +28,13 @@ def time_axes(graph: GraphProto) -> dict[str, Axes]:
         if name and name not in found:
             found[name] = axes
             pending += _sources(producers[name], axes) if name in producers else []
+    floats = {v.name for v in graph.input if v.type.tensor_type.elem_type not in INDICES}
     # What has fewer axes is only broadcast to the sequence, as a bias is.
     return {
         name: axes
         for name, axes in found.items()
         if ranks.get(name, 0) > max(axes.time or 0, axes.batch or 0)
+        and not (name in floats and ranks[name] == 2 and axes == (0, 1))
     }
 
 

@@ -7,10 +7,10 @@ from math import prod
 from onnx import GraphProto, NodeProto, TensorProto
 
 from cyclebed.models.onnx.loading import all_graphs
+from cyclebed.models.onnx.node import INDICES
 from cyclebed.models.onnx.time_axes import RECURRENT
 
 _SIZEABLE_ELEMENTS = 1024
-_INDICES = (TensorProto.INT64, TensorProto.INT32, TensorProto.BOOL)
 _PARAMETER = re.compile(
     r"(^|\.)(weight|bias)(_\w+)?$|\.(running_(mean|var)|gamma|beta)$|^[pb]_|^onnx::\w+_\d+$"
 )
@@ -77,7 +77,7 @@ def absent_weights(graph: GraphProto, real: Container[str]) -> list[str]:
         if _PARAMETER.search(name)
         or name in layers
         or (name in biases and ranks[name] == 1)
-        or (name in tables and ranks[name] == 2 and inputs[name].elem_type not in _INDICES)
+        or (name in tables and ranks[name] == 2 and inputs[name].elem_type not in INDICES)
     }
     operands = {name for name in candidates if name in matrices and ranks[name] == 2}
     if not sure and len(operands) < 2:  # a bare product
@@ -86,7 +86,7 @@ def absent_weights(graph: GraphProto, real: Container[str]) -> list[str]:
 
 
 def _is_sizeable(tensor: TensorProto) -> bool:
-    return tensor.data_type not in _INDICES and prod(tensor.dims) > _SIZEABLE_ELEMENTS
+    return tensor.data_type not in INDICES and prod(tensor.dims) > _SIZEABLE_ELEMENTS
 
 
 def _makes_weights(node: NodeProto) -> bool:

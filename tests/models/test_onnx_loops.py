@@ -167,3 +167,20 @@ def test_an_outputs_dimension_is_not_mistaken_for_another_length(net):
 def test_stft_takes_a_signal_of_rank_2(net):
     net.STFT(net.input("audio", [1, 1000]), 5, net.weights(20), 20, onesided=1)
     assert net.read().outputs[0].shape == (1, 197, 11, 2)
+
+
+def test_a_loop_from_a_constant_token_counts_its_first_step(net):
+    x, table, head = net.input("x", [1, 8]), net.weights(5, 8), net.weights(8, 5)
+
+    def step(_, going, token):
+        hidden = net.Add(net.MatMul(net.Gather(table, token), net.weights(8, 8)), x)
+        return [going, net.ArgMax(net.MatMul(hidden, head), axis=1, keepdims=0)]
+
+    net.Loop(3, "", [0], body=body(net, ["i", "going", "token"], step))
+    assert net.read().macs == 3 * (8 * 8 + 8 * 5)
+
+
+def test_what_is_broadcast_over_time_keeps_its_batch(net):
+    x = net.Add(net.input("x", ["a", "b", 5]), net.input("speaker", ["b", 5]))
+    net.RNN(x, net.weights(1, 6, 5), net.weights(1, 6, 6), hidden_size=6)
+    assert [t.shape for t in net.read(batch=2, seq_len=3).inputs] == [(3, 2, 5), (2, 5)]
