@@ -54,7 +54,7 @@ def load(model: str | Path, sizes: Sizes) -> Graph:
     if (values := config_of(source)) is None:
         return _read(Path(source), sizes)
     where = str(source / "config.json" if isinstance(source, Path) and source.is_dir() else source)
-    pooling = sentences.modules(partial(_json_beside, source), where)
+    pooling = sentences.modules(partial(_json_beside, source))
     values = {**values, "architectures": None} if pooling else values
     if huggingface.is_read(values):
         graph = huggingface.from_config(

@@ -9,17 +9,16 @@ from cyclebed.models.graph import Graph, Tensor
 from cyclebed.models.huggingface.config import Config
 from cyclebed.models.huggingface.heads import one_token
 from cyclebed.models.importing.builder import prune
-from cyclebed.sim.errors import InputError
 
 Module = tuple[str, Config]
 """Its class, and its own config."""
 
 
-def modules(read: Callable[[str], Any], where: str) -> list[Module]:
+def modules(read: Callable[[str], Any]) -> list[Module]:
     """Those after the transformer, if they pool. `read` gives a file of the model's, or None."""
-    listed = read("modules.json") or []
+    listed = read("modules.json")
     if not (isinstance(listed, list) and all(isinstance(each, Mapping) for each in listed)):
-        raise InputError(f"{where}: its modules.json must be a list of modules.")
+        return []
     found = []
     for each in listed[1:]:
         kind, file = str(each.get("type")).rpartition(".")[2], f"{each.get('path')}/config.json"

@@ -78,7 +78,7 @@ def read(source: str | Path, values: Mapping[str, Any], settings: Settings) -> S
             searched=rows * vocabulary if beams > 1 else 0,
         ),
     )
-    return Staged(loader.name_of(source), "encdec", stages)
+    return Staged(loader.name_of(source), "other" if "num_mel_bins" in config else "encdec", stages)
 
 
 def stack_of(config: Config, side: str) -> Stack:

@@ -24,6 +24,8 @@ GUARDED = {
     ("served", "tpot_ms"): ("s019 s042 s056 s063 s065 s078 s081 s086 s096 s106 s114", 0.08, 0.25),
     ("served", "ttft_ms"): ("s019 s042 s056 s063 s065 s078 s081 s086", 0.2, 0.3),
     ("served", "tokens_per_s"): ("s019 s042 s056 s063 s065 s078 s081 s086", 0.05, 0.2),
+    ("encdec", "tpot_ms"): ("m120 m123", 0.17, 0.18),
+    ("diffusion", "throughput"): ("m131", 0.09, 0.09),
     ("kernel", "latency_p50_ms"): ("m138", 0.14, 0.14),
 }
 
@@ -65,10 +67,7 @@ def test_only_marked_rows_and_other_families_are_skipped(read):
         "marked superseded": 16,
         "marked suspect": 50,
         "marked speculative": 3,
-        "diffusion pipelines are not modelled": 7,
-        "encoder-decoders are not modelled": 4,
         "Perceivers are not modelled": 2,
-        "CLIP's two towers are not modelled": 1,
         "a hand-written kernel that is not here as a tile kernel": 1,
     }
     assert {"m137", "m138", "m139", "m140"} <= {row.id for row in read[0]}

@@ -5,8 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cyclebed.models.huggingface import from_config, read_config
+from cyclebed.models.huggingface import from_config
 from cyclebed.models.huggingface.families import FAMILIES
+from cyclebed.models.loader import load
 from cyclebed.models.shapes import Sizes
 from cyclebed.sim.errors import InputError
 from tests.models.graph_rules import assert_well_formed
@@ -60,25 +61,26 @@ def test_missing_keys_take_the_defaults_of_transformers(kind):
 
 @pytest.mark.parametrize("name", REFERENCE["files"])
 def test_the_configs_of_the_measured_models(shared_data, name):
-    graph = read_config(shared_data / "configs" / name, Sizes())
+    graph = load(shared_data / "configs" / name, Sizes())
     assert measured(graph) == REFERENCE["files"][name]
     assert (graph.name, graph.warnings) == (name.removesuffix(".json"), ())
 
 
-def test_the_other_measured_models_are_refused(shared_data):
+def test_the_other_measured_models_are_refused_without_pytorch(shared_data, monkeypatch):
+    monkeypatch.setattr("cyclebed.models.pytorch.versions", lambda: None)
     for path in (shared_data / "configs").glob("*.json"):
-        if path.name not in REFERENCE["files"]:
-            with pytest.raises(InputError, match=r"model_type.*bert, roberta"):
-                read_config(path, Sizes())
+        if path.name not in REFERENCE["files"] and not path.name.startswith("clip"):
+            with pytest.raises(InputError, match=r"read through PyTorch|no model_type"):
+                load(path, Sizes())
 
 
 def test_a_config_json_is_named_after_its_folder_and_errors_name_the_file(tmp_path):
     path = tmp_path / "ranker" / "config.json"
     path.parent.mkdir()
     path.write_text('{"model_type": "electra"}', encoding="utf-16")
-    assert read_config(path, Sizes()).name == "ranker"
+    assert load(path, Sizes()).name == "ranker"
     with pytest.raises(InputError, match=r"config\.json: max_position_embeddings = 512 by default"):
-        read_config(path, Sizes(seq_len=513))
+        load(path, Sizes(seq_len=513))
 
 
 def test_a_tied_decoder_keeps_one_table_in_memory():
@@ -140,7 +142,7 @@ def test_assumptions_are_told(changes, warning):
 @pytest.mark.parametrize(
     ("kind", "changes", "message"),
     [
-        ("bert", {"model_type": "t5"}, 'model_type = "t5", but the supported types are bert'),
+        ("bert", {"model_type": 5}, "model_type = 5, but it must be a name"),
         ("bert", {"without": ["model_type"]}, "there is no model_type"),
         ("bert", {"architectures": ["BertForRanking"]}, "BertForRanking.*BertForMaskedLM"),
         ("bert", {"architectures": ["GPT2Model"]}, "supported classes"),

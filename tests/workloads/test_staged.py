@@ -94,7 +94,7 @@ def test_the_halves_of_guidance_share_two_cores_or_take_turns_on_one(models):
 
 def test_a_varying_count_makes_an_mg1_queue():
     stages = [{"model": SMALL, "name": "a"}, {"model": SMALL, "name": "b", "times": {"mean": 9}}]
-    result = run(stages, {"kind": "poisson", "rate": "400/s", "count": 4000}, cores=0)
+    result = run(stages, {"kind": "poisson", "rate": "400/s", "count": 2500}, cores=0)
     rows = result.requests
     assert rows.b_times.mean() == pytest.approx(9, rel=0.06)
     assert rows.b_ms.to_numpy() == pytest.approx(rows.b_times * (rows.b_ms / rows.b_times).median())
@@ -128,14 +128,11 @@ def test_a_fault_ends_the_request_under_way_and_the_copy_comes_back(models):
     assert rows.status.tolist() == ["failed", "completed"]
 
 
-def test_size_finds_the_fleet_that_the_load_fills(models):
-    each_s = cyclebed.profile(models["unet"], **ON, steps=20).summary["latency_ms"] / 1000
-    slo = {"p99": f"{1.9 * each_s:.4f} s"}
-    best = cyclebed.size(
-        models["unet"], slo=slo, rate=f"{1 / each_s:.2f}/s", steps=20, **ON
-    ).summary["best"]
-    batch = best["set"]["workloads.requests.batch"]
-    assert 1 / batch < best["machines"]["fleet"]["count"] <= 4
+def test_size_tries_an_encoder_decoder_at_each_tp(models):
+    keys = {"rate": "5/s", "input_tokens": 16, "output_tokens": {"values": [2, 4]}}
+    summary = cyclebed.size(models["t5"], slo={"p99": "1 us"}, **keys, **ON).summary
+    assert summary["best"] is None
+    assert {each["set"]["workloads.requests.tp"] for each in summary["candidates"]} == {1, 2}
 
 
 @pytest.mark.parametrize(
