@@ -12,6 +12,7 @@ import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+from statistics import quantiles
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -33,35 +34,61 @@ LINES = {
     "Decoders, TPOT": (("decoder",), "tpot_ms"),
     "Decoders, TTFT": (("decoder",), "ttft_ms"),
     "Tile kernels, device time": (("kernel",), None),
-    "All of the above": (NEURON, None),
+    "All of the above, which the catalog is fitted to": (NEURON, None),
     "Encoder-decoders, time for each token": (("encdec",), None),
     "Diffusion with a UNet, images a second": (("diffusion",), None),
     "Diffusion transformers, images a second": (("diffusion-transformer",), None),
     "CLIP, throughput": (("two-towers",), None),
-    "Cameras and Coral boards, latency": (("edge", "edge-cpu"), None),
+    "Cameras and Coral boards, latency of known graphs": (("edge", "edge-cpu"), None),
+    "The same, of networks known only by their counts": (("coarse",), None),
+    "FPGA cards: copies, launches and memory traffic": (("fpga-kernel",), None),
 }
 
 
 def stated_errors(rows: list[Entry]) -> list[dict[str, Any]]:
     """For each machine and family, for all the machines with one chip, and for each server."""
     rows = [{**row, "chip": chip_of(catalog.load(row["machine"]))} for row in rows]
-    lone = [row for row in rows if "server" not in row]
+    lone = [row for row in rows if "server" not in row and row["family"] != "coarse"]
     lone += [{**row, "machine": None} for row in lone if row["chip"]]
+    cards = [row for row in rows if row["family"] == "fpga-kernel"]
+    names = sorted({row["machine"] for row in cards})
     served = [row for row in rows if "server" in row]
     served += [{**row, "server": None} for row in served]
-    return [
-        {"machine": machine, "chip": chip, "family": family, **_errors(group)}
-        for (machine, chip, family), group in grouped(lone, "machine", "chip", "family").items()
-    ] + [
-        {
-            "server": server,
-            "family": "served",
-            "chips": sorted({row["chip"] for row in group}),
-            "loaded_rows": len({row["id"] for row in group if row["loaded"]}),
-            **_errors(group),
-        }
-        for (server,), group in grouped(served, "server").items()
-    ]
+    return (
+        [
+            {"machine": machine, "chip": chip, "family": family, **_errors(group)}
+            for (machine, chip, family), group in grouped(lone, "machine", "chip", "family").items()
+        ]
+        + [
+            {
+                "server": server,
+                "family": "served",
+                "chips": sorted({row["chip"] for row in group}),
+                "loaded_rows": len({row["id"] for row in group if row["loaded"]}),
+                **_errors(group),
+            }
+            for (server,), group in grouped(served, "server").items()
+        ]
+        + [{"family": "fpga-kernel", "cards": names, **_errors(cards)}, as_coarse_models()]
+    )
+
+
+def as_coarse_models() -> dict[str, Any]:
+    """Every camera's row from its counts alone. Nine in ten took a multiple within the range."""
+    with (published.FOLDER / "edge.csv").open(encoding="utf-8") as file:
+        unnamed = [{**row, "model": ""} for row in csv.DictReader(file)]
+    with TemporaryDirectory() as folder:
+        rows = cyclebed.validate(_written(Path(folder, "coarse.csv"), unnamed)).summary["rows"]
+    low, *_, high = quantiles([row["measured"] / row["predicted"] for row in rows], n=20)
+    return {"family": "coarse", "range": [round(low, 1), round(high, 1)], **_errors(rows)}
+
+
+def _written(path: Path, rows: list[Entry]) -> Path:
+    with path.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.DictWriter(file, list(rows[0]))
+        writer.writeheader()
+        writer.writerows(rows)
+    return path
 
 
 def _errors(rows: list[Entry]) -> dict[str, Any]:
@@ -102,13 +129,10 @@ def calibrated_on_one_user() -> Iterator[Entry]:
         if not (alone and (loaded := [row for row in run if row not in alone])):
             continue
         with TemporaryDirectory() as folder:
-            for name, own in ("alone.csv", alone[:1]), ("loaded.csv", loaded):
-                with Path(folder, name).open("w", encoding="utf-8", newline="") as file:
-                    writer = csv.DictWriter(file, list(run[0]))
-                    writer.writeheader()
-                    writer.writerows(own)
-            cyclebed.calibrate(Path(folder, "alone.csv"), out=(mine := Path(folder, "mine.toml")))
-            yield from cyclebed.validate(Path(folder, "loaded.csv"), on=mine).summary["rows"]
+            mine = Path(folder, "mine.toml")
+            cyclebed.calibrate(_written(Path(folder, "alone.csv"), alone[:1]), out=mine)
+            scored = cyclebed.validate(_written(Path(folder, "loaded.csv"), loaded), on=mine)
+            yield from scored.summary["rows"]
 
 
 def tables(rows: list[Entry]) -> dict[str, str]:

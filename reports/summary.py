@@ -100,6 +100,8 @@ class RunSummary(TypedDict):
     simulated_s: float
     workloads: dict[str, WorkloadSummary]
     resources: dict[str, Table]
+    ports: NotRequired[list[Table]]
+    streams: NotRequired[list[dict[str, float]]]
     parallel: NotRequired[list[Table]]
     programs: NotRequired[list[Table]]
     api_calls: dict[str, Table]

@@ -148,7 +148,13 @@ def _stalls(out: Console, kernel: Table) -> None:
         out.print(f"  The report and --json have {len(left_out)} more.", style="dim")
 
 
+def print_caveat(out: Console, summary: Table) -> None:
+    if caveat := wording.caveat(summary):
+        out.print(caveat, style="yellow", soft_wrap=True)
+
+
 def _heading(out: Console, summary: RunSummary) -> None:
+    print_caveat(out, summary)
     out.print(summary["scenario"]["name"], style="bold")
     out.print(wording.setting(summary))
     for workload in summary["workloads"].values():

@@ -64,6 +64,20 @@ def setting(summary: RunSummary) -> str:
     return f"{fleet(summary['machines'])} for {length}, {cost}"
 
 
+def caveat(summary: Table) -> str:
+    """What must be read before any figure of a result or a plan."""
+    for each in summary.get("accuracy") or ():
+        if ends := each.get("range"):
+            span = f"{ends[0]:g} to {ends[1]:g} times as long as shown"
+            if latency_ms := summary.get("latency_ms"):
+                span = interval([latency_ms * end for end in ends])
+            return (
+                f"A rough guess: a call may take {span}. The network is known only by its MACs and "
+                "parameters, which nearly always gives too short a time."
+            )
+    return ""
+
+
 def fleet(machines: Mapping[str, Table]) -> str:
     def group(each: Table) -> str:
         if each.get("mean_count", each["count"]) == each["count"]:

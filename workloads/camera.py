@@ -29,7 +29,7 @@ from cyclebed.sim.units import SECOND, ticks
 from cyclebed.workloads.backends import backend_of, edge
 from cyclebed.workloads.backends.backend import CompileOptions
 from cyclebed.workloads.fleet.group import Group, as_input_error
-from cyclebed.workloads.model_tables import NetworkModel, files_of, sizes, source
+from cyclebed.workloads.model_tables import CoarseModel, NetworkModel, files_of, sizes, source
 from cyclebed.workloads.serving.replica import Replica
 from cyclebed.workloads.settings import Count, Time, written_as
 from cyclebed.workloads.workload import ExpectedSize, Scale, Workload
@@ -75,6 +75,8 @@ class Camera(Workload):
         return iter(files_of(self.model))
 
     def accuracy_family(self, spec: Spec) -> str:
+        if isinstance(self.model, CoarseModel):
+            return "coarse"
         graph = networks.read(source(self.model), self._options.sizes)
         return backend_of(spec).accuracy_family(architecture_of(graph), self._options)
 

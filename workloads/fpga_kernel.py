@@ -7,19 +7,21 @@ from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag
 from simpy import Event
 
-from cyclebed.devices.fpga.compute_unit import Traffic
+from cyclebed.devices.fpga.compute_unit import ComputeUnit, Job, Traffic
+from cyclebed.devices.fpga.device import FpgaDevice
 from cyclebed.devices.fpga.images import TRANSCODE, read_xclbin
-from cyclebed.devices.fpga.layout import Layout, banks_of, runnable
+from cyclebed.devices.fpga.layout import Layout, banks_of, chain_of, runnable
 from cyclebed.devices.fpga.machine import FpgaMachine
+from cyclebed.devices.fpga.ports import Port
 from cyclebed.devices.spec import Spec
 from cyclebed.runtimes.xrm.daemon import Daemon
-from cyclebed.runtimes.xrm.records import Cu, Device
+from cyclebed.runtimes.xrm.records import Device
 from cyclebed.runtimes.xrm.wants import FULL_LOAD, Want
 from cyclebed.sim import limits
-from cyclebed.sim.errors import InputError
+from cyclebed.sim.errors import InputError, suggest
 from cyclebed.sim.requests import Request, Status
 from cyclebed.sim.simulation import Simulation
 from cyclebed.sim.units import NUMBER, SIZE
@@ -50,6 +52,17 @@ def _present_or_built_in(path: str) -> str:
 XclbinFile = Annotated[WholePath, AfterValidator(_present_or_built_in)]
 
 
+_Number = Annotated[float, Field(ge=0, lt=2**64, allow_inf_nan=False)]
+_Cycles = Annotated[
+    Annotated[_Number, Tag("<one>")] | Annotated[dict[str, _Number], Tag("<each>")],
+    Discriminator(lambda value: "<each>" if isinstance(value, dict) else "<one>"),
+]
+_Ports = Annotated[
+    Annotated[Port, Tag("<one>")] | Annotated[list[Port], Tag("<each>")],
+    Discriminator(lambda value: "<each>" if isinstance(value, list) else "<one>"),
+]
+
+
 class FpgaKernel(RoutedWorkload):
     """Jobs for one kernel of an xclbin."""
 
@@ -58,9 +71,13 @@ class FpgaKernel(RoutedWorkload):
     kernel: str | None = None
     bytes_in: Size = "0 B"
     bytes_out: Size = "0 B"
-    cycles: Annotated[float, Field(ge=0, lt=2**64, allow_inf_nan=False)] = 0
+    cycles: _Cycles = 0
+    """Of the kernel, or by name of each that streams join to it."""
     traffic: Size | None = None
     banks: Annotated[Layout, BeforeValidator(_layout, Layout | list[Any])] = "xclbin"
+    ports: _Ports | None = None
+    """The settings of all of a CU's ports, or of each in turn."""
+    fifo_depth: Count | None = None
     cus: Count | None = None
     load: Share = "100%"
     devices: Numbers | None = None
@@ -99,15 +116,71 @@ def _replicas(
         yield machine.clock.until(daemon.request)
 
     for device in devices:
-        units = runnable(device.hardware, table.kernel, table.cus)
-        for unit, ports in zip(units, banks_of(device.hardware, units, table.banks), strict=True):
-            want = Want(cu_name=unit.info.name, load=load, device=device.id)
+        hardware = device.hardware
+        named = runnable(hardware, table.kernel, table.cus)
+        chains = [chain_of(hardware, unit) for unit in named]
+        units = list(chain(*chains))
+        ports = dict(zip(units, banks_of(hardware, units, table.banks), strict=True))
+        for unit, joined in zip(named, chains, strict=True):
+            wants = [Want(cu_name=each.info.name, load=load, device=device.id) for each in joined]
             with as_input_error():
-                (channel,) = daemon.allocator.allocate(client, [want])
-            make = partial(KernelWorker, machine, dispatcher.served, table, channel.cu, ports)
-            workers, parts = [make() for _ in range(table.workers_per_cu)], [device.hardware.usable]
+                daemon.allocator.allocate(client, wants)
+            jobs = _jobs(table, hardware, unit, {each: _set(table, ports[each]) for each in joined})
+            own = [port for each in joined for port in ports[each]]
+            make = partial(KernelWorker, machine, dispatcher.served, table, hardware, jobs, own)
+            workers, parts = [make() for _ in range(table.workers_per_cu)], [hardware.usable]
             replicas.append(Replica(machine, workers, parts, "ERT_CMD_STATE_ERROR", reconnect))
     return replicas
+
+
+def _set(table: FpgaKernel, ports: list[Traffic]) -> list[Traffic]:
+    """With the workload's settings in place of the xclbin's."""
+    given = table.ports if isinstance(table.ports, list) else [table.ports or Port()] * len(ports)
+    if len(given) != len(ports):
+        raise InputError(
+            f"ports has {len(given)} entries, for a CU's {len(ports)}. Give one for each."
+        )
+    return [each._replace(port=own.over(each.port)) for each, own in zip(ports, given, strict=True)]
+
+
+def _jobs(
+    table: FpgaKernel,
+    device: FpgaDevice,
+    named: ComputeUnit,
+    ports: dict[ComputeUnit, list[Traffic]],
+) -> dict[ComputeUnit, Job]:
+    """One for each CU that is started. Joined CUs each move the larger of the two buffers."""
+    sizes = SIZE.parse(table.bytes_in), SIZE.parse(table.bytes_out)
+    moved_bytes = (
+        (max if named.dataflow else sum)(sizes)
+        if table.traffic is None
+        else SIZE.parse(table.traffic)
+    )
+    if not any(ports.values()) and (any(sizes) or moved_bytes):
+        raise InputError(f"{named.info.name} is connected to no memory. Name its banks.")
+    cycles = table.cycles if isinstance(table.cycles, dict) else {named.info.kernel: table.cycles}
+    members = [
+        cu for cu in device.cus if cu is named or (cu.dataflow and cu.dataflow is named.dataflow)
+    ]
+    for name in cycles.keys() - (kernels := [cu.info.kernel for cu in members]):
+        raise InputError(f"cycles: no kernel {name!r} takes part in a job.{suggest(name, kernels)}")
+    if named.dataflow and not moved_bytes:
+        raise InputError(f"{named.info.name} has streams. Give the bytes that pass through them.")
+    for cu in members:
+        for fifo in cu.fifos:
+            fifo.depth = table.fifo_depth or fifo.depth
+        if cu.info.free_running:
+            words = moved_bytes / min(fifo.width_bytes for fifo in cu.fifos)
+            cu.run_freely(cycles.get(cu.info.kernel, 0) / words)
+    return {
+        cu: cu.job(
+            cu.info.kernel,
+            cycles.get(cu.info.kernel, 0),
+            [port._replace(size_bytes=moved_bytes * port.size_bytes) for port in own],
+            dict.fromkeys(cu.fifos, moved_bytes),
+        )
+        for cu, own in ports.items()
+    }
 
 
 class KernelWorker(Worker):
@@ -120,24 +193,23 @@ class KernelWorker(Worker):
         machine: FpgaMachine,
         report: Report,
         table: FpgaKernel,
-        cu: Cu,
+        device: FpgaDevice,
+        jobs: dict[ComputeUnit, Job],
         ports: Sequence[Traffic],
     ) -> None:
         super().__init__(machine, report)
-        self._unit, self._device = cu.unit, cu.device.hardware
-        self._banks = [port.bank for port in ports]
+        self._device, self._jobs, unit = device, jobs, next(iter(jobs))
+        self._banks = [bank for port in ports for bank in port.banks]
         self._in_bytes, self._out_bytes = (
             round(SIZE.parse(s)) for s in (table.bytes_in, table.bytes_out)
         )
+        self._launch_ps, self._running = unit.launch_ps, 0
         buffer_bytes = self._in_bytes + self._out_bytes
-        traffic_bytes = buffer_bytes if table.traffic is None else SIZE.parse(table.traffic)
-        if not ports and (buffer_bytes or traffic_bytes):
-            raise InputError(f"{cu.info.name} is connected to no memory. Name its banks.")
-        for bank, share, _ in ports:
-            bank.capacity.take(round(buffer_bytes * share), f"A worker of {cu.info.name}")
-        traffic = [port._replace(size_bytes=traffic_bytes * port.size_bytes) for port in ports]
-        self._job = cu.unit.job(cu.info.kernel, table.cycles, traffic)
-        if not (self._job.compute_ps or cu.unit.launch_ps or buffer_bytes or traffic_bytes):
+        for port in ports:
+            for bank in port.banks:
+                size_bytes = round(buffer_bytes / len(ports) / len(port.banks))
+                bank.capacity.take(size_bytes, f"A worker of {unit.info.name}")
+        if not (jobs[unit].alone_ps or self._launch_ps or buffer_bytes):
             raise InputError("A job would take no time at all. Give it cycles or bytes.")
 
     def serve(self, batch: list[Request]) -> None:
@@ -151,10 +223,15 @@ class KernelWorker(Worker):
         self.batch = None  # the device has dropped its copy or its job
 
     def _copied_in(self) -> None:
-        self.marks_ps += (self._clock.now, self._clock.now + self._unit.launch_ps)
-        self._unit.run(self._job, self._ran)
+        self.marks_ps += (self._clock.now, self._clock.now + self._launch_ps)
+        self._running = len(self._jobs)
+        for unit, job in self._jobs.items():
+            unit.run(job, self._ran)
 
     def _ran(self, started_ps: int) -> None:
+        self._running -= 1
+        if self._running:
+            return
         self.marks_ps += (started_ps, self._clock.now)
         if self._out_bytes:
             self._device.from_card.move(self._out_bytes, self._banks, self._copied_out)

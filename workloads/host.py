@@ -12,7 +12,7 @@ import simpy
 from cyclebed.runtimes.larod.handles import larodModel
 from cyclebed.runtimes.nrt.handles import Model
 from cyclebed.runtimes.xrm.plugins import load_plugin
-from cyclebed.runtimes.xrt.kernels import kernel_models
+from cyclebed.runtimes.xrt.kernels import kernel_model, kernel_models
 from cyclebed.sim import sync, units
 from cyclebed.sim.errors import InputError
 from cyclebed.sim.recorder import FailedCall
@@ -195,9 +195,22 @@ class Bed:
         machine = current_thread().process.machine
         runtime_fault("power", machine, unit or "", machine.clock.now + units.ticks(duration))()
 
-    def set_kernel(self, name: str, function: Callable[..., Any] | None) -> None:
-        """Have each run of an FPGA kernel call `function(*arguments)`, which returns its cycles."""
-        kernel_models(current_thread().process.machine)[name] = function
+    def set_kernel(
+        self,
+        name: str,
+        function: Callable[..., Any] | None,
+        *,
+        ports: Mapping[int, Mapping[str, object]] | None = None,
+        interval: float = 1,
+        fifo_depth: int | None = None,
+    ) -> None:
+        """Have each run of an FPGA kernel call `function(*arguments)`, which returns its cycles.
+
+        `ports` has settings by argument. A free-running kernel passes on a word every `interval`
+        cycles. `fifo_depth` is that of the streams which the kernel writes.
+        """
+        model = kernel_model(function, ports, interval, fifo_depth)
+        kernel_models(current_thread().process.machine)[name] = model
 
     def load_plugin(self, name: str, plugin: Any) -> None:
         """Load an XRM plugin, as an administrator would: an xrmPluginData, or its functions."""

@@ -32,7 +32,13 @@ from cyclebed.workloads.distributions import (
 )
 from cyclebed.workloads.fleet.group import Group, as_input_error
 from cyclebed.workloads.inference_table import InferenceTable
-from cyclebed.workloads.model_tables import TimedModel, files_of, is_tile_kernel, source
+from cyclebed.workloads.model_tables import (
+    CoarseModel,
+    TimedModel,
+    files_of,
+    is_tile_kernel,
+    source,
+)
 from cyclebed.workloads.serving.dispatcher import Dispatcher
 from cyclebed.workloads.workload import ExpectedSize, Scale
 
@@ -121,6 +127,8 @@ class Inference(InferenceTable):
     def accuracy_family(self, spec: Spec) -> str:
         if isinstance(self.model, TimedModel):
             return "timed"
+        if isinstance(self.model, CoarseModel):
+            return "coarse"
         if is_tile_kernel(self.model):
             return "kernel"
         if stages := self.stages_on(spec.copy()):

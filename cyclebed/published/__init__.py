@@ -7,6 +7,6 @@ from pathlib import Path
 
 FOLDER = Path(__file__).parent
 MEASUREMENTS = tuple(
-    FOLDER / f"{name}.csv" for name in ("neuron", "neuron-more", "edge", "serving")
+    FOLDER / f"{name}.csv" for name in ("neuron", "neuron-more", "edge", "serving", "fpga")
 )
 ERRORS = FOLDER / "errors.json"

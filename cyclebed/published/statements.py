@@ -16,6 +16,7 @@ _METRICS = {
     "tpot_ms": "TPOT",
     "throughput": "throughput",
     "tokens_per_s": "tokens a second",
+    "value": "speed",
 }
 _SUBJECTS = {
     "encoder": "encoders",
@@ -34,7 +35,6 @@ _SUBJECTS = {
     "timed": "a time that you have given",
     "script": "host code",
     "transcode": "transcoding",
-    "fpga-kernel": "FPGA kernels",
 }
 
 
@@ -48,6 +48,10 @@ def statement(
     name = f"your own machine file, {spec.name}" if is_own else spec.name
     if family == "served":
         errors, text = _of_a_server(table, spec)
+    elif family == "coarse":
+        errors, text = _of_a_coarse_model()
+    elif family == "fpga-kernel":
+        errors, text = _of_an_fpga(errors, name)
     elif family == "other" and spec.family in ("neuron", "edge"):
         errors, text = _of_the_unmeasured(spec, name)
     elif errors is None:
@@ -68,13 +72,32 @@ def statement(
         "rows": errors["rows"] if errors else 0,
         "median_error": errors["median_error"] if errors else None,
         "text": f"{text}.",
-    }
+    } | ({"range": errors["range"]} if errors and "range" in errors else {})
+
+
+def _of_a_coarse_model() -> tuple[Table, str]:
+    (errors,) = (entry for entry in _table() if "range" in entry)
+    return errors, (
+        f"Networks given only by their MACs and parameters were off by a median of "
+        f"{errors['median_error']:.0%} on cameras and Coral boards, nearly always too fast "
+        f"({errors['rows']} published measurements)"
+    )
+
+
+def _of_an_fpga(own: Table | None, name: str) -> tuple[Table, str]:
+    """Cards share their figures for ports, so those that were measured speak for the rest."""
+    (errors,) = [own] if own else (x for x in _table() if x.get("cards"))
+    cards = name if own else " and ".join(errors["cards"])
+    text = f"For copies, launches and memory traffic on {cards}, {_in_words(errors)}"
+    text += "" if own else f"; nothing is measured on {name}"
+    return errors, f"{text}. A kernel's cycles are as you give them"
 
 
 def _of_the_unmeasured(spec: Spec, name: str) -> tuple[Table | None, str]:
     """Such a network may be as far off as any family that was measured on such a machine."""
     text, chip = f"Nothing like this network has been measured on {name}", chip_of(spec)
-    lone = [entry for entry in _table() if "machine" in entry and bool(entry["chip"]) == bool(chip)]
+    lone = [x for x in _table() if "machine" in x and x["family"] != "fpga-kernel"]
+    lone = [entry for entry in lone if bool(entry["chip"]) == bool(chip)]
     widest = max(lone, key=lambda entry: entry["median_error"])
     return {"rows": 0, "median_error": widest["median_error"]}, (
         f"{text}. The widest median error that is known is {widest['median_error']:.0%}, for "

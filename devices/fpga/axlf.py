@@ -11,11 +11,12 @@ from dataclasses import replace
 from enum import IntEnum
 from pathlib import Path
 from struct import Struct
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple, cast
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
-from cyclebed.devices.fpga.xclbin import MAX_CUS, Bank, Cu, CuType, Xclbin
+from cyclebed.devices.fpga.ports import Port
+from cyclebed.devices.fpga.xclbin import MAX_CUS, Bank, Cu, CuType, Stream, Xclbin
 from cyclebed.sim.errors import InputError
 
 _MAGIC = b"xclbin2\0"
@@ -139,13 +140,15 @@ def _design(container: _Container) -> Xclbin:
         for kind, used, size_kb, base_address, tag in container.rows(_Kind.MEM_TOPOLOGY)
     )
     cus = _laid_out_cus(container, len(banks)) + _soft_cus(container)
-    ports = _port_bytes(container.text(_Kind.EMBEDDED_METADATA))
+    interfaces = _interfaces(container.text(_Kind.EMBEDDED_METADATA))
     values = _key_values(container.text(_Kind.KEYVALUE_METADATA))
-    cus = [replace(cu, port_bytes=ports.get(cu.kernel, {})) for cu in cus]
+    cus = [_with_ports(cu, interfaces.get(cu.kernel, {})) for cu in cus]
     cus = [_labelled(cu, values[cu.kernel]) if cu.kernel in values else cu for cu in cus]
     clocks = container.rows(_Kind.CLOCK_FREQ_TOPOLOGY)
     clock_hz = next((mhz * 1e6 for mhz, kind in clocks if kind == _DATA_CLOCK and mhz), None)
-    return Xclbin(container.uuid, banks, tuple(cus), clock_hz, container.platform)
+    return Xclbin(
+        container.uuid, banks, tuple(cus), clock_hz, container.platform, _streams(cus, interfaces)
+    )
 
 
 def _laid_out_cus(container: _Container, banks: int) -> list[Cu]:
@@ -190,22 +193,56 @@ def _soft_cus(container: _Container) -> list[Cu]:
     return cus
 
 
-def _port_bytes(xml: str) -> dict[str, dict[int, int]]:
-    """For each kernel, the width of the port of each memory argument."""
+class _Interface(NamedTuple):
+    name: str
+    mode: str
+    """`master` for memory, and `read_only` or `write_only` for a stream."""
+    width_bits: int
+
+
+def _interfaces(xml: str) -> dict[str, dict[int, _Interface]]:
+    """For each kernel, the port of each argument."""
     kernels = {}
     for kernel in _parse_xml(xml).iter("kernel") if xml else ():
         name = kernel.get("name", "")
-        widths = {
-            port.get("name"): _whole(port.get("dataWidth"), f"a dataWidth of {name}") // 8
+        ports = {
+            port.get("name"): _Interface(
+                port.get("name", ""), mode, _whole(port.get("dataWidth"), f"a dataWidth of {name}")
+            )
             for port in kernel.findall("port")
-            if port.get("mode") == "master" and port.get("dataWidth")
+            if (mode := port.get("mode", "slave")) != "slave" and port.get("dataWidth")
         }
         kernels[name] = {
-            _whole(argument.get("id"), f"an argument id of {name}"): width
+            _whole(argument.get("id"), f"an argument id of {name}"): port
             for argument in kernel.findall("arg")
-            if argument.get("id") and (width := widths.get(argument.get("port")))
+            if argument.get("id")
+            and (port := ports.get(argument.get("port")))
+            and port.width_bits >= 8
         }
     return kernels
+
+
+def _with_ports(cu: Cu, interfaces: dict[int, _Interface]) -> Cu:
+    masters = {argument: each for argument, each in interfaces.items() if each.mode == "master"}
+    ports = {
+        x.name: Port.model_construct(width_bits=cast(Any, x.width_bits)) for x in masters.values()
+    }
+    return replace(cu, bundles={argument: x.name for argument, x in masters.items()}, ports=ports)
+
+
+def _streams(cus: list[Cu], interfaces: dict[str, dict[int, _Interface]]) -> tuple[Stream, ...]:
+    """Both ends of one are connected to the same entry of the memory topology."""
+    ends = {
+        (entry, each.mode): ((index, argument), each.width_bits // 8)
+        for index, cu in enumerate(cus)
+        for argument, entry in cu.connections
+        if (each := interfaces.get(cu.kernel, {}).get(argument))
+    }
+    return tuple(
+        Stream(producer, ends[entry, "read_only"][0], width_bytes)
+        for (entry, mode), (producer, width_bytes) in ends.items()
+        if mode == "write_only" and (entry, "read_only") in ends
+    )
 
 
 def _parse_xml(xml: str) -> Element:

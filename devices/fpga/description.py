@@ -8,10 +8,11 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from cyclebed.devices import readers
-from cyclebed.devices.fpga.xclbin import MAX_CUS, Bank, Cu, CuType, Xclbin
+from cyclebed.devices.fpga.ports import Port
+from cyclebed.devices.fpga.xclbin import MAX_CUS, Bank, Cu, CuType, Stream, Xclbin
 from cyclebed.inputs.files import check_format
 from cyclebed.inputs.validation import describe
-from cyclebed.sim.errors import InputError
+from cyclebed.sim.errors import InputError, suggest
 
 FORMAT = 1
 
@@ -49,13 +50,28 @@ class _BankEntry(_Entry):
     baseAddr: _Whole = 0
 
 
+class _PortEntry(Port):
+    args: Annotated[list[_Whole], BeforeValidator(_listed), Field(min_length=1)]
+
+
+class _StreamEntry(_Entry):
+    producer: _Name = Field(alias="from")
+    consumer: _Name = Field(alias="to")
+    width_bits: Annotated[int, Field(ge=8, le=4096, multiple_of=8)] = 32
+    depth: Annotated[int, Field(ge=1, le=2**31)] | None = None
+
+
 class _CuEntry(_Entry):
     kernelName: Annotated[str, Field(min_length=1), AfterValidator(_plain)]
     kernelAlias: _Name = ""
     instanceName: _Name = ""
     maxCapacity: _Whole = 0
-    bank: Annotated[list[_Whole | None], BeforeValidator(_listed)] = []
-    """For each argument in turn. One that is not a buffer has null."""
+    bank: Annotated[
+        list[Annotated[list[_Whole | None], BeforeValidator(_listed)]], BeforeValidator(_listed)
+    ] = []
+    """For each argument in turn, the one or several that it reaches. A scalar has null."""
+    ports: list[_PortEntry] = []
+    freeRunning: bool = False
     cuType: Annotated[int, Field(ge=1, le=3), BeforeValidator(_as_whole)] = 1
     count: Annotated[int, Field(ge=1, le=MAX_CUS), BeforeValidator(_as_whole)] = 1
 
@@ -67,6 +83,7 @@ class _Description(_Entry):
     clock: Annotated[float | None, BeforeValidator(readers.frequency)] = None
     banks: list[_BankEntry] = []
     cus: list[_CuEntry]
+    streams: list[_StreamEntry] = []
 
 
 def from_json(document: dict[str, Any], where: str) -> Xclbin:
@@ -87,13 +104,42 @@ def from_json(document: dict[str, Any], where: str) -> Xclbin:
         Bank(bank.tag, bank.type, bank.sizeKB, bank.baseAddr, index in connected)
         for index, bank in enumerate(described.banks)
     ]
-    return Xclbin(_uuid(described.uuid, document, where), tuple(banks), tuple(cus), described.clock)
+    streams = tuple(
+        Stream(
+            _end(cus, x.producer, where), _end(cus, x.consumer, where), x.width_bits // 8, x.depth
+        )
+        for x in described.streams
+    )
+    if any(stream.producer == stream.consumer for stream in streams):
+        raise InputError(f"{where}: streams: one leads from a CU to itself.")
+    uuid = _uuid(described.uuid, document, where)
+    return Xclbin(uuid, tuple(banks), tuple(cus), described.clock, streams=streams)
+
+
+def _end(cus: list[Cu], written: str, where: str) -> tuple[int, int | None]:
+    """A CU's instance, perhaps with the index of an argument: `reader_1.2`."""
+    instances, (stem, _, argument) = [cu.instance for cu in cus], written.rpartition(".")
+    if written in instances:
+        return instances.index(written), None
+    if stem in instances and argument.isdecimal():
+        return instances.index(stem), int(argument)
+    raise InputError(f"{where}: streams: there is no CU {written!r}.{suggest(written, instances)}")
 
 
 def _cus(entry: _CuEntry, banks: int, where: str) -> list[Cu]:
-    connections = tuple((index, bank) for index, bank in enumerate(entry.bank) if bank is not None)
+    connections = tuple(
+        (index, x) for index, reached in enumerate(entry.bank) for x in reached if x is not None
+    )
     if missing := [bank for _, bank in connections if bank >= banks]:
         raise InputError(f"{where}: {entry.kernelName} uses bank {missing[0]}, of {banks} banks.")
+    named = [argument for port in entry.ports for argument in port.args]
+    for argument in named:
+        if named.count(argument) > 1 or argument not in dict(connections):
+            raise InputError(
+                f"{where}: ports of {entry.kernelName}: argument {argument} must have a bank, and "
+                "be in one port only."
+            )
+    ports = {f"port {number}": port for number, port in enumerate(entry.ports)}
     kind = CuType(entry.cuType)
     stem = entry.instanceName or entry.kernelName
     instances = [f"{stem}_{number}" for number in range(1, entry.count + 1)]
@@ -107,6 +153,9 @@ def _cus(entry: _CuEntry, banks: int, where: str) -> list[Cu]:
             entry.kernelAlias,
             entry.maxCapacity,
             connections=connections,
+            bundles={argument: name for name, port in ports.items() for argument in port.args},
+            ports={name: Port(**port.model_dump(exclude={"args"})) for name, port in ports.items()},
+            free_running=entry.freeRunning,
         )
         for instance in instances
     ]

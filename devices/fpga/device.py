@@ -1,10 +1,15 @@
 """One FPGA. Its compute units are those of whatever xclbin is loaded."""
 
 from collections import Counter
+from collections.abc import Sequence
+from operator import attrgetter
 
 from cyclebed.devices.fpga.compute_unit import ComputeUnit
+from cyclebed.devices.fpga.dataflow import Dataflow, Fifo
 from cyclebed.devices.fpga.memory import DmaQueue, MemoryBank
-from cyclebed.devices.fpga.xclbin import Bank, Cu, CuType, Xclbin
+from cyclebed.devices.fpga.sections import note_streams
+from cyclebed.devices.fpga.switch import HbmSwitch
+from cyclebed.devices.fpga.xclbin import Bank, Cu, CuType, Stream, Xclbin
 from cyclebed.devices.health import Health
 from cyclebed.devices.machine import Machine
 from cyclebed.sim.clock import Action
@@ -34,6 +39,7 @@ class FpgaDevice:
         self.to_card = DmaQueue(recorder, self.name, spec, to_card=True)
         self.from_card = DmaQueue(recorder, self.name, spec, to_card=False)
         self._banks: dict[Bank, MemoryBank] = {}
+        self._switch = HbmSwitch(recorder, self.name, spec)
 
     def check(self, image: Xclbin) -> None:
         """Refuse an image that uses memory which this device lacks."""
@@ -51,6 +57,7 @@ class FpgaDevice:
         self.image = image
         alike = Counter(self._cu_name(cu) for cu in image.cus)
         self.cus = [self._make_cu(cu, alike[self._cu_name(cu)]) for cu in image.cus]
+        self._join(image.streams)
         duration_ps = 0 if instantly else self._spec.whole("device.reconfiguration")
         self._reconfigure(duration_ps, not_before)
         return self.ready_ps - self._recorder.clock.now
@@ -59,6 +66,7 @@ class FpgaDevice:
         for cu in self.cus:
             cu.reserve(0)
         self.image, self.cus = None, []
+        self._switch.homes.clear()
 
     def has_bank(self, image: Xclbin, index: int) -> bool:
         """Whether an entry of the image's memory topology is memory that this device has."""
@@ -85,8 +93,28 @@ class FpgaDevice:
                 kind,
                 spec[f"{kind}.bandwidth"] / banks,
                 entry.size_kb * 1024 if from_image else spec.whole(f"{kind}.capacity") // banks,
+                self.image.number_of(index),
             )
         return self._banks[entry]
+
+    def _join(self, streams: Sequence[Stream]) -> None:
+        """Give each set of CUs that streams connect a dataflow of its own."""
+        joined = {cu: {cu} for cu in self.cus}
+        for (start, its_argument), (end, argument), width_bytes, depth in streams:
+            producer, consumer = self.cus[start], self.cus[end]
+            fifo = Fifo(producer, consumer, width_bytes, depth or self._spec.whole("cu.fifo_depth"))
+            producer.fifos[fifo], consumer.fifos[fifo] = its_argument, argument
+            joined |= dict.fromkeys(both := joined[producer] | joined[consumer], both)
+        for cu in self.cus:
+            if cu.fifos and not cu.dataflow:
+                members = [each for each in self.cus if each in joined[cu]]
+                fifos = list({fifo: None for each in members for fifo in each.fifos})
+                dataflow = Dataflow(self._recorder.clock, fifos)
+                note_streams(self._recorder, dataflow, attrgetter("name"))
+                for each in members:
+                    each.dataflow = dataflow
+            if cu.info.free_running:
+                cu.run_freely(1)
 
     def _health_changed(self) -> None:
         if self.health.is_down:
@@ -103,8 +131,8 @@ class FpgaDevice:
             cu.abort()
         self.to_card.abort()
         self.from_card.abort()
-        for bank in self._banks.values():
-            bank.abort_all()
+        for link in (*self._banks.values(), *self._switch.links.values()):
+            link.abort_all()
         self.usable.fail()
         for tell in list(self.on_loss):
             tell()
@@ -125,7 +153,14 @@ class FpgaDevice:
         name, kind = self._cu_name(cu), "soft_kernel" if cu.type is CuType.SOFT else "cu"
         meter = self._recorder.meter(name, kind, alike, label=cu.kernel, reservable=True)
         return ComputeUnit(
-            self._recorder, name, meter, cu, self._spec, self.image.clock_hz, self.health
+            self._recorder,
+            name,
+            meter,
+            cu,
+            self._spec,
+            self.image.clock_hz,
+            self.health,
+            self._switch,
         )
 
 

@@ -1,10 +1,12 @@
 """Choosing a kernel's CUs on a loaded device, and the banks that their ports reach."""
 
+import re
 from itertools import cycle
 from typing import Literal
 
 from cyclebed.devices.fpga.compute_unit import ComputeUnit, Traffic
 from cyclebed.devices.fpga.device import FpgaDevice
+from cyclebed.devices.fpga.ports import Port
 from cyclebed.devices.fpga.xclbin import CuType
 from cyclebed.sim.errors import InputError, suggest
 
@@ -16,14 +18,23 @@ def runnable(device: FpgaDevice, kernel: str | None, most: int | None) -> list[C
     """The first CUs of a kernel, which need not be named if it is the only one."""
     cus = [cu for cu in device.cus if cu.info.type is not CuType.SOFT and not cu.info.free_running]
     kernels = list(dict.fromkeys(cu.info.kernel for cu in cus))
+    if kernel is None and len(heads := {chain_of(device, cu)[0].info.kernel for cu in cus}) == 1:
+        kernel = heads.pop()
     if kernel is None and len(kernels) != 1:
         raise InputError(f"Name the kernel. Those that can be started are: {', '.join(kernels)}.")
     if kernel is not None and kernel not in kernels:
         raise InputError(f"The xclbin has no kernel {kernel!r} to start.{suggest(kernel, kernels)}")
     cus = [cu for cu in cus if kernel in (None, cu.info.kernel)]
+    cus = list({cu.dataflow or cu: cu for cu in cus}.values())  # joined ones work on one job
     if most and most > len(cus):
         raise InputError(f"cus = {most}, but the xclbin has {len(cus)} of that kernel.")
     return cus[:most]
+
+
+def chain_of(device: FpgaDevice, cu: ComputeUnit) -> list[ComputeUnit]:
+    """The CUs that must be started with it, itself included, since streams join them."""
+    joined = (x for x in device.cus if x is cu or (cu.dataflow and x.dataflow is cu.dataflow))
+    return [each for each in joined if not each.info.free_running]
 
 
 def banks_of(device: FpgaDevice, cus: list[ComputeUnit], layout: Layout) -> list[list[Traffic]]:
@@ -37,11 +48,11 @@ def banks_of(device: FpgaDevice, cus: list[ComputeUnit], layout: Layout) -> list
             raise InputError(
                 f"banks has {len(layout)} entries, for {len(cus)} CUs. Give one for each."
             )
-        chosen = [[(_index(device, bank),) for bank in banks] for banks in layout]
+        chosen = [[_indices(device, bank) for bank in banks] for banks in layout]
     elif layout == "xclbin" or not any(built):
-        chosen = [list(ports) for ports in built]
+        chosen = [[banks for banks, _ in ports] for ports in built]
     else:
-        kind = image.banks[next(port[0] for ports in built for port in ports)].kind
+        kind = image.banks[next(banks[0] for ports in built for banks, _ in ports)].kind
         alike = [
             i
             for i, bank in enumerate(image.banks)
@@ -51,30 +62,36 @@ def banks_of(device: FpgaDevice, cus: list[ComputeUnit], layout: Layout) -> list
         chosen = [[(next(turns),) for _ in ports] for ports in built]
     return [
         [
-            traffic
-            for port, width in zip(ports, cycle(list(widths.values()) or [None]))
-            for traffic in _through(device, cu, port, width, 1 / len(ports))
+            Traffic(tuple(filter(None, map(device.bank, banks))), 1 / len(ports), port, number)
+            for (number, banks), port in zip(
+                enumerate(ports), cycle([x for _, x in own] or [Port()])
+            )
         ]
-        for cu, ports, widths in zip(cus, chosen, built, strict=True)
+        for ports, own in zip(chosen, built, strict=True)
     ]
 
 
-def _ports(device: FpgaDevice, cu: ComputeUnit) -> dict[tuple[int, ...], int | None]:
-    """The banks of each port, with its width. Arguments on the same banks share a port."""
+def _ports(device: FpgaDevice, cu: ComputeUnit) -> list[tuple[tuple[int, ...], Port]]:
+    """The banks and settings of each. Unless the file says, those on the same banks are one."""
     assert device.image
     reached: dict[int, set[int]] = {}
     for argument, bank in cu.info.connections:
         if device.has_bank(device.image, bank):
             reached.setdefault(argument, set()).add(bank)
-    return {tuple(sorted(banks)): cu.info.port_bytes.get(arg) for arg, banks in reached.items()}
+    ports: dict[object, tuple[tuple[int, ...], Port]] = {}
+    for argument, banks in reached.items():
+        name = cu.info.bundles.get(argument) or frozenset(banks)
+        earlier = ports[name][0] if name in ports else ()
+        ports[name] = tuple(sorted({*earlier, *banks})), cu.info.port_of(argument)
+    return list(ports.values())
 
 
-def _through(
-    device: FpgaDevice, cu: ComputeUnit, port: tuple[int, ...], width: int | None, size_bytes: float
-) -> list[Traffic]:
-    banks = [bank for index in port if (bank := device.bank(index))]
-    each_width = width if len(banks) == 1 else cu.width_across(banks, width)
-    return [Traffic(bank, size_bytes / len(banks), each_width) for bank in banks]
+def _indices(device: FpgaDevice, banks: str | int) -> tuple[int, ...]:
+    """Of one bank, or of a range such as HBM[0:3]."""
+    if not (span := re.fullmatch(r"(.+)\[(\d{1,3}):(\d{1,3})\]", str(banks))):
+        return (_index(device, banks),)
+    first, last = sorted(map(int, span.groups()[1:]))
+    return tuple(_index(device, f"{span[1]}[{number}]") for number in range(first, last + 1))
 
 
 def _index(device: FpgaDevice, bank: str | int) -> int:

@@ -20,9 +20,17 @@ class MemoryBank(CardLink):
     """A DDR bank, an HBM pseudo-channel or a block of on-chip RAM."""
 
     def __init__(
-        self, recorder: Recorder, name: str, kind: str, bytes_per_s: float, size_bytes: int
+        self,
+        recorder: Recorder,
+        name: str,
+        kind: str,
+        bytes_per_s: float,
+        size_bytes: int,
+        number: int,
     ) -> None:
         super().__init__(recorder, name, kind, bytes_per_s)
+        self.kind, self.number = kind, number
+        """Among those of its kind."""
         self.tag = name.rpartition("/")[2]
         self.capacity = Capacity(f"bank {self.tag}", recorder.memory(name, kind, size_bytes))
 

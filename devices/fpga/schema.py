@@ -34,6 +34,10 @@ FIGURES: dict[str, readers.Reader] = {
     "device.any_banks": readers.flag,
     "cu.clock": readers.frequency,
     "cu.port_width": readers.size,
+    "cu.burst": readers.count,
+    "cu.outstanding": readers.count,
+    "cu.access_gap": readers.cycles,
+    "cu.fifo_depth": readers.count,
     "cu.launch": readers.time,
     "cu.issue": readers.time,
     "ddr.banks": readers.count_or_none,
@@ -42,6 +46,20 @@ FIGURES: dict[str, readers.Reader] = {
     "hbm.banks": readers.count_or_none,
     "hbm.capacity": readers.size,
     "hbm.bandwidth": readers.bandwidth,
+    **{
+        f"{kind}.{name}": read
+        for kind in ("ddr", "hbm")
+        for name, read in {
+            "read_latency": readers.time,
+            "write_latency": readers.time,
+            "write_gap": readers.cycles,
+            "random_access": readers.time,
+        }.items()
+    },
+    "hbm.efficiency": readers.share,
+    "hbm.switch_channels": readers.count,
+    "hbm.lateral_links": readers.count,
+    "hbm.hop": readers.time,
     "sram.bandwidth": readers.bandwidth,
     "pcie.bandwidth": readers.bandwidth,
     "pcie.return_factor": readers.factor,

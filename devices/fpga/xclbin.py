@@ -1,9 +1,12 @@
 """What an xclbin says of the design in it: compute units, memories and their connections."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import Literal
+from typing import Literal, NamedTuple
+
+from cyclebed.devices.fpga.ports import Port
 
 MAX_CUS = 144
 
@@ -53,14 +56,27 @@ class Cu:
     base_address: int = 0
     connections: tuple[tuple[int, int], ...] = ()
     """(argument, index into the banks), in the file's order."""
-    port_bytes: Mapping[int, int] = field(default_factory=dict)
-    """The width of each memory argument's port, where the file gives it."""
+    bundles: Mapping[int, str] = field(default_factory=dict)
+    """The name of each argument's port, where the file gives it. Arguments may share one."""
+    ports: Mapping[str, Port] = field(default_factory=dict)
     free_running: bool = False
     """It has no control interface, and so cannot be started."""
+
+    def port_of(self, argument: int) -> Port:
+        return self.ports.get(self.bundles.get(argument, "")) or Port()
 
     @property
     def name(self) -> str:
         return f"{self.kernel}:{self.instance}" if self.instance else self.kernel
+
+
+class Stream(NamedTuple):
+    """From one CU to another, each by its index and its argument, if the file gives that."""
+
+    producer: tuple[int, int | None]
+    consumer: tuple[int, int | None]
+    width_bytes: int
+    depth: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,3 +88,10 @@ class Xclbin:
     clock_hz: float | None = None
     """Of ordinary kernels, where the file gives it."""
     platform: str = ""
+    streams: tuple[Stream, ...] = ()
+
+    def number_of(self, index: int) -> int:
+        """Of a bank among those of its kind: that in a tag like HBM[12], or else its place."""
+        bank = self.banks[index]
+        tagged = re.search(r"\[(\d{1,3})\]", bank.tag)
+        return int(tagged[1]) if tagged else sum(x.kind == bank.kind for x in self.banks[:index])

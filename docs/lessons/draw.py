@@ -114,6 +114,24 @@ def fragmentation(figure: Figure) -> None:
     pair[0].set(ylabel="reserved, %")
 
 
+def random_access(figure: Figure) -> None:
+    axes, sizes = figure.subplots(), [64, 128, 256, 512, 1024]
+    lines = {
+        "four channels": ("HBM[0:3]", False),
+        "one channel": ("HBM[0]", False),
+        "four, with RAMA": ("HBM[0:3]", True),
+    }
+    for label, (banks, rama) in lines.items():
+        tables = [{"pattern": "random", "access_bytes": size, "rama": rama} for size in sizes]
+        changes = [
+            {"workloads.lookups.banks": [banks], "workloads.lookups.ports": x} for x in tables
+        ]
+        ports = [cyclebed.run("random-access", set=each).summary["ports"][0] for each in changes]
+        axes.plot(sizes, [port["bytes_per_s"] / 1e9 for port in ports], "o-", label=label)
+    axes.set(xlabel="bytes in an access", ylabel="GB/s", xticks=sizes, ylim=(0, None))
+    axes.legend()
+
+
 def barriers(figure: Figure) -> None:
     axes = figure.subplots()
     changes = {"machines.host.type": "teaching", "workloads.softmax.params.calls": 1}
@@ -171,7 +189,7 @@ def save(picture: Callable[[Figure], None], folder: Path) -> None:
 
 PICTURES = (
     latency_knee, batching, compute_or_memory, asynchronous_calls, tiling_and_overlap,
-    fragmentation, barriers,
+    fragmentation, random_access, barriers,
 )  # fmt: skip
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from cyclebed.reports.findings import hardware, networks, parallel
+from cyclebed.reports.findings import fpga, hardware, networks, parallel
 from cyclebed.reports.findings.headroom import headroom
 from cyclebed.reports.metrics.recording import Recording
 from cyclebed.reports.metrics.resources import by_kind
@@ -15,6 +15,7 @@ def findings(summary: RunSummary, recording: Recording) -> list[Table]:
     found = [
         *_of_workloads(summary),
         *parallel.findings(summary),
+        *fpga.findings(summary),
         *hardware.starved_cores(recording),
         *networks.dma_bound(recording.networks),
         *hardware.saturated_memories(summary["resources"], kinds),

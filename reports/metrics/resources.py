@@ -30,6 +30,7 @@ LABELS = {
     "hbm": "HBM bandwidth",
     "ddr": "DDR bandwidth",
     "sram": "On-chip RAM bandwidth",
+    "lateral": "HBM switch's lateral links",
     "neuronlink": "NeuronLink",
     "network": "Network",
     "collective": "Collectives",

@@ -18,7 +18,15 @@ Row = Mapping[str, Any]
 NEAR = 0.35
 _ROWS_SHOWN = 10
 _PLOT_WIDTH, _PLOT_HEIGHT = 60, 15
-_LETTERS = {"edge": "n", "edge-cpu": "p", "edge-gpu": "g"}  # the others go by their first
+_LETTERS = {
+    "edge": "n",
+    "edge-cpu": "p",
+    "edge-gpu": "g",
+    "encdec": "t",
+    "two-towers": "i",
+    "diffusion": "u",
+    "diffusion-transformer": "x",
+}  # the others go by their first
 
 
 def basis(summary: Row) -> str:

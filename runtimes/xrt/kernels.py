@@ -1,35 +1,76 @@
 """The functions that stand in for what kernels compute, and what they say a run costs."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from numbers import Real
 from typing import Any, NamedTuple
 
+from pydantic import ConfigDict, TypeAdapter, ValidationError
+
+from cyclebed.devices.fpga.ports import Port
 from cyclebed.devices.machine import Machine
 from cyclebed.runtimes.xrt.handles import BufferObject
 from cyclebed.sim.errors import InputError
 
-KernelModels = dict[str, Callable[..., Any] | None]
+
+class KernelModel(NamedTuple):
+    function: Callable[..., Any] | None = None
+    ports: Mapping[int, Port] = {}
+    """By argument."""
+    interval: float = 1
+    """The cycles for each word, if it is free-running."""
+    fifo_depth: int | None = None
+    """Of the streams that it writes."""
+
+
+KernelModels = dict[str, KernelModel]
 
 _MAX_AMOUNT = 2**64
+_PORTS = TypeAdapter(dict[int, Port], config=ConfigDict(defer_build=True))
 
 
 class Work(NamedTuple):
     cycles: float
     sizes_bytes: dict[int, int]
-    """What passes through the port of each buffer argument."""
+    """What passes through the port of each buffer, and through each stream."""
 
 
 def kernel_models(machine: Machine) -> KernelModels:
-    """The functions given to `bed.set_kernel`, by kernel name. All processes share them."""
+    """What was given to `bed.set_kernel`, by kernel name. All processes share them."""
     return machine.state(_no_models)
 
 
-def compute(machine: Machine, kernel: str, arguments: Mapping[int, object]) -> Work:
-    """Call the kernel's function, if it has one. Whatever that raises is passed on."""
+def kernel_model(
+    function: Callable[..., Any] | None, ports: object, interval: float, fifo_depth: int | None
+) -> KernelModel:
+    """From the arguments of `bed.set_kernel`."""
+    try:
+        settings = _PORTS.validate_python(ports or {})
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise InputError(
+            f"set_kernel: ports.{'.'.join(map(str, first['loc']))}: {first['msg']}"
+        ) from None
+    for name, value in {
+        "interval": interval,
+        "fifo_depth": 1 if fifo_depth is None else fifo_depth,
+    }.items():
+        if not (isinstance(value, Real) and 1 <= float(value) < _MAX_AMOUNT):
+            raise InputError(f"set_kernel: {name} = {value!r} must be a number of at least 1.")
+    return KernelModel(function, settings, interval, fifo_depth)
+
+
+def compute(
+    machine: Machine, kernel: str, arguments: Mapping[int, object], streams: Iterable[int]
+) -> Work:
+    """Call the kernel's function, if it has one. Whatever that raises is passed on.
+
+    Unless it says otherwise, each argument in `streams` passes as much as the largest buffer.
+    """
     buffers = {i: each for i, each in arguments.items() if isinstance(each, BufferObject)}
     sizes_bytes = {index: buffer.size_bytes for index, buffer in buffers.items()}
-    function = kernel_models(machine).get(kernel)
+    sizes_bytes = dict.fromkeys(streams, max(sizes_bytes.values(), default=0)) | sizes_bytes
+    function = kernel_models(machine).get(kernel, KernelModel()).function
     if function is None:
         machine.recorder.warn(
             f"The computing of kernel {kernel} is not timed: a run only streams each of its "

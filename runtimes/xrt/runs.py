@@ -1,6 +1,8 @@
 """A run of a kernel: its arguments, the choice of a compute unit, and the wait for its end."""
 
-from cyclebed.devices.fpga.compute_unit import ComputeUnit, Traffic
+from cyclebed.devices.fpga.compute_unit import ComputeUnit, Job, Traffic
+from cyclebed.devices.fpga.layout import chain_of
+from cyclebed.devices.fpga.memory import MemoryBank
 from cyclebed.devices.fpga.xclbin import CuType
 from cyclebed.runtimes.api import Refusal
 from cyclebed.runtimes.handles import Handle
@@ -8,6 +10,7 @@ from cyclebed.runtimes.xrt import kernels
 from cyclebed.runtimes.xrt.constants import Errno, ert_cmd_state
 from cyclebed.runtimes.xrt.handles import BufferObject, Kernel, check_usable
 from cyclebed.runtimes.xrt.library import Library, invalid
+from cyclebed.sim.errors import InputError
 from cyclebed.sim.threads import Waiter, current_thread
 
 _MAX_ARGUMENTS = 1024
@@ -23,6 +26,7 @@ class Run(Handle):
         self._kernel = kernel
         self._arguments: dict[int, object] = {}
         self._waiters: list[Waiter] = []
+        self._needs = ""  # for the message of a deadlock
 
     def set_argument(self, index: int, value: object) -> None:
         if not 0 <= index < _MAX_ARGUMENTS:
@@ -42,12 +46,9 @@ class Run(Handle):
         for index, buffer in buffers.items():
             self._check_buffer(index, buffer)
         cu = self._choose_cu(buffers)
-        work = kernels.compute(self._owner.machine, kernel.name, self._arguments)
-        traffic = [
-            Traffic(buffers[index].bank, size_bytes, cu.info.port_bytes.get(index))
-            for index, size_bytes in work.sizes_bytes.items()
-        ]
-        cu.run(cu.job(kernel.name, work.cycles, traffic), self._complete)
+        cu.run(self._job(cu, buffers), self._complete)
+        others = [x.info.kernel for x in chain_of(kernel.fpga, cu) if x is not cu]
+        self._needs = f", which streams join to a run of {' and '.join(others)}" if others else ""
         self.state = ert_cmd_state.ERT_CMD_STATE_RUNNING
         kernel.fpga.holders.add(self)
         kernel.fpga.on_loss[self._fail] = None
@@ -57,10 +58,45 @@ class Run(Handle):
             raise invalid(f"This run of {self._kernel.name} has not been started.")
         if self.state is ert_cmd_state.ERT_CMD_STATE_RUNNING:
             self._waiters.append(waiter := Waiter(current_thread()))
-            if not waiter.wait(f"{self.what} to end", timeout_ps):
+            if not waiter.wait(f"{self.what} to end{self._needs}", timeout_ps):
                 return ert_cmd_state.ERT_CMD_STATE_TIMEOUT
             return self._outcome  # another thread may have started it again since
         return self.state
+
+    def _job(self, cu: ComputeUnit, buffers: dict[int, BufferObject]) -> Job:
+        machine, name = self._owner.machine, self._kernel.name
+        models = kernels.kernel_models(machine)
+        work = kernels.compute(
+            machine, name, self._arguments, (x for x in cu.fifos.values() if x is not None)
+        )
+        settings = models.get(name, kernels.KernelModel()).ports
+        for index in settings.keys() - buffers.keys():
+            raise InputError(
+                f"set_kernel gave {name} a port for argument {index}, which is no buffer."
+            )
+        traffic = []
+        for index, buffer in buffers.items():
+            port = cu.info.port_of(index)
+            banks: tuple[MemoryBank, ...] = (buffer.bank,)
+            port = settings[index].over(port) if index in settings else port
+            if port.pattern == "random":  # over all that it reaches, as a large buffer would lie
+                banks = tuple(
+                    filter(None, map(self._kernel.fpga.bank, self._kernel.groups(cu)[index]))
+                )
+            bundle = cu.info.bundles.get(index, index)
+            traffic.append(Traffic(banks, work.sizes_bytes[index], port, bundle))
+        largest_bytes = max((work.sizes_bytes[index] for index in buffers), default=0)
+        streamed = {
+            fifo: largest_bytes if at is None else work.sizes_bytes[at]
+            for fifo, at in cu.fifos.items()
+        }
+        for each in self._kernel.fpga.cus if cu.dataflow else ():
+            if each.dataflow is cu.dataflow and (model := models.get(each.info.kernel)):
+                for fifo in (fifo for fifo in each.fifos if fifo.producer is each):
+                    fifo.depth = model.fifo_depth or fifo.depth
+                if each.info.free_running:
+                    each.run_freely(model.interval)
+        return cu.job(name, work.cycles, traffic, streamed)
 
     def _complete(self, _started_ps: int) -> None:
         self._end(ert_cmd_state.ERT_CMD_STATE_COMPLETED)

@@ -10,6 +10,7 @@ import pytest
 import cyclebed
 from cyclebed import published
 from cyclebed.devices import catalog
+from cyclebed.reports import terminal, wording
 from cyclebed.studies.calibration import catalog_fit, reading, unknowns
 from cyclebed.studies.calibration.predictor import Predictor
 
@@ -61,6 +62,27 @@ def test_the_error_on_cameras_has_not_grown(read, predictor):
     assert max(errors(predictor, [row for row in rows if not row.is_coarse], "latency_ms")) <= 0.25
 
 
+def test_the_error_on_fpga_cards_has_not_grown(read, predictor):
+    rows = [row for row in read[0] if row.spec.family == "fpga"]
+    found = errors(predictor, rows, "value")
+    assert len(found) == 116
+    assert median(found) <= 0.03
+    assert sum(error <= 0.35 for error in found) >= 0.95 * len(found)
+
+
+def test_a_coarse_model_gives_a_range_first_and_never_the_error_of_real_graphs():
+    summary = cyclebed.profile({"macs": 270549504, "params": 2318190}, on="coral-usb").summary
+    (stated,), out = summary["accuracy"], terminal.console()
+    assert (stated["family"], stated["median_error"] >= 0.5) == ("coarse", True)
+    low_ms, high_ms = (summary["latency_ms"] * end for end in stated["range"])
+    assert low_ms < 7.1 < high_ms  # MoveNet Lightning has these counts
+    with out.capture() as printed:
+        terminal.print_profile(out, summary)
+    first = printed.get().partition("\n")[0]
+    assert wording.interval([low_ms, high_ms]) in first
+    assert "only by its MACs and parameters" in first
+
+
 def test_only_marked_rows_and_other_families_are_skipped(read):
     reasons = Counter(each.reason.partition(":")[0] for each in read[1])
     assert reasons == {
@@ -69,12 +91,13 @@ def test_only_marked_rows_and_other_families_are_skipped(read):
         "marked speculative": 3,
         "Perceivers are not modelled": 2,
         "a hand-written kernel that is not here as a tile kernel": 1,
+        "OpenCL's launch rate, which its own library bounds": 15,
     }
     assert {"m137", "m138", "m139", "m140"} <= {row.id for row in read[0]}
 
 
 def test_the_original_files_give_the_same_experiments(read, shared_data):
-    names = ("neuron_measurements", "neuron_more", "edge_measurements", "serving")
+    names = ("neuron_measurements", "neuron_more", "edge_measurements", "serving", "fpga")
     rows, skipped = reading.read([shared_data / f"{name}.csv" for name in names])
     assert skipped == read[1]
     for theirs, ours in zip(rows, read[0], strict=True):
@@ -100,7 +123,9 @@ def test_the_fit_has_every_fitted_figure_and_fewer_of_them_than_rows(read):
         assert len(chip.machines) == 1 or max(own.values(), default=0) <= 2
         for machine in chip.machines:
             figures = catalog.load(machine).figures
-            fitted = {key for key, figure in figures.items() if figure.origin == "fitted"}
+            fitted = {key for key, figure in figures.items() if figure.origin == "fitted"} - {
+                "xrm.request"
+            }
             own = {key for key in fitted if bool(OF_SERVERS.match(key)) == chip.is_served}
             assert own == {each.key for each in chip.unknowns if machine in each.machines}
 
@@ -112,9 +137,9 @@ def test_a_server_has_at_most_four_fitted_figures(server):
     assert 1 <= sum(figures[key].origin == "fitted" for key in own) <= 4
 
 
-def test_the_catalog_of_the_cameras_equals_its_fit(read, predictor):
+def test_the_catalog_of_the_cameras_and_cards_equals_its_fit(read, predictor):
     for chip in unknowns.of_catalog():
-        if chip.name.startswith(("ARTPEC", "CV")):
+        if chip.name.startswith(("ARTPEC", "CV", "FPGA")):
             for unknown, written in catalog_fit.fit_chip(predictor, chip, read[0]).items():
                 for machine in unknown.machines:
                     assert catalog.load(machine).figures[unknown.key].written == written
@@ -166,4 +191,5 @@ def test_a_result_states_its_error(on, changes, is_known, words, tmp_path, monke
 )
 def test_a_cameras_error_is_stated_only_for_cnns_on_its_npu(model, device):
     [stated] = cyclebed.profile(model, on="axis-q1728", device=device).summary["accuracy"]
-    assert stated["median_error"] is None
+    assert stated["rows"] == 0
+    assert re.match("There is no measurement|Nothing like this", stated["text"])

@@ -186,6 +186,28 @@ def test_clients_are_refused_while_the_card_has_room():
     )
 
 
+def test_random_reads_across_channels_pay_the_latency():
+    def total_ms(changes):
+        return run("random-access", changes)[0]["breakdown_ms"]["execute"]
+
+    row_ns, access_ns = 64 / 13.1, 1024 / 13.1
+    by_hand_ms = [row_ns, 13.4, 13.4 + 3 / 4 * 144, (access_ns + 3 / 4 * 144) / 16]
+    changes = [{"ports": {}}, {"banks": ["HBM[0]"]}, {}, {"ports.access_bytes": 1024}]
+    assert list(map(total_ms, changes)) == pytest.approx(by_hand_ms, rel=0.01)
+    says(
+        "random-access",
+        "rows of 64 bytes, picked at random from a table on 4 channels",
+        f"13.1 GB/s, or a row in {row_ns:.1f} ns. A row picked at random keeps it for 13.4 ns",
+        "takes 144 ns",
+        "3 lookups in 4",
+        f"| {row_ns:.1f} ns | {by_hand_ms[0]:.0f} ms |",
+        f"| 13.4 ns | {by_hand_ms[1]:.0f} ms |",
+        f"| 13.4 + 3/4 × 144 ns | {by_hand_ms[2]:.0f} ms |",
+        "16 neighbouring",
+        answer=[round(x) for x in (access_ns, 108, by_hand_ms[3], total_ms({"ports.rama": True}))],
+    )
+
+
 def test_all_tasks_are_as_slow_as_the_slowest():
     def launch(changes):
         changes = {"machines.host.type": "teaching", "workloads.softmax.params.calls": 1} | changes
@@ -234,5 +256,5 @@ def test_the_script_draws_the_pictures_that_the_lessons_show(tmp_path):
     script = runpy.run_path(str(DOCS / "lessons" / "draw.py"))
     names = {picture.__name__.replace("_", "-") for picture in script["PICTURES"]}
     assert names == {page.stem for page in (DOCS / "lessons").glob("*.md")}
-    script["save"](script["barriers"], tmp_path)  # all seven would take ten seconds
+    script["save"](script["barriers"], tmp_path)  # all would take ten seconds
     assert (tmp_path / "barriers.png").read_bytes().startswith(b"\x89PNG")

@@ -143,7 +143,7 @@ def test_every_section(read):
     vadd = image.cus[0]
     assert (vadd.alias, vadd.plugin, vadd.max_capacity) == ("ADD", "libadd.so", 497_664_000)
     assert (vadd.base_address, vadd.connections) == (0x1800000, ((1, 0), (0, 0)))
-    assert vadd.port_bytes == {0: 16, 1: 16}
+    assert [vadd.port_of(argument).width_bits for argument in range(3)] == [128, 128, None]
 
 
 def test_sections_come_in_any_order_and_only_the_ip_layout_is_needed(read):

@@ -62,16 +62,19 @@ def test_cus_on_one_channel_share_it(run, banks, channels):
     assert gb_per_s(run, cu_count=4, banks=banks) == pytest.approx(13.27 * channels, rel=0.01)
 
 
-@pytest.mark.parametrize(("cus", "channels"), [(1, 1), (8, 8)])
-def test_an_argument_that_reaches_many_channels_still_has_one_port(run, monkeypatch, cus, channels):
-    """As after sp=k.arg:HBM[0:31]. One port reads 13.1 to 13.2 GB/s, from 1, 2 or 4 channels."""
+@pytest.mark.parametrize(("cus", "expected"), [(1, 13.2), (8, 2 * 14.5 / (3 / 8))])
+def test_an_argument_that_reaches_many_channels_still_has_one_port(run, monkeypatch, cus, expected):
+    """As after sp=k.arg:HBM[0:31]. One port reads 13.1 to 13.2 GB/s, from 1, 2 or 4 channels.
+
+    Eight sit in the middle of the switch, so 3/8 of all bytes come over one pair of lateral links.
+    """
 
     def read(path):
         image, everywhere = read_xclbin(path), tuple((0, bank) for bank in range(32))
         return replace(image, cus=tuple(replace(cu, connections=everywhere) for cu in image.cus))
 
     monkeypatch.setattr(loader, "read_xclbin", read)
-    assert gb_per_s(run, cu_count=cus) == pytest.approx(13.2 * channels, rel=0.02)
+    assert gb_per_s(run, cu_count=cus) == pytest.approx(expected, rel=0.02)
     assert gb_per_s(run, cu_count=cus, banks="shared") == pytest.approx(13.2, rel=0.02)
 
 
@@ -91,7 +94,7 @@ def test_a_lone_job_takes_the_sum_of_its_stages(run):
             "copy_in": 1.013,
             "launch": 0.045,
             "cu_wait": 0,
-            "execute": 10.00457,
+            "execute": 10 + 0.00457 + 0.000144,  # cycles, issue, and the memory's latency
             "copy_out": 0,
         }
     )
@@ -181,7 +184,9 @@ def test_a_slow_device_stretches_computing_and_traffic_alike(run, work):
         summary = run(cu_count=1, arrivals={"kind": "fixed", "rate": "10/s"}, top=top, **work)
         return summary["workloads"]["w"]["breakdown_ms"]["execute"]
 
-    assert latency_ms(fault("slow", factor=3)) == pytest.approx(3 * latency_ms([]))
+    latency_of_memory_ms = 0.000144 if "traffic" in work else 0
+    expected_ms = 3 * latency_ms([]) - 2 * latency_of_memory_ms
+    assert latency_ms(fault("slow", factor=3)) == pytest.approx(expected_ms)
 
 
 def test_jobs_do_not_pass_through_xrm_and_so_outlive_its_restart(run):

@@ -19,7 +19,7 @@ SERVED = (
 """The columns that only a server's row has."""
 # Other headers that people give a column.
 _SYNONYMS = {
-    "machine": ("instance", "instance_type"),
+    "machine": ("instance", "instance_type", "card"),
     "batch": ("batch_size",),
     "seq_len": ("seq_length", "sequence_length"),
     "tp_degree": ("tp",),
@@ -37,7 +37,8 @@ HEADERS = (
     "id", "machine", "model", "family", "config", "model_file", "macs", "params",
     "batch", "seq_len", "input_size", "input_tokens", "output_tokens", "tp_degree", "lnc",
     "dtype", "weight_dtype", "device_name", "cores_used", "workers_per_core", "throughput_unit",
-    "steps", "beams", "prompts", "note", *METRICS, *SERVED, *chain(*_SYNONYMS.values()),
+    "steps", "beams", "prompts", "test", "parameters", "value", "unit",
+    "note", *METRICS, *SERVED, *chain(*_SYNONYMS.values()),
 )  # fmt: skip
 
 _NOTHING = re.compile(r"[-\u2013\u2014?]*|#?n/?a|nan|null|none|\\n", re.IGNORECASE)

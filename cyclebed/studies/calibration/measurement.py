@@ -54,7 +54,16 @@ class Served:
     tpot_stat: str
 
 
-Experiment = ClosedLoop | Generation | KernelRun | Served
+@dataclass(frozen=True)
+class CardTest:
+    """A test of an FPGA card's memory, its PCIe link or its launches."""
+
+    name: str
+    parameters: tuple[tuple[str, str], ...]
+    unit: str
+
+
+Experiment = ClosedLoop | Generation | KernelRun | Served | CardTest
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,8 +85,7 @@ class Measurement:
     @property
     def is_coarse(self) -> bool:
         """Whether only the counts of its network are known."""
-        loop = self.experiment
-        return isinstance(loop, ClosedLoop) and not isinstance(loop.workload["model"], str)
+        return self.family == "coarse"
 
     @property
     def is_fitted(self) -> bool:

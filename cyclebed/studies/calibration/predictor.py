@@ -22,8 +22,9 @@ from cyclebed.sim.recorder import logger
 from cyclebed.sim.requests import Outcome, Status
 from cyclebed.sim.simulation import Simulation
 from cyclebed.sim.units import MS, SECOND
-from cyclebed.studies.calibration import serving
+from cyclebed.studies.calibration import cards, serving
 from cyclebed.studies.calibration.measurement import (
+    CardTest,
     ClosedLoop,
     Generation,
     KernelRun,
@@ -90,6 +91,8 @@ class Predictor:
                     return self._generation(generation, spec)
                 case KernelRun() as run:
                     return self._kernel(run, spec)
+                case CardTest() as test:
+                    return {"value": cards.simulate(test, spec)}
                 case Served() as served:
                     make = partial(serving.table_of, served, row.machine)
                     table, machines = self._memo.get(("table", served, row.machine), spec, make)

@@ -18,7 +18,7 @@ from cyclebed.models.graph import Graph
 from cyclebed.models.shapes import Sizes
 from cyclebed.sim.errors import InputError, suggest
 from cyclebed.sim.recorder import logger
-from cyclebed.studies.calibration import naming, serving
+from cyclebed.studies.calibration import cards, naming, serving
 from cyclebed.studies.calibration.cells import HEADERS, METRICS, REMARKS, Cells
 from cyclebed.studies.calibration.measurement import (
     ClosedLoop,
@@ -108,7 +108,7 @@ def _rows(file: Path, given: Mapping[str, object]) -> list[Cells]:
     rows = [cells for cells in rows if not cells.is_remark]
     if not rows:
         raise InputError(f"{file}: there are no measurements below the header.")
-    if not any(map(rows[0].has, (*METRICS, *serving.METRICS))):
+    if not any(map(rows[0].has, (*METRICS, *serving.METRICS, "test"))):
         raise InputError(f"{file}: no column holds a result. Name one {', '.join(METRICS)}.")
     for header in table[0].cells:
         if header not in HEADERS + REMARKS:
@@ -121,6 +121,8 @@ def _reason_to_skip(cells: Cells) -> str | None:
     family, model = cells.text("family").lower(), cells.text("model_file", "model")
     if marked := naming.mark(cells.text("note")):
         return marked
+    if cells.text("test"):
+        return cards.reason_to_skip(cells)
     if _is_served(cells):
         return serving.reason_to_skip(cells)
     if family == "kernel":
@@ -150,6 +152,8 @@ def _machine(cells: Cells, specs: dict[str, Spec]) -> str:
 def _measurement(
     name: str, cells: Cells, machine: str, spec: Spec, may_assume: bool
 ) -> Measurement:
+    if cells.text("test"):
+        return _card_test(name, cells, machine, spec)
     if not backend_of(spec).STAGES:
         raise InputError(f"{spec.name} runs no networks. Name a Neuron instance or a camera.")
     is_served = _is_served(cells)
@@ -180,6 +184,18 @@ def _measurement(
     return Measurement(
         name, cells.where, machine, spec, model, simulated_as, family,
         naming.architecture(model), experiment, figures,
+    )  # fmt: skip
+
+
+def _card_test(name: str, cells: Cells, machine: str, spec: Spec) -> Measurement:
+    if spec.family != "fpga":
+        raise InputError(f"{spec.name} has no FPGA to test.")
+    if not (value := cells.number("value")):
+        raise InputError("nothing was measured. Give a value, and its unit.")
+    test = cards.read(cells)
+    return Measurement(
+        name, cells.where, machine, spec, test.name, cells.text("parameters"), "fpga-kernel",
+        cards.group(test), test, {"value": value},
     )  # fmt: skip
 
 
@@ -227,14 +243,15 @@ def _closed_loop(
 ) -> tuple[str, ClosedLoop]:
     """With the network's family."""
     batch, seq_len, dtype = cells.count("batch") or 1, cells.count("seq_len"), cells.text("dtype")
-    family, shapes, device = "cnn", {}, cells.text("device_name").lower() or None
+    family, shapes, device = "", {}, cells.text("device_name").lower() or None
     if isinstance(source, str):
         graph = networks.read(source, Sizes(batch, seq_len))
         family, shapes = architecture_of(graph), _resized(graph, _image(cells))
         if family == "two-towers" and (texts := cells.counted("prompts")):
             shapes["input_ids"] = [texts, seq_len or _SHORT_PROMPT]
     dtype = "int8" if dtype.lower() == "uint8" else dtype.lower()
-    family = backend_of(spec).accuracy_family(family, CompileOptions(Sizes(), dtype, device=device))
+    options = CompileOptions(Sizes(), dtype, device=device)
+    family = backend_of(spec).accuracy_family(family, options) if family else "coarse"
     workload = {
         "model": source,
         "batch": batch,
