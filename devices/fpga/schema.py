@@ -22,6 +22,9 @@ VIDEO_FIGURES: dict[str, readers.Reader] = {
     "video.lookahead_frames": readers.count,
     "video.ratings": video.ratings,
     "video.devices_per_card": readers.count,
+    "video.frame_memory": readers.size,
+    "video.width_multiple": readers.count,
+    "video.lookahead_divisor": readers.count,
 }
 """Only a card with video CUs has these."""
 
@@ -55,8 +58,9 @@ def check(spec: Spec) -> None:
     if spec["devices"] > MAX_DEVICES:
         raise InputError(f"{spec.name}: devices can be at most {MAX_DEVICES}, as in XRM.")
     missing = [key for key in VIDEO_FIGURES if key not in spec.figures]
-    if 0 < len(missing) < len(VIDEO_FIGURES):
-        raise InputError(f"{spec.name}: a card with video figures also needs {', '.join(missing)}.")
+    needed = [key for key in missing if key not in video.NOT_IN_OLDER_FILES]
+    if needed and len(missing) < len(VIDEO_FIGURES):
+        raise InputError(f"{spec.name}: a card with video figures also needs {', '.join(needed)}.")
     if spec["device.any_banks"] and not (spec["ddr.banks"] and spec["hbm.banks"]):
         raise InputError(f"{spec.name}: device.any_banks needs ddr.banks and hbm.banks above 0.")
 

@@ -10,6 +10,7 @@ from cyclebed.devices.spec import Spec
 from cyclebed.sim.errors import InputError
 
 FULL_LOAD = 1_000_000
+NOT_IN_OLDER_FILES = ("video.frame_memory", "video.width_multiple", "video.lookahead_divisor")
 
 _FORMAT = re.compile(r"(?:(\d{1,5})[x×])?(\d{1,5})[p@](\d{1,3}(?:\.\d{1,3})?)(?:fps)?")  # noqa: RUF001
 _BLOCK = 16  # a width that is left out is 16:9, to the nearest macroblock

@@ -1,7 +1,7 @@
 """The view of a `transcode` workload. docs/transcoding.md defines its metrics."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import ClassVar
+from typing import ClassVar, NotRequired
 
 from cyclebed.reports.metrics.confidence import ENOUGH_IN_A_TAIL
 from cyclebed.reports.summary import Finding, Statistics, Table, WorkloadSummary, share_bounds
@@ -10,9 +10,16 @@ from cyclebed.reports.wording import percent, plural, statistics, time_ms
 from cyclebed.sim.units import significant
 
 _REJECTIONS = ("rejected", "rejected_by_resource", "rejected_by_fragmentation")
+_COUNTS = {
+    "fits_card": "fit card",
+    "fits_fleet": "fit fleet",
+    "admitted": "admitted",
+    "rejected": "rejected",
+}
 
 
 class TranscodeSummary(WorkloadSummary):
+    offered_streams: NotRequired[float | None]
     admitted: int
     waiting: int
     waits: bool
@@ -62,6 +69,8 @@ class TranscodeView(View):
     def rows(self) -> Iterator[tuple[str, str]]:
         summary, running = self.summary, self.summary["streams_running"]
         yield self.NOUN, self.outcome()
+        if offered := summary.get("offered_streams"):
+            yield "asked for", f"{significant(offered)} at once, on average"
         yield "running", f"{significant(running['mean'])} on average, {running['peak']:,} at most"
         if summary["frames"]:
             yield "frames", f"{summary['frames']:,}, of which {summary['late_frames']:,} late"
@@ -70,10 +79,30 @@ class TranscodeView(View):
             yield "wait", statistics(summary["wait_ms"])
         if summary["stranded_share"] is not None:
             yield "stranded", f"{percent(summary['stranded_share'])} of capacity"
+        yield from self.details().items()
+
+    def details(self) -> dict[str, str]:
+        """What the counts and latencies of its ladders do not show. Older results have none."""
+        ladders = self.summary["ladders"].items()
+        notes = {
+            "lookahead": [
+                f"{name}: {plural(each['lookahead_depth'], 'frame')}, which adds "
+                f"{time_ms(each['lookahead_ms'])} to frame latency"
+                for name, each in ladders
+                if each.get("lookahead_depth")
+            ],
+            "rating": [
+                f"{name}: {each['fits_card']:,} fit a card, but plan for at most {rated:,}"
+                for name, each in ladders
+                if (rated := each.get("rated_at_most")) and each["fits_card"] > rated
+            ],
+        }
+        return {label: "; ".join(texts) for label, texts in notes.items() if texts}
 
     def table(self) -> list[dict[str, str | int]]:
         return [
-            {"ladder": name, "admitted": each["admitted"], "rejected": each["rejected"]}
+            {"ladder": name}
+            | {heading: each[key] for key, heading in _COUNTS.items() if key in each}
             | {"limit hit": self.shortages(each)}
             for name, each in self.summary["ladders"].items()
         ]

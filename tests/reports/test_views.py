@@ -178,3 +178,12 @@ def test_a_result_from_before_kinds_were_saved_is_shown_as_its_kind(cli, name, w
 def test_such_a_result_compares_in_the_metrics_of_its_kind():
     table = cyclebed.compare(STORED / "camera", cyclebed.run(kinds.CAMERA)).table
     assert table.query("metric == 'achieved_fps'").value.notna().tolist() == [True, True]
+
+
+def test_the_streams_that_fit_are_shown_with_the_rating_that_they_pass(tmp_path):
+    live = {"kind": "transcode", "input": "720p30", "session": "1 s"}
+    live["arrivals"] = {"kind": "fixed", "rate": "1/s", "count": 1}
+    result = cyclebed.run({"machines": {"m": {"type": "vt1.24xlarge"}}, "workloads": {"w": live}})
+    for each in shown(result, tmp_path):
+        assert "288" in each  # 8 cards of 36
+        assert "36 fit a card, but plan for at most 32" in " ".join(each.split())

@@ -71,6 +71,8 @@ def test_density_is_as_the_manual_says_and_any_excess_is_warned_of(source, outpu
     manual = (Path(__file__).parents[2] / "docs" / "transcoding.md").read_text(encoding="utf-8")
     assert f"| {source} | {outputs.replace(' ', ', ')} | {rated} | {admitted} |" in manual
     assert admitted >= rated
+    (ladder,) = summary["workloads"]["w"]["ladders"].values()
+    assert (ladder["fits_card"], ladder["rated_at_most"]) == (admitted, rated)
     assert ["rated for" in warning for warning in summary["warnings"]] == [True] * (
         admitted > rated
     )
@@ -108,6 +110,81 @@ def test_lookahead_takes_the_encoders_load_on_a_cu_of_its_own():
         == reserved(result, "encoder_1")
         == pytest.approx([0.2079, 0], abs=1e-4)
     )
+
+
+def test_a_card_decodes_60_streams_of_720p5_as_a_real_one_did():
+    result = run(input="720p5", outputs=[], arrivals=burst(96))
+    w = result.summary["workloads"]["w"]
+    assert (w["admitted"], w["rejected_by_resource"]) == (60, {"memory": 36})
+    assert w["ladders"]["720p5 decode only"]["fits_card"] == 60
+    for cu in ("scaler_1", "encoder_1", "kernel_vcu_encoder"):
+        assert reserved(result, cu) == [0, 0]
+
+
+@pytest.mark.parametrize(("lookahead", "depth"), [(False, 0), (1, 1), (10, 10), (True, 20)])
+def test_a_lookahead_holds_its_frames_and_may_be_a_third_of_the_frame_rate(lookahead, depth):
+    summary = run(input="1080p30", lookahead=lookahead, arrivals=burst(16)).summary
+    w, is_over = summary["workloads"]["w"], depth > 10
+    assert 0 < w["frame_latency_ms"]["mean"] - 1000 * depth / 30 < 33
+    assert (w["late_frames"], w["rejected_by_limit"]["memory"] > 0) == (0, is_over)
+    remedies = ["1/3 of the frame rate" in x and "lookahead = 10" in x for x in summary["warnings"]]
+    assert remedies == [True] * is_over
+
+
+def test_every_rating_holds_at_the_documented_lookahead():
+    mix = [
+        {"input": source, "outputs": outputs.split(), "lookahead": 10 if "p30" in outputs else 20}
+        for source, outputs, _ in RATINGS
+    ]
+    for ladder in metrics(mix=mix, arrivals=burst(1))["ladders"].values():
+        assert ladder["fits_card"] >= ladder["rated_per_card"]
+
+
+@pytest.mark.parametrize(
+    ("source", "outputs", "is_warned"),
+    [
+        ("1080p30", ["854x480p30"], True),
+        ("854x480p30", ["360p30"], True),
+        ("854x480p30", ["854x480p15"], False),
+        ("1080p30", ["540p30", "480p30", "360p30", "240p30", "160p30", "144p30"], False),
+    ],
+)
+def test_the_scaler_needs_widths_in_multiples_of_4(source, outputs, is_warned):
+    warnings = run(input=source, outputs=outputs, arrivals=burst(1)).summary["warnings"]
+    assert ["Use 852x480 or 856x480" in each for each in warnings] == [True] * is_warned
+
+
+def test_a_machine_file_without_the_later_figures_opens_and_keeps_the_rules(tmp_path):
+    spec = catalog.load("alveo-u30")
+    later = ("video.frame_memory", "video.width_multiple", "video.lookahead_divisor")
+    spec.figures = {key: each for key, each in spec.figures.items() if key not in later}
+    (tmp_path / "old.toml").write_text(catalog.dump(spec), encoding="utf-8")
+    options = {"input": "1080p30", "outputs": ["854x480p30"], "lookahead": True}
+    result = run(None, {"type": str(tmp_path / "old.toml")}, arrivals=burst(1), **options)
+    assert len(result.summary["warnings"]) == 2
+
+
+@pytest.mark.parametrize("placement", ["first-fit", "least-used", "most-used"])
+@pytest.mark.parametrize("ladder", [UHD, {"input": "2160p60", "outputs": ["2160p60", "720p30"]}])
+def test_what_fits_the_fleet_is_what_a_rush_of_streams_gets(ladder, placement):
+    fleet = {"type": "vt1.6xlarge", "count": 2}
+    w = metrics(None, fleet, placement=placement, arrivals=burst(9), **ladder)
+    (found,) = w["ladders"].values()
+    assert (found["fits_card"], found["fits_fleet"]) == (1, w["admitted"])
+
+
+@pytest.mark.parametrize(
+    ("arrivals", "streams"),
+    [
+        (poisson("12/min"), 12),
+        (burst(3), 3),
+        ({"kind": "closed", "clients": 6, "think": "2 min"}, 2),
+        ({"kind": "profile", "points": [["0 s", "20/min"], ["10 min", "20/min"]]}, 20),
+    ],
+)
+def test_offered_streams_follow_littles_law_whatever_is_rejected(arrivals, streams):
+    w = metrics({"duration": "10 min"}, input="2160p60", arrivals=arrivals)
+    assert w["offered_streams"] == pytest.approx(streams, rel=0.15)
 
 
 def erlang_b(servers, load):
@@ -257,7 +334,7 @@ def test_the_order_of_the_outputs_makes_no_difference(ladder):
     [
         ({"input": "720p59.94"}, "that is 16 a card"),
         ({"input": "720p30", "outputs": ["240p30", "480p30", "720p30"]}, "that is 18 a card"),
-        ({"input": "854x480p30", "outputs": ["854x480p30", "426x240p30"]}, "at most 28 a card"),
+        ({"input": "856x480p30", "outputs": ["856x480p30", "428x240p30"]}, "at most 28 a card"),
         ({"input": "1280x728p30"}, "at most 32 a card"),
         ({"input": "4320p15"}, "outside the sizes"),
         ({"input": "4p30"}, "outside the sizes"),
@@ -335,6 +412,7 @@ def test_a_lone_frame_takes_its_pixels_at_each_cus_rate_and_three_launches():
     "workload",
     [
         HD | {"arrivals": burst(8)},
+        {"input": "1080p30", "outputs": [], "arrivals": burst(4)},
         HD | {"arrivals": poisson("3/s"), "session": {"mean": "2 s"}, "lookahead": True},
         {"mix": [HD, SMALL, {"input": "1080p59.94"}], "arrivals": poisson("4/s"), "session": "2 s"},
         {
@@ -394,6 +472,9 @@ def test_an_slo_also_bounds_rejections():
     [
         ({"input": "1920x1080"}, "input: '1920x1080' is not a video format"),
         ({"outputs": ["96p30"]}, "sizes run from 128x128 to 3840x2160"),
+        ({"lookahead": 21}, "lookahead = 21 is too deep.*1 to 20"),
+        ({"lookahead": 0}, "lookahead: 0 must be true, false or a depth"),
+        ({"lookahead": 2.5}, "lookahead: 2.5 must be true, false or a depth"),
         ({"mix": [SMALL]}, "either an input with its outputs, or a mix"),
         (
             {"input": None, "outputs": None, "mix": [SMALL | {"wieght": 2}]},

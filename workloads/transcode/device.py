@@ -47,11 +47,15 @@ class VideoDevice:
         bank = device.hardware.bank(0)
         assert bank
         self._memory = bank.capacity
+        self._frame_bytes = self._memory.limit_bytes
+        """What the streams' frames can still have, if programs leave that much of the bank."""
+        if "video.frame_memory" in machine.spec.figures:
+            self._frame_bytes = min(self._frame_bytes, machine.spec.whole("video.frame_memory"))
         outputs = min(self._scaler_outputs, machine.spec.whole("video.outputs_per_input"))
         self.most = dict.fromkeys(STAGES, FULL_LOAD)
         """What one stream can have of each resource, when it is alone."""
         self.most |= {name: len(cus) for name, cus in self._soft.items()}
-        self.most |= {SCALER_OUTPUTS: outputs, MEMORY: self._memory.limit_bytes}
+        self.most |= {SCALER_OUTPUTS: outputs, MEMORY: self._frame_bytes}
         self._read_books()
 
     @property
@@ -66,7 +70,7 @@ class VideoDevice:
     def rooms(self) -> Rooms:
         return self._cu_rooms | {
             SCALER_OUTPUTS: [self._scaler_outputs],
-            MEMORY: [self._memory.limit_bytes - self._memory.used_bytes],
+            MEMORY: [min(self._frame_bytes, self._memory.limit_bytes - self._memory.used_bytes)],
         }
 
     def lacks(self, part: Part) -> list[str]:
@@ -86,6 +90,7 @@ class VideoDevice:
         channels = self.daemon.allocator.allocate(self._client, wants)
         self._read_books()
         self._scaler_outputs -= needs.get(SCALER_OUTPUTS, 0)
+        self._frame_bytes -= needs[MEMORY]
         self._memory.take(needs[MEMORY], "A stream")
         return channels
 
@@ -95,6 +100,7 @@ class VideoDevice:
             channel.close()
         self._read_books()
         self._scaler_outputs += part.needs.get(SCALER_OUTPUTS, 0)
+        self._frame_bytes += part.needs[MEMORY]
         self._memory.give_back(part.needs[MEMORY])
 
     def _notice(self) -> None:

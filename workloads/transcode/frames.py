@@ -31,13 +31,15 @@ class FrameLog:
     """The frames of one ladder of one workload that arrived after the warm-up."""
 
     deadline_ps: int
+    hold_ps: int
+    """The lookahead's. It adds to every latency, but is by design, and so makes no frame late."""
     latency_ps: Histogram = field(default_factory=Histogram)
     late: float = 0
     unfinished: dict[object, int] = field(default_factory=dict)
     """When each frame that is still under way arrived."""
 
     def add(self, latency_ps: int, frames: float = 1) -> None:
-        self.latency_ps.add(latency_ps, frames)
+        self.latency_ps.add(latency_ps + self.hold_ps, frames)
         self.late += frames * (latency_ps > self.deadline_ps)
 
 

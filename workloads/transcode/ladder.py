@@ -1,11 +1,12 @@
 """A ladder: one input and its renditions, and all that a stream of it takes from a device."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cache, cached_property
 from math import ceil, lcm
 
+from cyclebed.devices import catalog
 from cyclebed.devices.fpga import video
 from cyclebed.devices.fpga.video import FULL_LOAD, Format
 from cyclebed.devices.spec import Spec
@@ -52,7 +53,7 @@ class Ladder:
         name: str,
         source: Format,
         outputs: Sequence[Format],
-        lookahead: bool,
+        lookahead: bool | int,
         most: Mapping[str, int],
     ) -> None:
         """`most` is what one stream can have of each resource of an empty device."""
@@ -60,8 +61,12 @@ class Ladder:
         self.source = source
         self.outputs = video.largest_first(outputs)
         self._spec = spec
-        self._lookahead = lookahead
-        self.size_warning = self._check_sizes()
+        self.depth = self._depth(lookahead) if outputs else 0
+        """Of its lookahead, in frames."""
+        self._slowest = min(outputs, key=lambda each: each.fps, default=source)
+        self.hold_ps = round(self.depth * SECOND / self._slowest.fps)
+        """For which the lookahead holds a frame back, until those after it have come."""
+        self.warnings = [*self._check_sizes(), *self._check_widths(), *self._check_depth()]
         self.parts = self._divide()
         """One, or two if the encoder or the scaler of one device is not enough."""
         over = (name for part in self.parts for name, n in part.needs.items() if n > most[name])
@@ -157,15 +162,13 @@ class Ladder:
         spec, source = self._spec, self.source
         scaled = self._scaled(outputs)
         encoder_load = sum(video.codec_load(spec, each) for each in outputs)
-        frames = spec["video.encoder_frames"]
-        if self._lookahead:
-            frames += spec["video.lookahead_frames"]
+        frames = spec["video.encoder_frames"] + self.depth
         pixels = spec["video.decoder_frames"] * source.pixels
         pixels += frames * sum(each.pixels for each in outputs)
         needs = {
             "decoder": video.codec_load(spec, source) if decodes else 0,
             "scaler": video.scaler_load(spec, source, scaled) if scaled else 0,
-            "lookahead": min(encoder_load, FULL_LOAD) if self._lookahead else 0,
+            "lookahead": min(encoder_load, FULL_LOAD) if self.depth else 0,
             "encoder": encoder_load,
             "decoder channels": int(decodes),
             "encoder channels": len(outputs),
@@ -175,7 +178,7 @@ class Ladder:
         streams = (
             (source,) if decodes else (),
             tuple(video.scaler_reads(source, scaled)) if scaled else (),
-            tuple(outputs) if self._lookahead else (),
+            tuple(outputs) if self.depth else (),
             tuple(outputs),
         )
         needs = {resource: amount for resource, amount in needs.items() if amount}
@@ -193,8 +196,44 @@ class Ladder:
         )
         return round(2 * spec["pcie.latency"] + one_way_ps * (1 + 1 / spec["pcie.return_factor"]))
 
-    def _check_sizes(self) -> str | None:
-        """Refuse what the scaler cannot take. Returns a doubt about a size that passes it by."""
+    def _depth(self, lookahead: bool | int) -> int:
+        deepest = self._spec.whole("video.lookahead_frames") if lookahead else 0
+        if lookahead > deepest:
+            raise InputError(
+                f"lookahead = {lookahead} is too deep for {self._spec.name}: give 1 to {deepest} "
+                "frames."
+            )
+        return deepest if lookahead is True else int(lookahead)
+
+    def _rule(self, key: str) -> int:
+        """An older machine file lacks it, but describes a card that has the U30's rules."""
+        return (self._spec if key in self._spec.figures else catalog.load("alveo-u30")).whole(key)
+
+    def _check_depth(self) -> Iterator[str]:
+        if not self.depth:
+            return
+        divisor = self._rule("video.lookahead_divisor")
+        if self.depth > (limit := self._slowest.nominal.fps // divisor):
+            yield (
+                f"{self.name}: a lookahead of {self.depth} frames is over the documented limit, "
+                f"1/{divisor} of the frame rate, which is {limit} for {self._slowest}. A real "
+                "card can then run out of memory before it has its rated streams. Set lookahead = "
+                f"{limit or 'false'}, or plan for fewer streams a card."
+            )
+
+    def _check_widths(self) -> Iterator[str]:
+        if not (scaled := self._scaled(self.outputs)):
+            return
+        step = self._rule("video.width_multiple")
+        for width, height, _ in (self.source, *scaled):
+            if over := width % step:
+                yield (
+                    f"A real card's scaler cannot take {width}x{height}: widths must be multiples "
+                    f"of {step}. Use {width - over}x{height} or {width - over + step}x{height}."
+                )
+
+    def _check_sizes(self) -> Iterator[str]:
+        """Refuse what the scaler cannot take. Yields a doubt about a size that passes it by."""
         least, most = (sorted(self._spec.value(f"video.{end}")) for end in ("smallest", "largest"))
         sizes = f"{least[1]}x{least[0]} to {most[1]}x{most[0]}"
         for each in (self.source, *self.outputs):
@@ -202,8 +241,8 @@ class Ladder:
             if not (least[0] <= short <= most[0] and least[1] <= long <= most[1]):
                 if self._scaled(self.outputs):
                     raise InputError(f"The scaler cannot take {each}: its sizes run from {sizes}.")
-                return (
+                yield (
                     f"{each} is outside the sizes that the card is known to take, {sizes}. XRM "
                     "counts only its pixels, so a real card may refuse what is admitted here."
                 )
-        return None
+                return

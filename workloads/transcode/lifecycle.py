@@ -10,7 +10,7 @@ from cyclebed.sim.requests import Request, Status
 from cyclebed.sim.simulation import Simulation
 from cyclebed.sim.units import SECOND, ticks
 from cyclebed.workloads.arrivals import start_arrivals
-from cyclebed.workloads.arrivals.tables import Closed, Replayed
+from cyclebed.workloads.arrivals.tables import Closed, Open, Replayed
 from cyclebed.workloads.arrivals.times import Replay
 from cyclebed.workloads.distributions import mean_ps
 from cyclebed.workloads.fleet.group import Group
@@ -74,20 +74,23 @@ class Lifecycle:
             raise InputError("steady_start and cold_start contradict each other. Choose one.")
 
     def _entry(self, table: LadderTable, group: Group) -> Entry:
-        outputs = table.outputs or [table.input]
+        outputs = [table.input] if table.outputs is None else table.outputs
         lookahead = self._table.lookahead if table.lookahead is None else table.lookahead
-        name = table.name or f"{table.input} to {', '.join(outputs)}"
+        work = f"to {', '.join(outputs)}" if outputs else "decode only"
+        name = table.name or f"{table.input} {work}"
         formats = [Format.parse(each) for each in outputs]
         most = self._pool.devices[0].most
         ladder = Ladder(group.spec, name, Format.parse(table.input), formats, lookahead, most)
-        if ladder.size_warning:
-            self._recorder.warn(ladder.size_warning)
+        for warning in ladder.warnings:
+            self._recorder.warn(warning)
         if resource := ladder.impossible:
             self._recorder.warn(
                 f"{name} can never run: it needs more {in_words(resource)} than a stream can have."
             )
         self._pool.add(ladder, self._table.placement)
-        return Entry(ladder, table.weight, FrameLog(ticks(self._table.frame_deadline)))
+        return Entry(
+            ladder, table.weight, FrameLog(ticks(self._table.frame_deadline), ladder.hold_ps)
+        )
 
     def place(self, ticket: Ticket, choice: Choice) -> None:
         """The room is booked at once, or streams that arrive together would all go for the same."""
@@ -259,6 +262,10 @@ class Lifecycle:
                 f"{self._name}: XRM admitted more streams than the card is rated for. For "
                 f"{ladder.name}, that is {most} a card. Real cards may not keep up, so this "
                 "density is too hopeful."
+                if ladder.outputs
+                else f"{self._name}: there is no rating for {ladder.name}, and a card is rated for "
+                f"{most} streams of any kind. Above that, only memory and XRM's count limit them "
+                "here, so try this density on a real card."
             )
 
     def _is_stuck(self, entry: Entry) -> bool:
@@ -273,6 +280,22 @@ class Lifecycle:
         usual_ps, now = max(2 * longest_ps, self._source.mean_session_ps), self._clock.now
         return now - oldest.since_ps > min(usual_ps, (now - self._recorder.warmup_ps) / 2)
 
+    def _offered_streams(self, last_arrival_ps: int) -> float | None:
+        """Those that would run at once if none were turned away, by Little's law."""
+        arrivals, session_ps = self._table.arrivals, self._source.mean_session_ps
+        if isinstance(arrivals, Closed):
+            streams = arrivals.clients * session_ps / (session_ps + mean_ps(arrivals.think))
+        elif self._log.offered_per_s is not None:
+            streams = self._log.offered_per_s * session_ps / SECOND
+        else:
+            end_ps = self._clock.now if self._recorder.has_duration else last_arrival_ps
+            if (span_ps := end_ps - self._recorder.warmup_ps) <= 0:
+                return None
+            streams = sum(entry.offered for entry in self._entries) * session_ps / span_ps
+        if isinstance(arrivals, Open | Closed) and arrivals.count and not self._table.steady_start:
+            return min(streams, arrivals.count)
+        return streams
+
     def _summarise(self) -> dict[str, Any]:
         peak = max(self._peak, round(self._running.value))
         ledger, in_flight = self._log.read()
@@ -281,6 +304,7 @@ class Lifecycle:
         whole = summarise(self._table, self._entries, self._pool, self._clock.now)
         self._off_air.change(0)
         return whole | {
+            "offered_streams": self._offered_streams(int(measured.arrival_ps.max(initial=0))),
             "interruptions": self._interruptions,
             "rejected_share_ci": rejected_interval(measured, whole["rejected_share"], session_ps),
             "streams_running": {"mean": self._running.mean(), "peak": peak},

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from cyclebed.workloads.transcode.device import CLOSURES, VideoDevice
 from cyclebed.workloads.transcode.ladder import LIMITS, Ladder
 
-_SIGNS = {"first-fit": 0, "least-used": 1, "most-used": -1}
+SIGNS = {"first-fit": 0, "least-used": 1, "most-used": -1}
 
 
 class Choice(NamedTuple):
@@ -30,7 +30,7 @@ class Ranking:
     """
 
     def __init__(self, ladder: Ladder, placement: str, devices: Sequence[VideoDevice]) -> None:
-        self._parts, self._sign, self._devices = ladder.parts, _SIGNS[placement], devices
+        self._parts, self._sign, self._devices = ladder.parts, SIGNS[placement], devices
         self._width = 1 if len(ladder.parts) == 1 else len(devices[0].machine.devices)
         self._changed = set(range(len(devices) // self._width))
         self._latest: dict[int, tuple[Choice, int]] = {}

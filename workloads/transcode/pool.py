@@ -2,8 +2,10 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
+from itertools import permutations
 
 from cyclebed.devices.fpga.compute_unit import ComputeUnit
 from cyclebed.devices.fpga.images import TRANSCODE
@@ -17,7 +19,7 @@ from cyclebed.workloads.backends.fpga import load_devices
 from cyclebed.workloads.fleet.group import Group
 from cyclebed.workloads.transcode.device import Rooms, VideoDevice
 from cyclebed.workloads.transcode.ladder import STAGES, Ladder, Part
-from cyclebed.workloads.transcode.placement import Choice, Ranking
+from cyclebed.workloads.transcode.placement import SIGNS, Choice, Ranking
 
 
 @dataclass(eq=False)
@@ -41,6 +43,7 @@ class DevicePool:
                 f"{group.spec.name} has no video CUs. Use alveo-u30, or a vt1 instance."
             )
         self._spec = group.spec
+        self._machines = len(group.serving)
         self._recorder = simulation.recorder
         self.devices: list[VideoDevice] = []
         self.devices_of: dict[Machine, list[VideoDevice]] = {}
@@ -107,6 +110,17 @@ class DevicePool:
         devices = sum(1 / max(_fitting(part, self._empty), 1) for part in ladder.parts)
         return devices / self._spec["devices"]
 
+    def fits(self, ladder: Ladder, placement: str) -> tuple[int, int]:
+        """The streams of it alone that an empty card admits, and the fleet as it starts."""
+        if ladder.impossible:
+            return 0, 0
+        devices = self._spec.whole("devices")
+        card, machine = (
+            _filling(ladder, SIGNS[placement], self._empty, count)
+            for count in (min(devices, self._spec.whole("video.devices_per_card")), devices)
+        )
+        return card, machine * self._machines
+
     def stranded(self, ladder: Ladder) -> tuple[float, float] | None:
         """Its mean over time, in streams, and as a share of all that open devices could hold."""
         part = ladder.parts[0]
@@ -147,6 +161,24 @@ class DevicePool:
                 ranking.notice(device)
         for part, level in self._stranded.items():
             level.change(_pooled(part, self._free) - self._fitting[part] - level.value)
+
+
+def _filling(ladder: Ladder, sign: int, empty: Rooms, count: int) -> int:
+    """The streams that so many devices admit. If each takes two, their placement matters."""
+    if len(ladder.parts) == 1:
+        return count * _fitting(ladder.parts[0], empty)
+    devices, streams = [deepcopy(empty) for _ in range(count)], 0
+    while True:
+        ranked = sorted(devices, key=lambda rooms: -sign * min(min(rooms[s]) for s in STAGES))
+        places = (
+            each for each in permutations(ranked, 2) if all(map(_fitting, ladder.parts, each))
+        )
+        if not (place := next(places, None)):
+            return streams
+        streams += 1
+        for part, rooms in zip(ladder.parts, place, strict=True):
+            for name, need in part.needs.items():
+                rooms[name][next(cu for cu, free in enumerate(rooms[name]) if free >= need)] -= need
 
 
 def _pooled(part: Part, free: Mapping[str, float]) -> float:

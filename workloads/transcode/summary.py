@@ -11,7 +11,7 @@ from cyclebed.sim.histogram import Histogram
 from cyclebed.sim.rows import Rows, Status
 from cyclebed.sim.units import MS
 from cyclebed.workloads.transcode.frames import FrameLog
-from cyclebed.workloads.transcode.ladder import LIMITS, STAGES, Ladder, in_words
+from cyclebed.workloads.transcode.ladder import LIMITS, MEMORY, STAGES, Ladder, in_words
 from cyclebed.workloads.transcode.pool import DevicePool
 from cyclebed.workloads.transcode.table import FRAME, WAIT, TranscodeTable
 
@@ -43,7 +43,7 @@ class Entry:
 def summarise(
     table: TranscodeTable, entries: list[Entry], pool: DevicePool, now_ps: int
 ) -> dict[str, Any]:
-    ladders = {entry.ladder.name: _of_ladder(entry, pool, now_ps) for entry in entries}
+    ladders = {entry.ladder.name: _of_ladder(entry, table, pool, now_ps) for entry in entries}
     whole = _of_streams(entries, now_ps)
     shares = [
         (e.weight, s)
@@ -87,15 +87,24 @@ def rejected_interval(rows: Rows, share: float, session_ps: float) -> list[float
     return [float(np.clip((share + spread / 2 + x) / (1 + spread), 0, 1)) for x in (-half, half)]
 
 
-def _of_ladder(entry: Entry, pool: DevicePool, now_ps: int) -> dict[str, Any]:
+def _of_ladder(
+    entry: Entry, table: TranscodeTable, pool: DevicePool, now_ps: int
+) -> dict[str, Any]:
     ladder = entry.ladder
     streams, share = pool.stranded(ladder) or (None, None)
+    fits_card, fits_fleet = pool.fits(ladder, table.placement)
     return {
         "input": str(ladder.source),
         "outputs": [str(each) for each in ladder.outputs],
         "devices_per_stream": len(ladder.parts),
         "load": {stage: sum(p.needs.get(stage, 0) for p in ladder.parts) / 1e6 for stage in STAGES},
+        "memory_bytes": sum(part.needs[MEMORY] for part in ladder.parts),
+        "lookahead_depth": ladder.depth,
+        "lookahead_ms": ladder.hold_ps / MS,
+        "fits_card": fits_card,
+        "fits_fleet": fits_fleet,
         "rated_per_card": ladder.rating,
+        "rated_at_most": min(ladder.ceilings.values(), default=None) if ladder.outputs else None,
         "offered": entry.offered,
         "rejected": entry.rejected.total(),
         **_of_streams([entry], now_ps),
@@ -136,7 +145,7 @@ def _latency_ps(entries: list[Entry], now_ps: int) -> Histogram:
     for entry in entries:
         latency_ps.merge(entry.frames.latency_ps)
         for age_ps in _overdue_ps(entry.frames, now_ps):
-            latency_ps.add(age_ps)
+            latency_ps.add(age_ps + entry.frames.hold_ps)
     return latency_ps
 
 

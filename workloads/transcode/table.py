@@ -13,15 +13,21 @@ from cyclebed.workloads.settings import PositiveTime, Table, written_as
 
 FRAME, WAIT = "frame", "wait"
 
+
+def _lookahead(written: object) -> None:
+    if not isinstance(written, bool) and not (isinstance(written, int) and written >= 1):
+        raise InputError(f"{written!r} must be true, false or a depth in frames, like 10.")
+
+
 Video = Annotated[str, written_as(Format.parse)]
-Outputs = Annotated[list[Video], Field(min_length=1)]
+Lookahead = Annotated[bool | Annotated[int, Field(ge=1)], written_as(_lookahead)]
 
 
 class LadderTable(Table):
     name: str = ""
     input: Video
-    outputs: Outputs | None = None
-    lookahead: bool | None = None
+    outputs: list[Video] | None = None
+    lookahead: Lookahead | None = None
     weight: Weight = 1
 
 
@@ -31,9 +37,9 @@ class TranscodeTable(QueuedWorkload):
     kind: Literal["transcode"]
     session: Duration | None = None
     input: Video | None = None
-    outputs: Outputs | None = None
+    outputs: list[Video] | None = None
     mix: Annotated[list[LadderTable], Field(min_length=1)] | None = None
-    lookahead: bool = False
+    lookahead: Lookahead = False
     wait: bool = False
     placement: Literal["first-fit", "least-used", "most-used"] = "first-fit"
     steady_start: bool = False
@@ -51,7 +57,7 @@ class TranscodeTable(QueuedWorkload):
 
     @model_validator(mode="after")
     def _holds_together(self) -> Self:
-        if bool(self.mix) == bool(self.input) or (self.mix and self.outputs):
+        if bool(self.mix) == bool(self.input) or (self.mix and self.outputs is not None):
             raise InputError("give either an input with its outputs, or a mix of such ladders.")
         if self.session is None and not isinstance(self.arrivals, Replayed):
             raise InputError('session is missing. Say how long a stream runs, like "10 min".')
