@@ -1,5 +1,6 @@
 """What a layer takes on the NPU, the GPU or a CPU core."""
 
+from collections.abc import Collection
 from math import prod
 from typing import NamedTuple
 
@@ -21,30 +22,53 @@ class Cost(NamedTuple):
     overhead_ps: float = 0
 
 
-def on_npu(layer: Layer, spec: Spec, cached_bytes: int) -> Cost:
+class Bands(NamedTuple):
+    """How a layer is split by rows."""
+
+    number: int = 1
+    computed: float = 1
+    read: float = 1
+    """These two are multiples of its result and of its input, since bands overlap."""
+    passed: Collection[Tensor] = ()
+    """What it takes from and gives to other layers one band at a time."""
+    start_ps: float = 0
+
+
+_WHOLE = Bands()
+
+
+def on_npu(layer: Layer, spec: Spec, cached_bytes: int, bands: Bands = _WHOLE) -> Cost:
     """Computing and traffic overlap. `cached_bytes` of its weights are on the chip already."""
     op, cycle_ps = layer.anchor, SECOND / spec["npu.clock"]
     mac_ps = _array_cycles(op, spec) * cycle_ps if op.macs else 0
     vector_ps = 0 if op.macs or layer.in_place else _vector_cycles(op, spec) * cycle_ps
+    mac_ps, vector_ps = mac_ps * bands.computed, vector_ps * bands.computed
 
-    def travels(tensor: Tensor, units: set[str]) -> bool:
-        # A layer needs room for its input and its output. One in place moves nothing for that,
-        # but what enters or leaves the NPU there still has to.
-        spills = not layer.in_place and 2 * tensor.size_bytes > spec["npu.memory"]
-        return spills or units != {"npu"}
+    def moved_bytes(tensor: Tensor, units: set[str]) -> float:
+        if units != {"npu"}:
+            return tensor.size_bytes
+        return 0 if layer.in_place or tensor in bands.passed else spilt_bytes(tensor, spec)
 
-    traffic_bytes = weight_bytes(layer) - cached_bytes
-    traffic_bytes += sum(
-        _touched_bytes(op, tensor)
+    traffic_bytes: float = (weight_bytes(layer) - cached_bytes) * bands.number
+    traffic_bytes += bands.read * sum(
+        min(_touched_bytes(op, tensor), moved_bytes(tensor, {maker.unit if maker else "host"}))
         for tensor, maker in layer.reads
-        if travels(tensor, {maker.unit if maker else "host"})
     )
-    traffic_bytes += sum(x.size_bytes for x, units in layer.writes.items() if travels(x, units))
+    traffic_bytes += sum(moved_bytes(x, units) for x, units in layer.writes.items())
     traffic_ps = traffic_bytes * SECOND / min(spec["npu.bandwidth"], spec["memory.bandwidth"])
     work_ps, bound = max((mac_ps, "mac"), (vector_ps, "npu_vector"), (traffic_ps, "npu_link"))
-    overhead_ps = 0 if layer.in_place else spec["npu.layer"] * cycle_ps
+    overhead_ps = 0 if layer.in_place else spec["npu.layer"] * cycle_ps * bands.number
+    overhead_ps += bands.start_ps
     step = Step("npu", op.name, round(work_ps + overhead_ps), traffic_bytes, mac_ps, vector_ps)
     return Cost(step, bound, overhead_ps)
+
+
+def spilt_bytes(tensor: Tensor, spec: Spec) -> float:
+    """What has to leave the NPU between two layers, each of which needs room for two tensors."""
+    excess_bytes = tensor.size_bytes - spec["npu.memory"] / 2
+    if excess_bytes <= 0:
+        return 0
+    return excess_bytes if spec["npu.band_memory"] else tensor.size_bytes
 
 
 def on_processor(layer: Layer, spec: Spec) -> Cost:

@@ -28,6 +28,10 @@ class Layer:
         return self.operators[0]
 
     @property
+    def activation_bytes(self) -> int:
+        return sum(x.size_bytes for x in (*(x for x, _ in self.reads), *self.writes))
+
+    @property
     def in_place(self) -> bool:
         """Whether it only joins images channel by channel: those who make them can do that."""
         op, shape = self.anchor, self.anchor.output.shape

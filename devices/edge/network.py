@@ -1,5 +1,6 @@
 """A graph mapped onto one back end."""
 
+from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 from cyclebed.devices import networks
 from cyclebed.devices.edge import costs
 from cyclebed.devices.edge.backends import Backend
+from cyclebed.devices.edge.bands import banded
 from cyclebed.devices.edge.layers import Layer, is_narrow, partition
 from cyclebed.devices.edge.quantise import channels_last, quantised
 from cyclebed.devices.edge.steps import Step
@@ -37,12 +39,15 @@ class Network:
         self.graph = graph
         self.backend = backend
         self.weight_bytes = sum(tensor.size_bytes for tensor in graph.constants)
-        self.cached_bytes = 0
-        """The weights that stay on the NPU for as long as it runs no other network."""
+        self._cached_bytes: Counter[Layer] = Counter()
         self.warnings = networks.warnings(graph, op_costs_ps)
         self.steps: list[Step] = []
         self._layers = partition(graph, backend, spec)
         self._costs = [self._cost(layer, spec, op_costs_ps) for layer in self._layers]
+        if spec.peek("npu.band_memory"):
+            self._costs = banded(self._layers, self._costs, self._cached_bytes, spec)
+        self.cached_bytes = self._cached_bytes.total()
+        """The weights that stay on the NPU for as long as it runs no other network."""
         for cost in self._costs:
             unit = cost.step.unit
             if unit != "cpu" and not (self.steps and self.steps[-1].unit == unit):
@@ -58,10 +63,7 @@ class Network:
     @property
     def memory_bytes(self) -> dict[str, int]:
         """What a loaded copy holds in DRAM."""
-        layers = (
-            sum(x.size_bytes for x in (*(x for x, _ in layer.reads), *layer.writes))
-            for layer in self._layers
-        )
+        layers = (layer.activation_bytes for layer in self._layers)
         return {"constants": self.weight_bytes, "activations": max(layers, default=0)}
 
     def operator_table(self) -> list[dict[str, Any]]:
@@ -99,10 +101,9 @@ class Network:
                 return costs.Cost(Step(layer.unit, op.name, given_ps), layer.unit)
         if layer.unit != "npu":
             return costs.on_processor(layer, spec)
-        room_bytes = spec.whole("npu.weight_cache") - self.cached_bytes
-        cached_bytes = min(costs.weight_bytes(layer), room_bytes)
-        self.cached_bytes += cached_bytes
-        return costs.on_npu(layer, spec, cached_bytes)
+        room_bytes = spec.whole("npu.weight_cache") - self._cached_bytes.total()
+        self._cached_bytes[layer] = min(costs.weight_bytes(layer), room_bytes)
+        return costs.on_npu(layer, spec, self._cached_bytes[layer])
 
     def _check_fallback(self) -> None:
         fallen = [layer for layer in self._layers if layer.unit != self.backend.unit]

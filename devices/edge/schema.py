@@ -4,11 +4,13 @@ from cyclebed.devices import readers
 from cyclebed.devices.cpu import host
 from cyclebed.devices.edge.backends import BACKENDS
 from cyclebed.devices.spec import Spec
+from cyclebed.sim import limits
 from cyclebed.sim.errors import InputError, suggest
 
 FIGURES: dict[str, readers.Reader] = host.FIGURES | {
     "price": readers.price,
     "runtime.call": readers.positive_time,
+    "accelerators": readers.count,
     "npu.name": readers.choice("dlpu", "tpu"),
     "npu.rows": readers.count,
     "npu.columns": readers.count,
@@ -18,6 +20,8 @@ FIGURES: dict[str, readers.Reader] = host.FIGURES | {
     "npu.layer": readers.cycles,
     "npu.launch": readers.time,
     "npu.memory": readers.size,
+    "npu.band_memory": readers.size_or_none,
+    "npu.band_start": readers.time,
     "npu.weight_cache": readers.size_or_none,
     "npu.bandwidth": readers.bandwidth,
     "npu.unsupported": readers.names,
@@ -48,6 +52,9 @@ FIGURES: dict[str, readers.Reader] = host.FIGURES | {
 
 
 def check(spec: Spec) -> None:
+    limits.CORES.check(spec["accelerators"], f"{spec.name}: accelerators")
+    if spec["accelerators"] > 1 and spec.value("gpu.blocks_npu"):
+        raise InputError(f"{spec.name}: accelerators must be 1 where gpu.blocks_npu is true.")
     for name in spec.value("larod.devices"):
         if name not in BACKENDS:
             raise InputError(
@@ -56,4 +63,5 @@ def check(spec: Spec) -> None:
 
 
 def in_words(spec: Spec) -> str:
-    return f"1 {spec.value('npu.name').upper()}"
+    count = spec.whole("accelerators")
+    return f"{count} {spec.value('npu.name').upper()}{'s' if count > 1 else ''}"
