@@ -18,8 +18,9 @@ class EdgeMachine(Machine):
     def __init__(self, name: str, spec: Spec, recorder: Recorder, detail: Detail) -> None:
         super().__init__(name, spec, recorder, detail)
         self.backends = backends_of(spec)
-        self.npu_holds: object = None
-        """The network whose weights are on the NPU."""
+        self.accelerators = spec.whole("accelerators")
+        self.npu_holds: list[object] = [None] * self.accelerators
+        """The network whose weights are on each NPU."""
         self.cores_contended = False
         """Whether work has had to wait for a core. It then gets its turn between others' layers."""
         self._npu_health = Health()
@@ -32,9 +33,9 @@ class EdgeMachine(Machine):
     def health_of(self, unit: str) -> Health:
         return self._npu_health if unit == "npu" else self.health
 
-    def expect(self, runner: object, steps: Sequence[Step]) -> None:
+    def expect(self, runner: object, steps: Sequence[Step], copies: int) -> None:
         """Hear what `runner` may run. DRAM that cannot be saturated need only be metered."""
-        rates = (step.traffic_bytes * SECOND / step.time_ps for step in steps if step.time_ps)
+        rates = (copies * x.traffic_bytes * SECOND / x.time_ps for x in steps if x.time_ps)
         self._peak_rates[runner] = max([self._peak_rates.get(runner, 0), *rates])
         self._dram_contended |= sum(self._peak_rates.values()) > self.cpu.bus.bytes_per_s
 
@@ -98,9 +99,10 @@ class EdgeMachine(Machine):
             "bytes_per_s": min(peek("npu.bandwidth"), peek("memory.bandwidth")),
         }
         self.recorder.network(name, "npu", lambda: {"roof": roof})
+        count = self.accelerators
         return (
-            meter(name, "npu"),
-            meter(f"{name}/mac", "mac"),
-            meter(f"{name}/vector", "npu_vector"),
-            meter(f"{name}/link", "npu_link", self.spec["npu.bandwidth"] / SECOND),
+            meter(name, "npu", count),
+            meter(f"{name}/mac", "mac", count),
+            meter(f"{name}/vector", "npu_vector", count),
+            meter(f"{name}/link", "npu_link", count * self.spec["npu.bandwidth"] / SECOND),
         )

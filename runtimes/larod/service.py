@@ -1,10 +1,10 @@
 """The one service of a machine: its sessions, its models, and the way of a task to a lane."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
 from cyclebed.devices.capacity import OutOfMemory
 from cyclebed.devices.edge.backends import Backend
@@ -111,7 +111,7 @@ class Service:
         self.models[model.id] = model
         if isinstance(model.program, Network):
             if model.program.cached_bytes:
-                self.machine.npu_holds = model
+                self.machine.npu_holds = [model] * self.machine.accelerators
             for warning in model.program.warnings:
                 self.machine.recorder.warn(warning)
 
@@ -134,7 +134,8 @@ class Service:
             key = "npu"
         key = (backend, "loads") if loads else key
         if key not in self._lanes:
-            self._lanes[key] = Lane(self.machine)
+            width = self.machine.accelerators if key == "npu" else 1
+            self._lanes[key] = Lane(self.machine, width)
         return self._lanes[key]
 
     def send(self, task: Task, lane: Lane) -> None:
@@ -195,7 +196,7 @@ class Load(Task):
         self._service, self._model, self._done = service, model, done
         service.send(self, service.lane(model.backend, loads=True))
 
-    def start(self) -> Sequence[Step]:
+    def start(self, copy: int) -> Sequence[Step]:
         service, model = self._service, self._model
         service.check_turn(model.owner, model.backend)
         if not isinstance(model.program, Network):
@@ -215,7 +216,19 @@ class Load(Task):
         self._done(failure)
 
 
-class Job(Task):
+class _OnBackend(Task):
+    def __init__(
+        self, service: Service, session: Session, backend: Backend, done: Done, priority: int
+    ) -> None:
+        super().__init__(session, done, priority)
+        machine = service.machine
+        self._service, self._session = service, session
+        self.lane, self.health = service.lane(backend), machine.health_of(backend.unit)
+        name = f"{machine.name}/{backend.name}"
+        self.meter = machine.recorder.meter(name, "backend", self.lane.width)
+
+
+class Job(_OnBackend):
     """The steps of a model on its back end, with the service's own work on the tensors."""
 
     def __init__(
@@ -227,31 +240,71 @@ class Job(Task):
         done: Done,
         priority: int = DEFAULT_PRIORITY,
     ) -> None:
-        super().__init__(session, done, priority)
-        machine, program = service.machine, model.program
-        self._service, self._session, self._model = service, session, model
-        self._lane, self.health = service.lane(model.backend), machine.health_of(model.backend.unit)
-        self.meter = machine.recorder.meter(f"{machine.name}/{model.backend.name}", "backend")
+        super().__init__(service, session, model.backend, done, priority)
+        machine, program, self._model = service.machine, model.program, model
         name = model.name if isinstance(program, Network) else "preprocessing"
         self._steps = self._contended_steps = [step for step in steps if step.time_ps]
         if machine.detail == "request":
             self._steps = merged(steps, name)
             self._contended_steps = merged(steps, name, apart="cpu")
         self._reload = program.reload if isinstance(program, Network) and program.uses_npu else None
-        machine.expect(self._lane, self._steps)
+        machine.expect(self.lane, self._steps, self.lane.width)
+
+    @property
+    def mean_ps(self) -> int:
+        """For how long it holds its lane, if nothing is in its way."""
+        return sum(step.time_ps for step in self._steps)
 
     def submit(self) -> None:
-        self._service.send(self, self._lane)
+        self._service.send(self, self.lane)
 
-    def start(self) -> Sequence[Step]:
+    def start(self, copy: int) -> Sequence[Step]:
         service, model = self._service, self._model
         service.check_turn(self._session, model.backend)
         service.check_access(model, self._session)
         if self.health and self.health.is_down:
             raise hardware_failure()
         steps = self._contended_steps if service.machine.cores_contended else self._steps
-        if self._reload and service.machine.npu_holds is not model:
-            service.machine.npu_holds = model
+        if self._reload and service.machine.npu_holds[copy] is not model:
+            service.machine.npu_holds[copy] = model
             if self._reload.time_ps:
                 return [self._reload, *steps]
         return steps
+
+
+class Timing(NamedTuple):
+    """A model that is known only by the time that the user has measured for it."""
+
+    name: str
+    backend: Backend
+    times_ps: Iterator[int]
+    mean_ps: int = 0
+
+
+class TimedJob(_OnBackend):
+    """It holds its back end for a measured time, which includes the service's own work."""
+
+    def __init__(
+        self,
+        service: Service,
+        session: Session,
+        timing: Timing,
+        done: Done,
+        priority: int = DEFAULT_PRIORITY,
+    ) -> None:
+        super().__init__(service, session, timing.backend, done, priority)
+        self._timing, self.mean_ps = timing, timing.mean_ps
+
+    def submit(self) -> None:
+        # By the clock, or refusals in a row would overflow the stack.
+        clock = self._service.machine.clock
+        clock.at(clock.now, partial(self.lane.add, self))
+
+    def start(self, copy: int) -> Sequence[Step]:
+        name, backend, times_ps, _ = self._timing
+        self._service.check_turn(self._session, backend)
+        if self.health and self.health.is_down:
+            raise hardware_failure()
+        if backend.unit == "npu":
+            self._service.machine.npu_holds[copy] = None
+        return [Step(backend.unit, name, next(times_ps))]

@@ -1,6 +1,6 @@
 """The backend of cameras and edge boards: models loaded through larod, and workers for them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Literal
@@ -18,12 +18,13 @@ from cyclebed.models.graph import Graph
 from cyclebed.runtimes.api import Refusal
 from cyclebed.runtimes.larod import constants as c
 from cyclebed.runtimes.larod import ports
-from cyclebed.runtimes.larod.service import Job, Load, Model, Service, Session
+from cyclebed.runtimes.larod.service import Job, Load, Model, Service, Session, TimedJob, Timing
 from cyclebed.sim.clock import Action
 from cyclebed.sim.errors import InputError
 from cyclebed.sim.recorder import logger
 from cyclebed.sim.requests import Request, Status
 from cyclebed.workloads.backends.backend import Backend, CompileOptions, Deployment, Facts
+from cyclebed.workloads.backends.workers import TimedWorker
 from cyclebed.workloads.serving.replica import Replica
 from cyclebed.workloads.serving.station import Report, Worker
 
@@ -40,6 +41,11 @@ def replica(service: Service, model: Model, workers: Sequence[Worker] = ()) -> R
 
     parts = [machine.health_of(model.backend.unit)]
     return Replica(machine, workers, parts, c.LAROD_ERROR_JOB.name, load)
+
+
+def timed_replica(machine: EdgeMachine, timing: Timing, workers: Sequence[Worker] = ()) -> Replica:
+    parts = [machine.health_of(timing.backend.unit)]
+    return Replica(machine, workers, parts, c.LAROD_ERROR_JOB.name)
 
 
 def own_work(
@@ -93,9 +99,33 @@ class LarodWorker(Worker):
         self._report(self, Status.COMPLETED, "")
 
 
+class TimedLarodWorker(Worker):
+    STAGES = TimedWorker.STAGES
+
+    def __init__(self, service: Service, report: Report, session: Session, timing: Timing) -> None:
+        super().__init__(service.machine, report)
+        self._machine, self._job = service.machine, TimedJob(service, session, timing, self._ran)
+
+    def serve(self, batch: list[Request]) -> None:
+        self.batch, self.marks_ps = batch, [self._clock.now]
+        self._job.submit()
+
+    def _ran(self, failure: Refusal | None) -> None:
+        if failure:
+            log_failure(self._machine, failure)
+            self._report(self, Status.FAILED, failure.status.name)
+            return
+        self.marks_ps += (self._job.started_ps, self._clock.now)
+        self._report(self, Status.COMPLETED, "")
+
+
 class EdgeBackend(Backend[Network]):
     STAGES = LarodWorker.STAGES
     PROFILE_DETAIL = "tile"
+
+    @property
+    def cores(self) -> int:
+        return self.spec.whole("accelerators")
 
     def compile(self, model: str | Graph, options: CompileOptions) -> Network:
         device = choose(self.spec, options.device)
@@ -109,17 +139,23 @@ class EdgeBackend(Backend[Network]):
         return artifact.encode(graph, self.spec.family, {"op_costs_ps": costs_ps})
 
     def replicas(self, deployment: Deployment, compiled: Network) -> list[Replica]:
-        if deployment.cores not in (None, "0"):
-            raise self._has_one_npu()
         replicas = []
-        for machine in deployment.group.machines_of(EdgeMachine, "NPU"):
-            session = (service := machine.state(Service)).connect()
+        for service in self._services(deployment):
+            session = service.connect()
             model = Model(compiled.graph.name, compiled, session, content=deployment.name)
             model.size_bytes = compiled.weight_bytes
             service.keep(model)
-            count = range(deployment.workers_per_core)
+            count = range(deployment.workers_per_core * self.cores)
             workers = [LarodWorker(service, deployment.report, session, model) for _ in count]
             replicas.append(replica(service, model, workers))
+        return replicas
+
+    def timed_replicas(self, deployment: Deployment, times_ps: Iterator[int]) -> list[Replica]:
+        timing, replicas = Timing(deployment.name, choose(self.spec, None), times_ps), []
+        for service in self._services(deployment):
+            session, count = service.connect(), range(deployment.workers_per_core * self.cores)
+            workers = [TimedLarodWorker(service, deployment.report, session, timing) for _ in count]
+            replicas.append(timed_replica(service.machine, timing, workers))
         return replicas
 
     def facts(self, compiled: Network, machine: Machine) -> Facts:
@@ -148,6 +184,11 @@ class EdgeBackend(Backend[Network]):
         service.refuse_power(0, part or None)  # for its check of the unit
         return partial(service.refuse_power, end_ps, part or None)
 
+    def _services(self, deployment: Deployment) -> list[Service]:
+        if deployment.cores not in (None, "0") or (deployment.cores and self.cores > 1):
+            raise self._has_one_npu()
+        return [each.state(Service) for each in deployment.group.machines_of(EdgeMachine, "NPU")]
+
     def _prepare(
         self, model: str | Path | Graph, options: CompileOptions
     ) -> tuple[Graph, dict[str, int]]:
@@ -157,4 +198,5 @@ class EdgeBackend(Backend[Network]):
         return graph, networks.costs_ps(graph, options.op_costs)
 
     def _has_one_npu(self) -> InputError:
-        return InputError(f"{self.spec.name} has one NPU, so tp, lnc and cores do not apply.")
+        npus = "one NPU" if self.cores == 1 else "one queue for its NPUs"
+        return InputError(f"{self.spec.name} has {npus}, so tp, lnc and cores do not apply.")

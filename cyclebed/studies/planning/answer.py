@@ -113,6 +113,11 @@ def _winner(
     warnings = [*_warnings(options, trial), *_doubts(best, trial)]
     if best.spare and (others := [x for x in best.settings.machines if x not in best.counts]):
         warnings.append(f"The plan does not size {', '.join(others)}, so there is no spare there.")
+    if winner["cost_per_hour"] is not None and any(best.further_accelerators.values()):
+        warnings.append(
+            "A machine's price is taken to include all its accelerators. To weigh more of them "
+            "against more hosts, vary the type over machine files that each have their own price."
+        )
     costless = [each for each in candidates if each["slo_met"] and each["cost_per_hour"] is None]
     if unpriced := sorted({x["type"] for each in costless for x in each["machines"].values()}):
         warnings.append(

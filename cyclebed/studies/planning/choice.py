@@ -50,7 +50,7 @@ def check_any_ran(options: list[Option]) -> None:
 def _roomiest(options: list[Option]) -> Option:
     """Of the cheapest, the one that still meets the SLOs with the most load."""
     ranked = sorted(options, key=lambda each: each.rank)
-    tied = [each for each in ranked if each.rank[:2] == ranked[0].rank[:2]]
+    tied = [each for each in ranked if each.rank[:3] == ranked[0].rank[:3]]
     if tied[0].outcome != "met" or not loads.scaled(tied[0].settings, 2):
         return tied[0]
     tied.sort(key=lambda each: -each.ceiling)

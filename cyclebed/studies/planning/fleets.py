@@ -10,6 +10,7 @@ from cyclebed.reports.views import view_of
 from cyclebed.scenario.tables import Scenario
 from cyclebed.sim.errors import InputError
 from cyclebed.studies.planning.trial import MOST_SHED, Trial, waiting_ms
+from cyclebed.workloads.camera import Camera
 from cyclebed.workloads.fleet.faults import Target
 from cyclebed.workloads.serving.queued import QueuedWorkload
 
@@ -23,11 +24,15 @@ _BUSY = 0.5  # of a group's machines
 
 
 def sized_groups(settings: Scenario) -> Counts:
-    """The groups that serve arriving requests, each with the least size that it may be given.
+    """The groups that share out requests or streams, each with the least size that it may have.
 
     One on the way to no SLO need only keep up, and is never made smaller than it is.
     """
-    queued = [x for x, table in settings.workloads.items() if isinstance(table, QueuedWorkload)]
+    queued = [
+        name
+        for name, table in settings.workloads.items()
+        if isinstance(table, QueuedWorkload) or (isinstance(table, Camera) and table.total_streams)
+    ]
     judged = {stage for x in queued if settings.workloads[x].slo for stage in settings.chain(x)}
     least = {
         group: settings.machines[group].count

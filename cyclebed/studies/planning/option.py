@@ -45,6 +45,8 @@ class Option:
             terms,
         )
         self.prices = {name: _price(settings, name) for name in settings.machines}
+        self.further_accelerators = {name: _further(settings, name) for name in settings.machines}
+        """Those of each machine beyond its first, which its price does not follow."""
         self.least = self._floor = fleets.sized_groups(settings)
         self.counts = {name: settings.machines[name].count - self.spare for name in self.least}
         """The best fleet so far. At first it is the scenario's own."""
@@ -191,14 +193,18 @@ class Option:
         return min((load for load, each in tried if all(x["offered"] for x in each)), default=1)
 
     @property
-    def rank(self) -> tuple[int, float, float]:
-        """Fleets that work and have a price come first. One without a price is never free."""
+    def rank(self) -> tuple[int, float, int, float]:
+        """Fleets that work and have a price come first. One without a price is never free.
+
+        Nor is a host's further accelerator, so of fleets that cost the same the leanest is first.
+        """
         trial, cost = self.tried(self.counts), self.cost_per_hour(self.counts)
         if self.outcome != "met" or not trial:
-            return 2 + (self.outcome != "dearer"), cost or 0, 0
+            return 2 + (self.outcome != "dearer"), cost or 0, 0, 0
+        further = sum(n * self.counts.get(g, 1) for g, n in self.further_accelerators.items())
         if cost is None:
-            return 1, sum(self.counts.values()), tightest(trial.workloads)
-        return 0, round(cost, 9), tightest(trial.workloads)
+            return 1, sum(self.counts.values()), further, tightest(trial.workloads)
+        return 0, round(cost, 9), further, tightest(trial.workloads)
 
     @property
     def least_cost(self) -> float:
@@ -315,6 +321,12 @@ def _check_measured(trial: Trial, where: str) -> None:
                 f"{where}no request of {name} arrives after warmup = {trial.settings.warmup!r}, so "
                 "there is nothing to plan for. Shorten the warm-up, or give it more requests."
             )
+
+
+def _further(settings: Scenario, group: str) -> int:
+    table = settings.machines[group]
+    figure = catalog.load(table.type, table.set).figures.get("accelerators")
+    return figure.value - 1 if figure else 0
 
 
 def _price(settings: Scenario, group: str) -> float | None:

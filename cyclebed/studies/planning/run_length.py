@@ -11,6 +11,7 @@ from cyclebed.scenario.tables import Scenario
 from cyclebed.sim.units import RATE, SECOND, ticks
 from cyclebed.studies.planning.trial import Trial, waiting_ms
 from cyclebed.workloads.arrivals.tables import After, Closed, Open
+from cyclebed.workloads.camera import Camera
 
 BUDGET = 300_000
 """The requests in the longest run, each weighed by its kind's `WORK_EACH`."""
@@ -34,7 +35,10 @@ def can_lengthen(settings: Scenario) -> bool:
         settings.duration
         and not (settings.faults or settings.cold_start)
         and not any(group.autoscale for group in settings.machines.values())
-        and all(goes_on(getattr(table, "arrivals", None)) for table in settings.workloads.values())
+        and all(
+            x.is_recorder if isinstance(x, Camera) else goes_on(getattr(x, "arrivals", None))
+            for x in settings.workloads.values()
+        )
     )
 
 

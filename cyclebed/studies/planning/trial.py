@@ -20,6 +20,7 @@ from cyclebed.scenario.tables import Scenario
 from cyclebed.sim.units import SECOND
 from cyclebed.studies.executors.jobs import Outcome
 from cyclebed.studies.simulator import Run, started
+from cyclebed.workloads.camera import Camera
 
 _STEPS = 64  # of the measured time
 _CHECKPOINTS = (1, 2, 4, 8, 16, 32, 48)
@@ -124,6 +125,9 @@ def attempt(
         may_pass_early &= _is_steady(run)
         measured_ps = run.length_ps - recorder.warmup_ps
         demand = dict.fromkeys(run.groups, 0.0)
+        for name, table in settings.workloads.items():
+            if isinstance(table, Camera):  # which is no tenant of its group
+                demand[settings.group_of(name)] += recorder.requests[name].machines_filled
 
         def so_far(is_whole: bool) -> Outcome:
             summary: dict[str, Any] = run.about() | {"api_calls": {}}
