@@ -57,7 +57,8 @@ class EdgeMachine(Machine):
         if traffic_bytes and self._dram_contended:
             clock.at(start_ps, lambda: self._run_beside_others(step, done))
             return
-        self.cpu.bus.meter.add(start_ps, end_ps, traffic_bytes)
+        if traffic_bytes:
+            self.cpu.bus.meter.add(start_ps, end_ps, traffic_bytes)
         if unit != "cpu":
             self._record(step, start_ps, end_ps)
         elif self.recorder.tracing:
@@ -80,15 +81,17 @@ class EdgeMachine(Machine):
         )
 
     def _record(self, step: Step, start_ps: int, end_ps: int) -> None:
-        name = f"{self.name}/{step.unit}"
-        self.recorder.span(name, step.name, start_ps, end_ps)
+        if self.recorder.tracing:
+            self.recorder.span(f"{self.name}/{step.unit}", step.name, start_ps, end_ps)
         if step.unit != "npu":
+            name = f"{self.name}/{step.unit}"
             self.recorder.meter(name, step.unit).add(start_ps, end_ps, end_ps - start_ps)
             return
         whole, array, vector, link = self._npu_meters
         whole.add(start_ps, end_ps, end_ps - start_ps)
         array.add(start_ps, end_ps, step.mac_ps)
-        vector.add(start_ps, end_ps, step.vector_ps)
+        if step.vector_ps:
+            vector.add(start_ps, end_ps, step.vector_ps)
         link.add(start_ps, end_ps, step.traffic_bytes)
 
     @cached_property

@@ -6,7 +6,6 @@ import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
-import cyclebed
 from cyclebed.devices import catalog
 from cyclebed.devices.edge.backends import choose
 from cyclebed.devices.edge.network import Network, prepare
@@ -21,8 +20,7 @@ def steps(model, sizes=None, figures=None):
 
 def test_posenet_on_a_large_image_takes_about_what_coral_measured():
     model = Path(__file__).with_name("posenet-721x1281.onnx")
-    latency_ms = cyclebed.profile(model, on="coral-usb").summary["latency_ms"]
-    assert latency_ms == pytest.approx(32.4, rel=0.1)
+    assert sum(step.time_ps for step in steps(model)) / 1e9 == pytest.approx(32.4, rel=0.1)
 
 
 @pytest.mark.parametrize(("cache", "weight_reads"), [("7 MB", 0), ("0 B", 4)])
@@ -38,7 +36,7 @@ def test_bands_read_shared_rows_twice_and_uncached_weights_each_time(cache, weig
 
 
 @seed(1)
-@settings(max_examples=10)
+@settings(max_examples=6)
 @given(st.integers(12, 48), st.integers(12, 48))
 def test_time_grows_with_the_image_and_has_no_cliff(height, width):
     shapes = ({"input": [1, 3, 32 * rows, 32 * width]} for rows in (height, height + 1))

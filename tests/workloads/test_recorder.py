@@ -22,12 +22,10 @@ def test_one_coral_gives_sixteen_cameras_what_a_user_of_frigate_measured():
     assert summary["workloads"]["cameras"]["achieved_fps"] == pytest.approx(2.38, rel=0.04)
 
 
-@pytest.mark.parametrize(
-    ("detections", "mean"), [(0, 0), (3, 3), (0.25, 0.25), ({"values": [0, 4]}, 2)]
-)
+@pytest.mark.parametrize(("detections", "mean"), [(3, 3), (0.25, 0.25), ({"values": [0, 4]}, 2)])
 def test_accelerators_share_the_detections(detections, mean):
     summary = cyclebed.run(recorder(2, streams=10, detections=detections)).summary
-    busy = summary["resources"]["nvr/0/npu"]["utilization"]
+    busy = summary["resources"]["nvr/0/google-edge-tpu-tflite"]["utilization"]
     assert busy == pytest.approx(10 * 5 * mean * 0.01 / 2, rel=0.15)
     assert summary["workloads"]["w"]["dropped_frames"] == 0
 
@@ -35,6 +33,11 @@ def test_accelerators_share_the_detections(detections, mean):
 def test_a_frame_is_done_with_its_last_detection():
     stages = run(4, detections=3, postprocess="1 ms")["breakdown_ms"]
     assert (stages["inference"], stages["postprocess"]) == pytest.approx((30, 3))
+
+
+def test_a_frame_with_no_detection_takes_no_time():
+    app = run(detections=0)
+    assert (app["achieved_fps"], app["latency_ms"]["max"]) == (pytest.approx(5, rel=0.03), 0)
 
 
 def test_each_accelerator_keeps_its_own_weights():

@@ -113,8 +113,9 @@ def _winner(
     warnings = [*_warnings(options, trial), *_doubts(best, trial)]
     if best.spare and (others := [x for x in best.settings.machines if x not in best.counts]):
         warnings.append(f"The plan does not size {', '.join(others)}, so there is no spare there.")
+    notes = _notes(best, trial)
     if winner["cost_per_hour"] is not None and any(best.further_accelerators.values()):
-        warnings.append(
+        notes.append(
             "A machine's price is taken to include all its accelerators. To weigh more of them "
             "against more hosts, vary the type over machine files that each have their own price."
         )
@@ -140,7 +141,7 @@ def _winner(
         "findings": _findings(trial),
         "accuracy": trial.summary["accuracy"],
         "assumptions": trial.summary["assumptions"],
-        "notes": _notes(best, trial),
+        "notes": notes,
         "warnings": warnings,
     }
 
