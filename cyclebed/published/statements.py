@@ -63,7 +63,7 @@ def statement(
             f"There is no measurement of {subject} on {name}; on the catalog's machines with "
             f"{errors['chip']}, {_in_words(errors)}"
         )
-    if changed := [key for key in machine["set"] if key != "price"]:
+    if changed := [key for key in machine["set"] if key not in ("price", "accelerators")]:
         text += f"; you have changed {', '.join(changed)}, which no measurement covers"
     return {
         "workload": workload,
