@@ -9,12 +9,14 @@ from matplotlib import colormaps
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
-from cyclebed.reports import wording
+from cyclebed.reports import conditions, wording
 from cyclebed.reports.findings import networks, verdict
 from cyclebed.reports.metrics.resources import by_kind, in_use
 from cyclebed.reports.plots import figures, style
 from cyclebed.reports.plots.charts import MOST_WORKLOADS
+from cyclebed.reports.plots.timelines import LONGEST_NAME
 from cyclebed.reports.summary import RunSummary, Table, is_profile
+from cyclebed.reports.terminal import MOST_DESCRIBED
 from cyclebed.reports.views import view_of
 from cyclebed.sim import units
 from cyclebed.sim.text import printable, shortened
@@ -29,7 +31,8 @@ def environment() -> Environment:
         lstrip_blocks=True,
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
-    made.globals["wording"] = wording
+    shades = [to_hex(colormaps["Blues"](percent / 100)) for percent in range(101)]
+    made.globals |= {"wording": wording, "shades": shades, "most_described": MOST_DESCRIBED}
     made.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     made.filters |= {
         "time_ms": wording.time_ms,
@@ -37,9 +40,19 @@ def environment() -> Environment:
         "significant": units.significant,
         "size": units.format_size,
         "amount": units.format_count,
+        "money": wording.money,
+        "coded": _coded,
         "grouped": "{:,}".format,
     }
     return made
+
+
+def _coded(text: str) -> Markup:
+    """What stands between backticks is set as code."""
+    parts = printable(text).split("`")
+    return Markup().join(
+        Markup("<code>{}</code>").format(x) if n % 2 else x for n, x in enumerate(parts)
+    )
 
 
 def render(summary: RunSummary, charts: Table | None) -> str:
@@ -49,6 +62,8 @@ def render(summary: RunSummary, charts: Table | None) -> str:
         for plot in figures.of(summary, charts) if charts else ():
             drawn[plot.section, plot.subject].append(inline(plot.figure))
     resources = summary["resources"]
+    timeline = charts and charts["timeline"]
+    bars = {name: index for index, name in enumerate(timeline["names"] if timeline else ())}
     jinja = environment()
 
     def load(template: str | Path) -> Template:
@@ -72,7 +87,8 @@ def render(summary: RunSummary, charts: Table | None) -> str:
             (x, resources[x]) for x in in_use(resources) if resources[x]["kind"] == "cu"
         ],
         palette=style.PALETTE,
-        shades=[to_hex(colormaps["Blues"](percent / 100)) for percent in range(101)],
+        conditions=conditions.of(summary["scenario"]),
+        bar_of=lambda name: bars.get(shortened(name, LONGEST_NAME)),
     )
 
 

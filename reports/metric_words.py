@@ -34,8 +34,8 @@ def amount(metric: str, value: float | None) -> str:
         return format_size(value)
     if metric in ("macs", "params"):
         return format_count(value)
-    if metric.startswith("cost_") and value >= 0.1:
-        return f"{value:,.2f}"
+    if metric.startswith("cost_"):
+        return wording.money(value)
     return significant(value) + "/s" * metric.endswith("_per_s")
 
 

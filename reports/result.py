@@ -13,7 +13,7 @@ from cyclebed.reports.analysis import replications
 from cyclebed.reports.findings import findings
 from cyclebed.reports.metrics.cost import cost
 from cyclebed.reports.metrics.recording import Recording
-from cyclebed.reports.plots import charts
+from cyclebed.reports.plots import charts, panel
 from cyclebed.reports.summary import RunSummary, Table
 from cyclebed.reports.trace import trace_json
 from cyclebed.sim.recorder import Recorder
@@ -147,6 +147,10 @@ def saved_json(summary: Table, path: Path) -> str:
 def as_replication(result: Result) -> tuple[RunSummary, Rows]:
     """All that `pool` needs of it, in a form that can pass between processes."""
     return result.summary, result._rows()
+
+
+def as_panel(result: Result) -> dict[str, Any]:
+    return panel.of(result.summary, result._recording)
 
 
 def pool(

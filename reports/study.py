@@ -11,6 +11,7 @@ import tomli_w
 
 from cyclebed.reports import folder, paths, tables
 from cyclebed.reports.pages import render_study
+from cyclebed.reports.plots.charts import FORMAT as CHARTS_FORMAT
 from cyclebed.reports.result import FORMAT, saved_json
 from cyclebed.reports.summary import Table
 
@@ -22,12 +23,19 @@ class Study:
     """`summary` is what result.json holds, and `table` what table.csv does.
 
     `kind` names the module in `reports.pages` that draws it, from its summary alone. `reads` has
-    the resolved scenarios whose inputs its files must not replace.
+    the resolved scenarios whose inputs its files must not replace. `charts` is what report.json
+    holds, for a page that draws more than its summary.
     """
 
     def __init__(
-        self, kind: str, summary: Table, rows: Sequence[Mapping[str, object]], reads: object = None
+        self,
+        kind: str,
+        summary: Table,
+        rows: Sequence[Mapping[str, object]],
+        reads: object = None,
+        charts: Table | None = None,
     ) -> None:
+        self._charts = charts and {"generator": folder.GENERATOR, "format": CHARTS_FORMAT, **charts}
         self._reads = [summary.get("scenario"), reads]
         self.summary: dict[str, Any] = {
             "format": FORMAT,
@@ -46,7 +54,7 @@ class Study:
     def _repr_html_(self) -> str:
         from cyclebed.reports.html import framed  # matplotlib is slow to import
 
-        return framed(render_study(self.summary))
+        return framed(render_study(self.summary, self._charts))
 
     @cached_property
     def table(self) -> "pd.DataFrame":
@@ -66,10 +74,14 @@ class Study:
             folder.SUMMARY: saved_json(self.summary, path),
             "table.csv": tables.to_csv(self._columns),
         }
+        if self._charts:
+            files[folder.CHARTS] = tables.to_compact_json(self._charts)
         if self.summary.get("made_scenario") and (scenario := self.summary["scenario"]):
             written = _without_empty(paths.relative(scenario, path))
             files[folder.SCENARIO] = folder.signed(tomli_w.dumps(written))
-        folder.write(path, files | {folder.PAGE: render_study(self.summary)}, self._reads)
+        folder.write(
+            path, files | {folder.PAGE: render_study(self.summary, self._charts)}, self._reads
+        )
         return path
 
 

@@ -77,6 +77,7 @@ class WorkloadSummary(RequestMetrics):
     delayed_by_cap: NotRequired[int]
     traffic: NotRequired[Table]
     worst_interval: Table | None
+    faults: NotRequired[list[Table]]
     slo: dict[str, TimeBound | ShareBound]
     slo_met: bool | None
 

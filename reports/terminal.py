@@ -1,13 +1,13 @@
 """The short summary that a command prints."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from rich.console import Console, ConsoleOptions, RenderableType
 from rich.segment import Segment
 from rich.table import Table as Grid
 from rich.text import Text
 
-from cyclebed.reports import wording
+from cyclebed.reports import conditions, wording
 from cyclebed.reports.findings import parallel, verdict
 from cyclebed.reports.metrics.resources import by_kind
 from cyclebed.reports.summary import ProfileSummary, RunSummary, Table, is_profile
@@ -15,6 +15,8 @@ from cyclebed.reports.views import View, view_of
 from cyclebed.reports.wording import percent, time_ms
 from cyclebed.sim.text import printable
 from cyclebed.sim.units import format_count, format_size, significant
+
+MOST_DESCRIBED = 4
 
 _BAR_WIDTH = 24
 _TOP_OPERATORS, _TOP_LINES = 8, 12
@@ -153,10 +155,22 @@ def print_caveat(out: Console, summary: Table) -> None:
         out.print(caveat, style="yellow", soft_wrap=True)
 
 
+def print_headline(out: Console, headline: verdict.Headline) -> None:
+    colours = {"good": "green", "warning": "yellow", "bad": "red"}
+    out.print(headline.text, style=colours.get(headline.tone, "bold"))
+
+
+def print_conditions(out: Console, said: Mapping[str, str]) -> None:
+    for name, text in list(said.items())[:MOST_DESCRIBED]:
+        out.print(f"{name}: {text}", style="dim")
+
+
 def _heading(out: Console, summary: RunSummary) -> None:
     print_caveat(out, summary)
     out.print(summary["scenario"]["name"], style="bold")
     out.print(wording.setting(summary))
+    if not is_profile(summary):
+        print_conditions(out, conditions.of(summary["scenario"]))
     for workload in summary["workloads"].values():
         if "traffic" in workload:
             out.print(wording.traffic(workload["traffic"])[0], soft_wrap=True)
@@ -192,8 +206,8 @@ def _explained(out: Console, summary: RunSummary) -> None:
 
 def _closing(out: Console, summary: RunSummary) -> None:
     out.print()
-    for fault in summary["scenario"].get("faults", ()):
-        out.print(wording.fault(fault))
+    for text in wording.faults(summary):
+        out.print(text)
     for finding in summary["findings"]:
         out.print(finding["text"])
     if not is_profile(summary) and summary["cost"]["per_hour"] is not None:

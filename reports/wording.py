@@ -4,7 +4,13 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from cyclebed.reports.metrics.requests import is_over_capacity, load_share, measures
+from cyclebed.reports.metrics.requests import (
+    bounds_on,
+    is_over_capacity,
+    load_share,
+    measures,
+    shown,
+)
 from cyclebed.reports.metrics.resources import KindUse
 from cyclebed.reports.summary import (
     RunSummary,
@@ -43,6 +49,14 @@ def percent(share: float) -> str:
     return f"{share:.1%}" if 0 < share < 0.1 else f"{share:.0%}"
 
 
+def money(dollars: float | None) -> str:
+    if dollars is None:
+        return "unknown"
+    if 0 < dollars < 0.1:
+        return f"${significant(dollars)}"
+    return f"${dollars:,.{0 if dollars >= 100 else 2}f}"
+
+
 def stage(name: str) -> str:
     return " ".join(_ACRONYMS.get(word, word) for word in name.split("_"))
 
@@ -60,7 +74,7 @@ def setting(summary: RunSummary) -> str:
         return f"One call on {summary['runs_on']}: {', '.join(shapes)}"
     runs, per_hour = summary["scenario"].get("replications", 1), summary["cost"]["per_hour"]
     length = format_time(summary["simulated_s"] * SECOND) + (f", {runs} times" if runs > 1 else "")
-    cost = "cost unknown" if per_hour is None else f"{per_hour:,.2f} an hour"
+    cost = "cost unknown" if per_hour is None else f"{money(per_hour)} an hour"
     return f"{fleet(summary['machines'])} for {length}, {cost}"
 
 
@@ -159,15 +173,42 @@ def written_ms(written: str) -> float:
     return ticks(written) / MS
 
 
-def fault(table: Table) -> str:
-    what = {
-        "down": "goes down",
-        "slow": f"becomes {table.get('factor') or 1:g} times slower",
-        "xrm-restart": "restarts its XRM daemon",
-        "power": "is refused power",
-    }.get(table["kind"], table["kind"])
-    length = f", for {table['duration']}" if table.get("duration") else ", for good"
-    return f"At {table['at']}, {table['target']} {what}{length}."
+def faults(summary: RunSummary) -> Iterator[str]:
+    """Each fault, and what it did to each workload. Older results do not say that."""
+    workloads = summary["workloads"]
+    for index, table in enumerate(summary["scenario"].get("faults", ())):
+        what = {
+            "down": "goes down",
+            "slow": f"becomes {table.get('factor') or 1:g} times slower",
+            "xrm-restart": "restarts its XRM daemon",
+            "power": "is refused power",
+        }.get(table["kind"], table["kind"])
+        length = f", for {table['duration']}" if table.get("duration") else ", for good"
+        effects = [
+            _effect(name, each, effect, ends=bool(table.get("duration")))
+            for name, each in workloads.items()
+            if "faults" in each and (effect := each["faults"][index])["peak"]
+        ]
+        yield " ".join([f"At {table['at']}, {table['target']} {what}{length}.", *effects])
+
+
+def _effect(name: str, workload: WorkloadSummary, effect: Table, *, ends: bool) -> str:
+    held = {True: "held its SLO", False: "missed its SLO", None: "served on"}[effect["slo_held"]]
+    if lost := effect["lost_share"]:
+        held = (
+            f"lost {percent(lost)}"
+            if effect["slo_held"] is None
+            else f"{held} and lost {percent(lost)}"
+        )
+    text = f"During that, {name} {held}."
+    if effect["peak"]["value_ms"] is not None and "streams_running" not in workload:
+        text += f" Its peak was {worst(effect['peak'])}."
+    if not ends:
+        return text
+    if (recovery_s := effect["recovery_s"]) is None:
+        return f"{text} It had not recovered when the run ended."
+    when = f"{format_time(recovery_s * SECOND)} after" if recovery_s else "as soon as"
+    return f"{text} It recovered {when} the fault ended."
 
 
 def traffic(about: Table) -> list[str]:
@@ -212,13 +253,18 @@ def statistics(values_ms: Mapping[str, float | None]) -> str:
 
 
 def timings(workload: WorkloadSummary) -> Iterator[tuple[str, Statistics, Table]]:
-    """Each time that is measured of a request: its label, its statistics and their intervals."""
+    """Each time that is measured of a request: its label, its statistics, and some intervals.
+
+    Those are of the mean, and of what the SLO bounds or else the p99.
+    """
     sources: dict[str, Table] = {"": workload}
     if whole := workload.get("end_to_end"):
-        sources[f" since {whole['since']}"] = whole
+        sources[f" since {whole['since']}"] = {**whole, "slo": workload["slo"]}
     for since, source in sources.items():
         for name in measures(source):
-            yield stage(name) + since, source[f"{name}_ms"], source[f"{name}_ci_ms"]
+            values_ms, intervals_ms = shown(source, name)
+            asked = ("mean", *(bounds_on(source, name) or ["p99"]))
+            yield stage(name) + since, values_ms, {x: intervals_ms.get(x) for x in asked}
 
 
 def plural(count: int, noun: str) -> str:
@@ -226,9 +272,7 @@ def plural(count: int, noun: str) -> str:
 
 
 def intervals(ends_ms: Mapping[str, Sequence[float | None] | None]) -> str:
-    return ", ".join(
-        f"{name} {interval(ends)}" for name in ("mean", "p99") if (ends := ends_ms[name])
-    )
+    return ", ".join(f"{name} {interval(ends)}" for name, ends in ends_ms.items() if ends)
 
 
 def counts(workload: WorkloadSummary, rejected: str = "rejected") -> str:
@@ -250,6 +294,7 @@ def slowest(operators: Sequence[Table], most: int) -> list[dict[str, Any]]:
     rows = [
         {
             **first,
+            "first": first["name"],
             "name": first["name"].partition(";")[0]
             + (f" and {len(others)} like it" if others else ""),
             **{key: sum(row[key] for row in (first, *others)) for key in _SUMMED},

@@ -45,6 +45,15 @@ class Flow(NamedTuple):
     start_ps: int
 
 
+class Fault(NamedTuple):
+    """One that a scenario injects. Without an end, it lasts."""
+
+    target: str
+    kind: str
+    start_ps: int
+    end_ps: int | None
+
+
 class Occupancy(Level):
     """The bytes in use in one memory."""
 
@@ -100,6 +109,7 @@ class Recorder:
         """Instructions, kept apart so that their number cannot crowd out the rest."""
         self.detailing = True
         self.flows: list[Flow] = []
+        self.faults: list[Fault] = []
         self.memories: dict[str, Occupancy] = {}
         self.networks: dict[tuple[str, object], Callable[[], dict[str, Any]]] = {}
         self.banks: dict[tuple[str, str], int] = {}

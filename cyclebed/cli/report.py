@@ -37,7 +37,7 @@ def report(
     out = terminal.console()
     try:
         summary, drawn = with_kinds(stored), charts.read(path) if is_whole else None
-        page = render_study(summary) if "study" in summary else render(summary, drawn)
+        page = (render_study if "study" in summary else render)(summary, drawn)
         with out.capture() as shown:
             show(out, summary)
     except InputError:

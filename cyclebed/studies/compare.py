@@ -4,9 +4,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from cyclebed.reports import saved, wording
+from cyclebed.reports import conditions, saved, wording
 from cyclebed.reports.analysis import estimates, significance
 from cyclebed.reports.analysis.estimates import Estimate
+from cyclebed.reports.findings import verdict
 from cyclebed.reports.result import Result
 from cyclebed.reports.study import Study
 from cyclebed.reports.summary import RunSummary, Table, is_profile
@@ -38,6 +39,7 @@ def compare(*runs: str | Path | Result) -> Study:
     rows = list(_rows(labels, measured))
     summary: dict[str, Any] = {
         "runs": described,
+        "conditions": {} if of_profiles else conditions.of(*(x["scenario"] for x in summaries)),
         "differences": _differences([summary["scenario"] for summary in summaries]),
         "rows": rows,
         "notes": [] if of_profiles else list(_notes(summaries)),
@@ -77,10 +79,15 @@ def _describe(label: str, summary: RunSummary) -> dict[str, Any]:
         "name": summary["scenario"]["name"],
         "setting": wording.setting(summary),
         "workloads": {
-            name: {"slo_met": each["slo_met"], "overloaded": each["overloaded"]}
+            name: {
+                "slo_met": each["slo_met"],
+                "overloaded": each["overloaded"],
+                "outcome": verdict.outcome(each),
+            }
             for name, each in summary["workloads"].items()
         },
-        "warnings": summary["warnings"],
+        "cost_per_hour": summary["cost"]["per_hour"],
+        "warnings": [*filter(None, [wording.caveat(summary)]), *summary["warnings"]],
     }
 
 

@@ -7,9 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from cyclebed import scenario as scenarios
-from cyclebed.reports import folder
+from cyclebed.reports import conditions, folder, wording
 from cyclebed.reports.analysis import frontier, tidy
+from cyclebed.reports.pages.sweep import MOST_ON_SLIDERS
+from cyclebed.reports.plots import panel
+from cyclebed.reports.result import as_panel
 from cyclebed.reports.study import Study
+from cyclebed.reports.summary import Table
 from cyclebed.scenario.tables import Scenario
 from cyclebed.sim.errors import InputError
 from cyclebed.sim.recorder import logger
@@ -53,7 +57,11 @@ def sweep(
     if path:
         folder.check(path, reads=[job.scenario for job in work.values()])
     journal = Journal(path)
-    reused = {number: kept for number, job in work.items() if (kept := journal.recall(job))}
+
+    def held(outcome: Outcome) -> Outcome:
+        return outcome if len(points) <= MOST_ON_SLIDERS else {**outcome, "panel": None}
+
+    reused = {number: held(kept) for number, job in work.items() if (kept := journal.recall(job))}
     if reused:
         logger.warning(f"Reusing {len(reused)} of {len(points)} points from {out}.")
     outcomes |= reused
@@ -61,13 +69,13 @@ def sweep(
         finished = run_on_cluster(left, inputs, scheduler) if scheduler else run_locally(left, jobs)
         with Progress("sweeping", len(left)) as progress, closing(finished):
             for number, outcome in finished:
-                outcomes[number] = outcome
+                outcomes[number] = held(outcome)
                 journal.keep(left[number], outcome)
                 progress.advance()
 
     in_order = [outcomes[number] for number in range(len(points))]
     _refuse_if_none_ran(in_order)
-    study = _study(next(iter(work.values())).scenario["name"], points, set or {}, in_order)
+    study = _study([job.scenario for job in work.values()], points, set or {}, in_order)
     if path:
         study.save(path)
     return study
@@ -75,8 +83,10 @@ def sweep(
 
 def _run_point(settings: Scenario) -> Outcome:
     with executor.executing(settings, 1, None) as alone:
-        summary = simulate(settings, alone).summary
-    return {"workloads": tidy.workloads(summary), "warnings": summary["warnings"]}
+        result = simulate(settings, alone)
+    summary = result.summary
+    warnings = [*filter(None, [wording.caveat(summary)]), *summary["warnings"]]
+    return {"workloads": tidy.workloads(summary), "warnings": warnings, "panel": as_panel(result)}
 
 
 def _check(vary: object, scheduler: str | None, jobs: int | None, out: Path | None) -> None:
@@ -84,7 +94,7 @@ def _check(vary: object, scheduler: str | None, jobs: int | None, out: Path | No
         raise InputError('Say what to vary, as in --vary batch=1,8 or vary={"batch": [1, 8]}.')
     executor.check(jobs, scheduler)
     if out:
-        folder.check(out, (folder.SUMMARY, "table.csv", "report.html"))
+        folder.check(out, (folder.SUMMARY, "table.csv", folder.PAGE, folder.CHARTS))
 
 
 def _refuse_if_none_ran(outcomes: Sequence[Outcome]) -> None:
@@ -94,10 +104,14 @@ def _refuse_if_none_ran(outcomes: Sequence[Outcome]) -> None:
 
 
 def _study(
-    name: str, points: Sequence[grid.Point], fixed: Mapping[str, object], outcomes: list[Outcome]
+    resolved: Sequence[Table],
+    points: Sequence[grid.Point],
+    fixed: Mapping[str, object],
+    outcomes: list[Outcome],
 ) -> Study:
     rows: list[dict[str, Any]] = []
     leading: dict[str, str] = {}
+    bounds_ms: dict[str, list[Table]] = {}
     warnings: dict[str, list[int]] = {}
     for number, (point, outcome) in enumerate(zip(points, outcomes, strict=True)):
         start = {"point": number} | {key: _cell(value) for key, value in point.items()}
@@ -107,22 +121,31 @@ def _study(
             rows.append(start | each["row"])
             if each["leading"]:
                 leading.setdefault(each["row"]["workload"], each["leading"])
+                bounds_ms.setdefault(each["row"]["workload"], []).append(each["bounds_ms"])
         for text in outcome.get("warnings", ()):
             warnings.setdefault(text, []).append(number)
     frontiers = {workload: frontier.of(rows, workload, by) for workload, by in leading.items()}
+    for workload, (first, *others) in bounds_ms.items():
+        shared = {key: ms for key, ms in first.items() if all(x.get(key) == ms for x in others)}
+        frontiers[workload]["bounds_ms"] = shared
     for row in rows:
         row["on_frontier"] = row["point"] in frontiers.get(row["workload"], {}).get("points", ())
     columns = dict.fromkeys(key for row in sorted(rows, key=len, reverse=True) for key in row)
     rows = [{key: row.get(key) for key in columns | {"error": None}} for row in rows]
     summary = {
-        "name": name,
+        "name": resolved[0]["name"],
+        "conditions": conditions.of(*resolved),
         "vary": {key: list(dict.fromkeys(row[key] for row in rows)) for key in points[0]},
         "set": {key: _cell(value) for key, value in fixed.items()},
         "rows": rows,
         "frontiers": frontiers,
+        "best": frontier.best(rows, frontiers),
         "warnings": [{"text": text, "points": numbers} for text, numbers in warnings.items()],
     }
-    return Study("sweep", summary, rows)
+    panels = {number: each["panel"] for number, each in enumerate(outcomes) if each.get("panel")}
+    return Study(
+        "sweep", summary, rows, charts={"panels": panel.packed(panels)} if panels else None
+    )
 
 
 def _cell(value: object) -> object:

@@ -94,9 +94,8 @@ def times(workload: WorkloadSummary, replications: int = 1) -> dict[str, Estimat
                 found[f"{name}_{statistic}_ms"] = _estimate(
                     values_ms[statistic], intervals_ms.get(statistic), table, replications
                 )
-    for name, bound in _bounds(workload).items():
-        estimate = _estimate(bound["value_ms"], bound["ci_ms"], judged(workload), replications)
-        found.setdefault(name, estimate)
+    for name, bound in bounds(workload).items():
+        found[name] = _estimate(bound["value_ms"], bound["ci_ms"], judged(workload), replications)
     return found
 
 
@@ -104,10 +103,10 @@ def leading(workload: WorkloadSummary) -> str:
     """The time that matters most: the first that the SLO bounds, or else a 99th percentile."""
     view, known = view_of(workload), times(workload)
     usual = (f"{measure}_p99_ms" for measure in (*view.KEY_TIMES, view.LATENCY))
-    return next(name for name in (*_bounds(workload), *usual) if name in known)
+    return next(name for name in (*bounds(workload), *usual) if name in known)
 
 
-def _bounds(workload: WorkloadSummary) -> dict[str, TimeBound]:
+def bounds(workload: WorkloadSummary) -> dict[str, TimeBound]:
     """By the name of the time that each bounds. `frame_p99` is short for `frame_latency_p99`."""
     named = {}
     for key, bound in time_bounds(workload).items():

@@ -6,6 +6,7 @@ from typing import Any
 
 from cyclebed.reports.analysis.tidy import OK
 from cyclebed.reports.summary import Table
+from cyclebed.reports.views import view_class
 
 _SAME_LOAD = 1.1
 
@@ -23,9 +24,43 @@ def of(rows: Sequence[Table], workload: str, latency: str) -> dict[str, Any]:
     served = [row["throughput_per_s"] for row in sound]
     loads_differ = sound and 0 < _SAME_LOAD * min(served) < max(served)
     cost = "cost_per_million_requests" if loads_differ else "cost_per_hour"
-    points, best = [], (math.inf, math.inf)
+    if sound and (own := view_class(sound[0]["kind"]).UNIT_COST) and all(x.get(own) for x in sound):
+        cost = own
+    points, least = [], (math.inf, math.inf)
     for row in sorted(sound, key=lambda row: (row[cost], row[latency])):
-        if row[latency] < best[1] or (row[cost], row[latency]) == best:
+        if row[latency] < least[1] or (row[cost], row[latency]) == least:
             points.append(row["point"])
-            best = row[cost], row[latency]
+            least = row[cost], row[latency]
     return {"cost": cost, "latency": latency, "points": points}
+
+
+def is_bad(row: Table) -> bool:
+    return row["status"] != OK or row["slo_met"] is False
+
+
+def sound_points(rows: Sequence[Table]) -> dict[int, list[Table]]:
+    """The rows of each point at which every workload keeps up, and meets any SLO."""
+    by_point: dict[int, list[Table]] = {}
+    for row in rows:
+        by_point.setdefault(row["point"], []).append(row)
+    return {point: own for point, own in by_point.items() if not any(map(is_bad, own))}
+
+
+def cost_of_all(frontiers: Table) -> str:
+    """The column by which whole points are ranked. One workload's unit is no other's."""
+    costs = [each["cost"] for each in frontiers.values()]
+    if len(costs) == 1:
+        return str(costs[0])
+    return "cost_per_million_requests" if "cost_per_million_requests" in costs else "cost_per_hour"
+
+
+def best(rows: Sequence[Table], frontiers: Table) -> int | None:
+    """Of the sound points: with an SLO the cheapest, and of those or else of all the fastest."""
+    cost, has_slo = cost_of_all(frontiers), any(row.get("slo_met") is not None for row in rows)
+
+    def rank(own: list[Table]) -> tuple[float, float]:
+        times_ms = (row.get(frontiers[row["workload"]]["latency"]) or 0 for row in own)
+        return (own[0][cost] or math.inf) if has_slo else 0, sum(times_ms)
+
+    sound = sound_points(rows)
+    return min(sound, key=lambda point: rank(sound[point]), default=None)

@@ -58,8 +58,15 @@ def _pooled_workload(runs: Sequence[WorkloadSummary]) -> WorkloadSummary:
         bound["met"] = None not in values_ms and (bound["value_ms"] or 0) <= bound["bound_ms"]
     worsts = [run["worst_interval"] for run in runs if run["worst_interval"]]
     workload["worst_interval"] = max(worsts, key=lambda w: w["value_ms"] or 0, default=None)
+    if "faults" in workload:
+        alike = zip(*(run["faults"] for run in runs), strict=True)
+        workload["faults"] = [max(each, key=_harm) for each in alike]
     workload["slo_met"] = slo_met(workload)
     return workload
+
+
+def _harm(fault: Table) -> tuple[bool, float]:
+    return fault["slo_held"] is False, (fault["peak"] or {}).get("value_ms") or 0
 
 
 def _keep_intervals(pooled: Any, runs: Sequence[Table]) -> None:

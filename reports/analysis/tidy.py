@@ -5,7 +5,8 @@ from typing import Any
 from cyclebed.reports.analysis import estimates
 from cyclebed.reports.metrics.requests import falls_behind
 from cyclebed.reports.metrics.resources import busiest, by_kind
-from cyclebed.reports.summary import RunSummary, WorkloadSummary, share_bounds, table_of
+from cyclebed.reports.summary import RunSummary, Table, WorkloadSummary, share_bounds, table_of
+from cyclebed.reports.views import View
 
 OK, OVERLOADED, LOSSY, EMPTY, ERROR = "ok", "overloaded", "lossy", "empty", "error"
 UNDEPLOYABLE = "undeployable"
@@ -14,13 +15,25 @@ _TOLERATED_SHARE = 0.001
 
 
 def workloads(summary: RunSummary) -> list[dict[str, Any]]:
-    """Each one's `row`, and the column of its `leading` time. Scripts may have measured none."""
+    """Each one's `row`, `leading` time and `bounds_ms`, by column. Scripts may have none."""
     found = [
-        {"row": _row(name, workload, summary), "leading": estimates.leading(workload)}
+        {
+            "row": _row(name, workload, summary),
+            "leading": estimates.leading(workload),
+            "bounds_ms": {key: x["bound_ms"] for key, x in estimates.bounds(workload).items()},
+        }
         for name, workload in summary["workloads"].items()
     ]
     bare = {"workload": None, "kind": None, "status": EMPTY} | _of_machines("", summary)
     return found or [{"row": bare, "leading": None}]
+
+
+def times(view: type[View], frontier: Table) -> list[str]:
+    """The columns of the times to show: those that are bounded, and the view's key ones."""
+    bounded = [frontier["latency"], *frontier.get("bounds_ms", ())]
+    is_keyed = frontier["latency"].startswith(view.KEY_TIMES[:1])
+    others = (x for x in view.KEY_TIMES if is_keyed and not any(b.startswith(x) for b in bounded))
+    return list(dict.fromkeys([*bounded, *(f"{measure}_p99_ms" for measure in others)]))
 
 
 def ends(column: str) -> tuple[str, str]:

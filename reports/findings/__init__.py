@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
-from cyclebed.reports.findings import fpga, hardware, networks, parallel
+from cyclebed.reports.findings import cameras, fpga, hardware, networks, parallel
 from cyclebed.reports.findings.headroom import headroom
 from cyclebed.reports.metrics.recording import Recording
+from cyclebed.reports.metrics.requests import fails
 from cyclebed.reports.metrics.resources import by_kind
 from cyclebed.reports.summary import Finding, RunSummary, Table, table_of
 from cyclebed.reports.views import view_of
@@ -12,15 +13,21 @@ from cyclebed.reports.views import view_of
 
 def findings(summary: RunSummary, recording: Recording) -> list[Table]:
     kinds = by_kind(summary["resources"])
+    own = [*cameras.blocking(summary), *_of_workloads(summary)]
+    limits = {  # by group, what holds up a workload that fails, if no part of the hardware does
+        table_of(summary, each.subject).get("on") or next(iter(summary["machines"])): each
+        for each in reversed(own)
+        if "limit" in each.evidence and fails(summary["workloads"][each.subject])
+    }
     found = [
-        *_of_workloads(summary),
+        *own,
         *parallel.findings(summary),
         *fpga.findings(summary),
         *hardware.starved_cores(recording),
         *networks.dma_bound(recording.networks),
         *hardware.saturated_memories(summary["resources"], kinds),
         *hardware.unused_reservations(kinds),
-        *hardware.bottlenecks(kinds),
+        *hardware.bottlenecks(kinds, limits),
         *headroom(summary, recording, kinds),
     ]
     return [finding._asdict() for finding in found]

@@ -16,19 +16,29 @@ _ALWAYS = 0.8
 _LEAST_UNUSED = 0.2
 
 
-def bottlenecks(kinds: Kinds) -> Iterator[Finding]:
+def bottlenecks(kinds: Kinds, limits: Mapping[str, Finding]) -> Iterator[Finding]:
     for group, uses in kinds.items():
         cores = next((use for use in uses if use.kind == "core"), None)
         top = busiest(uses) or cores
         if not top or not top.most:
             continue
-        text = f"The busiest part of {group} is the {top.label}, at {wording.percent(top.mean)}"
+        part = _in_words(top, uses)
+        text = f"The busiest part of {group} is the {part}, at {wording.percent(top.mean)}"
         if top.most - top.mean > WORTH_SAYING:
             text += f" on average and {wording.percent(top.most)} at most"
         if cores and cores is not top:
             text += f". The cores in use are busy {wording.percent(cores.mean)} of the time"
+        if cause := limits.get(group):
+            text = f"What holds {cause.subject} up is {cause.evidence['limit']}"
         evidence = {"part": top.kind, "mean": top.mean, "most": top.most}
         yield Finding("bottleneck", group, f"{text}.", evidence | {"cores": cores and cores.mean})
+
+
+def _in_words(top: KindUse, uses: list[KindUse]) -> str:
+    """larod names its devices by code. Each is as busy as the unit that it drives."""
+    units = (x for x in uses if x.kind in ("npu", "gpu") and abs(x.mean - top.mean) < 0.01)
+    unit = next(units, None) if top.kind == "backend" else None
+    return f"{unit.label} ({top.label})" if unit else top.label
 
 
 def saturated_memories(resources: Table, kinds: Kinds) -> Iterator[Finding]:

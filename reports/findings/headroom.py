@@ -11,7 +11,7 @@ import numpy as np
 
 from cyclebed.reports import wording
 from cyclebed.reports.metrics.recording import Recording
-from cyclebed.reports.metrics.requests import Requests
+from cyclebed.reports.metrics.requests import Requests, load_share
 from cyclebed.reports.metrics.resources import HOLDERS, KindUse
 from cyclebed.reports.summary import Finding, RunSummary, Table, entry_of, table_of
 from cyclebed.reports.views import view_class, view_of
@@ -47,7 +47,11 @@ def _why_no_figure(summary: RunSummary, group: str, tables: Table, uses: Sequenc
     for name, workload in workloads.items():
         lost = (workload["rejected"] + workload["failed"]) / max(workload["offered"], 1)
         if workload["overloaded"]:
-            return f"No headroom in {group}: {name} is overloaded."
+            share = 1 / (load_share(workload) or 1)
+            most = (
+                f" It can take at most {wording.percent(share)} of this load." if share < 1 else ""
+            )
+            return f"No headroom in {group}: {name} is overloaded.{most}"
         if workload["slo_met"] is False:
             return f"No headroom in {group}: {name} already misses its SLO."
         if lost > _MOST_LOST:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from cyclebed.reports import wording
-from cyclebed.reports.metrics.requests import split
+from cyclebed.reports.metrics.requests import fails, split
 from cyclebed.reports.summary import (
     ProfileSummary,
     RunSummary,
@@ -15,7 +15,7 @@ from cyclebed.reports.summary import (
     time_bounds,
 )
 from cyclebed.reports.views import VIEWS, view_of
-from cyclebed.sim.units import format_count, format_size, significant
+from cyclebed.sim.units import format_count, format_size
 
 _MOST_WORKLOADS = 3
 _IN_THE_VERDICT = ("bottleneck", "headroom", "few_samples", "sampled")
@@ -31,7 +31,14 @@ _TITLES = {
     "no_work": "No work stated",
     "stall": "Stalls",
     "short_runs": "Short DMA runs",
+    "full_cache": "Full KV cache",
+    "blocked": "Behind a long job",
 }
+_REMEDIES = (
+    "blocked", "full_batches", "full_cache", "idle_cores", "host_sampling", "prefill_stalls",
+    "padding", "empty_batches",
+)  # fmt: skip
+"""The findings that say how a workload which fails might not."""
 
 
 class Headline(NamedTuple):
@@ -41,8 +48,48 @@ class Headline(NamedTuple):
 
 
 def headline(summary: RunSummary) -> Headline:
+    tone, text = _of_profile(summary) if is_profile(summary) else _of_run(summary)
+    return Headline("warning" if tone == "good" and wording.caveat(summary) else tone, text)
+
+
+def next_step(summary: RunSummary) -> str:
     if is_profile(summary):
-        return _of_profile(summary)
+        if not summary["fits"] or summary.get("obstacles"):
+            tp = summary.get("smallest_tp")
+            return f"Try --tp {tp}." if tp else "Try a smaller batch, or a larger machine."
+        if "kernel" in summary:
+            return "The stalls below say which lines wait, and for what."
+        return "This is one call on an idle machine. `cyclebed size` finds a fleet for a load."
+    workloads = summary["workloads"].values()
+    if any(each.get("obstacles") for each in workloads):
+        return "Change what the warning names, or let `cyclebed size` choose the settings."
+    if remedy := _remedy(summary):
+        return str(remedy["text"])
+    if all(view_of(each).IS_HOST_CODE for each in workloads):
+        return "The timeline shows where the program waits."
+    if any(map(fails, workloads)):
+        return "`cyclebed plan` finds a fleet that copes, and `run --explain` what would help most."
+    if all(each["slo_met"] is None for each in workloads):
+        return "Give a workload an slo, and `cyclebed plan` finds the cheapest fleet that meets it."
+    if _texts(summary, "few_samples"):
+        return "Run for longer, or with replications."
+    if _is_broken_by_a_fault(summary):
+        return "`cyclebed plan --spare 1` finds a fleet that meets the SLO with a machine lost."
+    return "`cyclebed plan` looks for a cheaper fleet, and `plan --max-rate` for the most load."
+
+
+def _remedy(summary: RunSummary) -> Table | None:
+    remedies = (each for each in summary["findings"] if each["kind"] in _REMEDIES)
+    workloads = summary["workloads"]
+    return next((x for x in remedies if (own := workloads.get(x["subject"])) and fails(own)), None)
+
+
+def _is_broken_by_a_fault(summary: RunSummary) -> bool:
+    effects = (x for each in summary["workloads"].values() for x in each.get("faults", ()))
+    return any(effect["slo_held"] is False for effect in effects)
+
+
+def _of_run(summary: RunSummary) -> Headline:
     workloads = summary["workloads"]
     for each in workloads.values():
         if obstacles := each.get("obstacles"):
@@ -56,6 +103,8 @@ def headline(summary: RunSummary) -> Headline:
     if not judged:
         return Headline("", "No SLO was set" if workloads else "No requests were measured")
     met = f"All {len(judged)} SLOs met" if len(judged) > 1 else "SLO met"
+    if _is_broken_by_a_fault(summary):
+        return Headline("warning", f"{met} over the whole run, but missed during a fault")
     if _texts(summary, "few_samples"):
         return Headline("warning", f"{met}, but the run is too short to be sure")
     return Headline("good", met)
@@ -97,8 +146,9 @@ def answers(summary: RunSummary) -> dict[str, list[str]]:
     found = {
         "Bottleneck": _texts(summary, "bottleneck"),
         "Headroom": _texts(summary, "headroom"),
+        "Fits": [text for each in summary["workloads"].values() for text in view_of(each).fits()],
         "Best change": _best_change(explained) if (explained := summary.get("explain")) else [],
-        "Faults": list(map(wording.fault, summary["scenario"].get("faults", ()))),
+        "Faults": list(wording.faults(summary)),
         "Cost": [cost(summary)] if is_run else [],
         "Trust": [
             *(_intervals(summary) if is_run else ()),
@@ -116,30 +166,36 @@ def accuracy(summary: RunSummary) -> list[str]:
 
 
 def findings(summary: RunSummary) -> list[tuple[str, str]]:
-    """Those that `answers` leaves out, each with a title."""
+    """Those that `answers` and `next_step` leave out, each with a title."""
+    said = next_step(summary)
     return [
         (_TITLES.get(each["kind"]) or wording.stage(each["kind"]).capitalize(), each["text"])
         for each in summary["findings"]
-        if each["kind"] not in _IN_THE_VERDICT
+        if each["kind"] not in _IN_THE_VERDICT and each["text"] != said
     ]
 
 
 def _key_figures_of_run(summary: RunSummary) -> dict[str, str]:
     (workload,) = summary["workloads"].values()
-    figures = view_of(workload).figures()
+    figures = workload_figures(workload)
     for each in summary["findings"]:
         if each["kind"] == "headroom" and (each["evidence"]["factor"] or 0) > 1:
             figures["Load, at most"] = f"{wording.times(each['evidence']['factor'])} x"
     if (per_month := summary["cost"]["per_month"]) is not None:
-        figures["A month"] = f"{_currency(summary)}{per_month:,.0f}"
+        figures["A month"] = wording.money(per_month)
     return figures
 
 
-def _currency(summary: RunSummary) -> str:
-    """The catalog's prices are in dollars. A scenario's may be in anything."""
-    scenario = summary["scenario"]
-    own = [scenario.get("prices"), *(table.get("price") for table in scenario["machines"].values())]
-    return "" if any(own) else "$"
+def workload_figures(workload: WorkloadSummary) -> dict[str, str]:
+    """Each bound on a time comes first, in place of the view's figure for that statistic."""
+    bounded, usual = {}, view_of(workload).figures()
+    since = f" since {workload['end_to_end']['since']}" if "end_to_end" in workload else ""
+    for key, bound in time_bounds(workload).items():
+        name = wording.stage(key) + since
+        label = f"{name}, against {wording.time_ms(bound['bound_ms'])}"
+        bounded[label] = wording.time_ms(bound["value_ms"])
+        usual = {other: text for other, text in usual.items() if other.lower() != name.lower()}
+    return bounded | usual
 
 
 def _of_profile(summary: ProfileSummary) -> Headline:
@@ -172,26 +228,24 @@ def cost(summary: RunSummary) -> str:
     cost, workloads = summary["cost"], summary["workloads"].values()
     if cost["per_hour"] is None:
         return "Unknown: the catalog has no price. A scenario's machines can be given one."
-    sign = _currency(summary)
-    text = f"{sign}{cost['per_hour']:,.2f} an hour, or {sign}{cost['per_month']:,.0f} a month"
-    text += f", at {_prices(summary)}." if sign else ", at the scenario's prices."
+    hour, month = wording.money(cost["per_hour"]), wording.money(cost["per_month"])
+    text = f"{hour} an hour, or {month} a month, at {_prices(summary)}."
     each_costs = {"a million requests": cost["per_million_requests"]}
     for kind, view in VIEWS.items():
         if alike := [each for each in workloads if each["kind"] == kind]:
             each_costs |= view.unit_costs(alike, cost["per_hour"])
-    known = [f"{sign}{_money(price)} for {what}" for what, price in each_costs.items() if price]
+    known = [f"{wording.money(price)} for {what}" for what, price in each_costs.items() if price]
     return f"{text} That is {' and '.join(known)}." if known else text
 
 
 def _prices(summary: RunSummary) -> str:
+    scenario = summary["scenario"]
+    if scenario.get("prices") or any(each.get("price") for each in scenario["machines"].values()):
+        return "the scenario's prices"
     is_assumed = any(each["key"] == "price" for each in summary["assumptions"])
     return (
         "the catalog's US prices, of which one is assumed" if is_assumed else "on-demand US prices"
     )
-
-
-def _money(amount: float) -> str:
-    return f"{amount:,.2f}" if 0.1 <= amount < 100 else significant(amount)
 
 
 def _intervals(summary: RunSummary) -> Iterator[str]:

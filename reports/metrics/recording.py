@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from cyclebed.reports.metrics.requests import Requests
 from cyclebed.reports.metrics.resources import History, describe, in_use
 from cyclebed.reports.summary import Table
-from cyclebed.sim.recorder import Flow, Recorder, Span
+from cyclebed.sim.recorder import Fault, Flow, Recorder, Span
 
 
 class Memory(NamedTuple):
@@ -36,6 +36,7 @@ class Recording:
     """The bytes in each of them over time."""
     networks: list[dict[str, Any]]
     """As `Recorder.network` describes them, each with its `group`."""
+    faults: list[Fault]
 
     @classmethod
     def of(cls, recorder: Recorder) -> "Recording":
@@ -70,4 +71,5 @@ class Recording:
             {name: Memory(x.kind, x.limit_bytes, x.peak_bytes) for name, x in held.items()},
             History.of({name: x for name, x in held.items() if x.over_time}, now_ps),
             [{"group": group, **make()} for (group, _), make in recorder.networks.items()],
+            list(recorder.faults),
         )

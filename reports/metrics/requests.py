@@ -8,19 +8,26 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cyclebed.reports.metrics import confidence
+from cyclebed.reports.metrics.course import Course
 from cyclebed.reports.metrics.overload import ROUNDING, is_overloaded
-from cyclebed.reports.summary import Interval, Table, WorkloadSummary, share_bounds
+from cyclebed.reports.summary import (
+    Interval,
+    Statistics,
+    Table,
+    TimeBound,
+    WorkloadSummary,
+    share_bounds,
+)
 from cyclebed.sim.meter import Floats
 from cyclebed.sim.recorder import Recorder
 from cyclebed.sim.requests import RequestLog, Slo
-from cyclebed.sim.rows import Measure, Rows, Status, statistic
+from cyclebed.sim.rows import Measure, Rows, Status
 from cyclebed.sim.units import MS, SECOND
 
 LATENCY_STATISTICS = ("mean", "p50", "p90", "p99", "max")
 COUNTS = ("completed", "rejected", "failed", "in_flight")
 
 _MARGIN = 1.2
-_INTERVALS, _LEAST_IN_AN_INTERVAL = 20, 50
 
 
 @dataclass(frozen=True)
@@ -49,7 +56,7 @@ class Requests:
             own = summarise()
             bounds |= own.pop("slo", {})
             summary |= own
-        summary |= {"worst_interval": judged.worst_interval(), "slo": bounds | judged.shares()}
+        summary |= judged.over_time() | {"slo": bounds | judged.shares()}
         whole = cast(WorkloadSummary, summary)
         whole["slo_met"] = slo_met(whole)
         return cls(
@@ -128,8 +135,43 @@ def split(bound: str) -> tuple[str, str]:
     return measure or "latency", name
 
 
+def shown(workload: Table, measure: str) -> tuple[Statistics, dict[str, Interval | None]]:
+    """A time's statistics and their intervals, with those that the SLO bounds as it judged them.
+
+    It also counts requests in flight that are already late, so no higher statistic is below it.
+    """
+    values_ms, intervals_ms = (
+        {**workload[f"{measure}_ms"]},
+        {**workload.get(f"{measure}_ci_ms", {})},
+    )
+    for name, bound in bounds_on(workload, measure).items():
+        if (value_ms := bound["value_ms"]) is not None:
+            higher = (x for x in values_ms if _rank(x) > _rank(name) > 0)
+            values_ms |= {x: max(values_ms[x] or 0, value_ms) for x in higher} | {name: value_ms}
+            intervals_ms[name] = bound["ci_ms"]
+    return {name: values_ms[name] for name in sorted(values_ms, key=_rank)}, intervals_ms
+
+
+def bounds_on(workload: Table, measure: str) -> dict[str, TimeBound]:
+    """By statistic. Those of a pipeline are not on its last stage's own times."""
+    bounds = {} if "end_to_end" in workload else workload.get("slo", {})
+    return {
+        split(key)[1]: bound
+        for key, bound in bounds.items()
+        if "bound_ms" in bound and split(key)[0] == measure
+    }
+
+
+def _rank(name: str) -> float:
+    return float(name[1:]) if name.startswith("p") else {"mean": 0, "max": 101}[name]
+
+
 def _lost(rows: Rows) -> NDArray[np.bool_]:
     return np.isin(rows.status, (Status.REJECTED, Status.FAILED))
+
+
+def _counted(share: str, rows: Rows) -> NDArray[np.bool_]:
+    return _lost(rows) if share == "lost" else np.isin(rows.status, Status[share.upper()])
 
 
 class _Reading:
@@ -205,9 +247,7 @@ class _Reading:
         }
 
     def _share_interval(self, name: str, share: float) -> Interval | None:
-        rows = self._measured
-        counted = _lost(rows) if name == "lost" else rows.status == Status[name.upper()]
-        ends = confidence.interval("mean", counted.astype(float), share)
+        ends = confidence.interval("mean", _counted(name, self._measured).astype(float), share)
         return [min(end or 0.0, 1.0) for end in ends] if ends else None
 
     def is_hopeless(self) -> bool:
@@ -230,30 +270,21 @@ class _Reading:
                 return True
         return False
 
-    def worst_interval(self) -> dict[str, Any] | None:
-        """Of equal stretches of arrivals, the one in which the SLO's statistic was highest."""
-        rows, known = self._measured, self._log.measures
-        bound = next((b for b in self._slo.bounds_ps if split(b)[0] in known), "p99")
-        measure, name = split(bound)
-        count = min(_INTERVALS, len(rows) // _LEAST_IN_AN_INTERVAL)
-        if count < 2:
-            return None
-        end_ps = self._now_ps if self._recorder.has_duration else rows.arrival_ps[-1]
-        edges_ps = np.linspace(self._warmup_ps, end_ps, count + 1)
-        cuts = np.searchsorted(rows.arrival_ps, edges_ps[1:-1])
-        lost = _lost(rows)
-        values_ps = np.where(lost, np.nan, self._so_far_ps(measure, rows))
-        parts = [part[~np.isnan(part)] for part in np.split(values_ps, cuts)]
-        values_ms = [statistic(name, part) / MS if len(part) else -1 for part in parts]
-        shares = [float(part.mean()) if len(part) else 0.0 for part in np.split(lost, cuts)]
-        worst = int(np.argmax(values_ms))
-        return {
-            "start_s": float(edges_ps[worst] / SECOND),
-            "end_s": float(edges_ps[worst + 1] / SECOND),
-            "statistic": bound,
-            "value_ms": values_ms[worst] if values_ms[worst] >= 0 else None,
-            "most_lost_share": max(shares),
-        }
+    def over_time(self) -> dict[str, Any]:
+        rows, recorder = self._measured, self._recorder
+        keys = [key for key in self._slo.bounds_ps if split(key)[0] in self._log.measures]
+        end_ps = self._now_ps if recorder.has_duration or not len(rows) else rows.arrival_ps[-1]
+        course = Course(
+            rows.arrival_ps,
+            _lost(rows),
+            {key: (split(key)[1], self._so_far_ps(split(key)[0], rows)) for key in keys or ["p99"]},
+            self._slo.bounds_ps,
+            {name: (most, _counted(name, rows)) for name, most in self._slo.shares.items()},
+            (self._warmup_ps, float(end_ps)),
+            recorder.faults,
+        )
+        faults = {"faults": list(map(course.after, recorder.faults))} if recorder.faults else {}
+        return {"worst_interval": course.worst_interval()} | faults
 
     def _so_far_ps(self, measure: str, rows: Rows) -> Floats:
         """For a request in flight, the least that it can still come to."""

@@ -14,7 +14,7 @@ def page_of(summary: Table) -> ModuleType:
     return import_module(f"{__name__}.{summary['study']}")
 
 
-def render_study(summary: Table) -> str:
+def render_study(summary: Table, charts: Table | None = None) -> str:
     from cyclebed.reports import html
     from cyclebed.reports.plots import style  # matplotlib is slow to import
 
@@ -22,4 +22,4 @@ def render_study(summary: Table) -> str:
     with style.style():
         figures = {name: html.inline(figure) for name, figure in page.figures(summary).items()}
     template = html.environment().get_template(f"{summary['study']}.html.jinja")
-    return template.render(summary=summary, figures=figures, page=page)
+    return template.render(summary=summary, charts=charts, figures=figures, page=page)

@@ -8,6 +8,7 @@ from rich.text import Text
 
 from cyclebed.reports import terminal, wording
 from cyclebed.reports.analysis import significance
+from cyclebed.reports.findings.verdict import Headline
 from cyclebed.reports.metric_words import amount, name, written
 from cyclebed.reports.summary import Table
 
@@ -15,13 +16,17 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MOST_NAMED, _MOST_PLOTTED = 4, 40
+_MEETS, _KEEPS_UP = "meets its SLO", "keeps up"
+_TELLING = ("p99", "cost")  # of many differences, these follow that in throughput
 _REAL = (significance.HIGHER, significance.LOWER)
 
 
 def print_summary(out: Console, summary: Table) -> None:
     labels = [run["label"] for run in summary["runs"]]
-    for text in verdicts(summary):
-        out.print(text, style="bold")
+    terminal.print_conditions(out, summary.get("conditions", {}))
+    terminal.print_headline(out, headline(summary))
+    for text in details(summary):
+        out.print(text)
     out.print()
     if summary["differences"]:
         table = terminal.table("scenario", *labels)
@@ -77,6 +82,53 @@ def sections(summary: Table) -> dict[str | None, dict[str, list[Table]]]:
     }
 
 
+def headline(summary: Table) -> Headline:
+    """How the runs fare, if any is judged. Its tone is that of the last."""
+    by_state: dict[str, list[str]] = {}
+    for run in summary["runs"]:
+        by_state.setdefault(_state(run), []).append(run["label"])
+    if by_state.keys() == {_KEEPS_UP}:
+        return Headline("", verdicts(summary)[0])
+    clauses = [
+        f"{' and '.join(labels)} {'each ' if len(labels) > 1 else ''}{state}"
+        for state, labels in by_state.items()
+    ]
+    tone = {_MEETS: "good", _KEEPS_UP: ""}.get(_state(summary["runs"][-1]), "bad")
+    return Headline(tone, f"{', and '.join(clauses)}.")
+
+
+def _state(run: Table) -> str:
+    workloads = run["workloads"].values()
+    if any(each["slo_met"] is False for each in workloads):
+        return "misses its SLO"
+    if any(each["overloaded"] for each in workloads):
+        return "is overloaded"
+    return _MEETS if any(each["slo_met"] for each in workloads) else _KEEPS_UP
+
+
+def details(summary: Table) -> list[str]:
+    """What follows the headline. Older results have no outcomes."""
+    outcomes = [
+        f"{run['label']}, {workload}: {each['outcome']}."
+        for run in summary["runs"]
+        for workload, each in run["workloads"].items()
+        if each["slo_met"] is not None and "outcome" in each
+    ]
+    return [text for text in verdicts(summary) if text != headline(summary).text] + outcomes
+
+
+def next_step(summary: Table) -> str:
+    states = {run["label"]: _state(run) for run in summary["runs"]}
+    if meeting := [run for run in summary["runs"] if states[run["label"]] == _MEETS]:
+        cheapest = min(meeting, key=lambda run: run.get("cost_per_hour") or math.inf)
+        return f"Start from {cheapest['label']}. `cyclebed plan` looks for a cheaper fleet."
+    if set(states.values()) != {_KEEPS_UP}:
+        return "`cyclebed plan` finds a fleet that copes."
+    if any(row["verdict"] == significance.NOISE for row in summary["rows"]):
+        return "Longer runs, or replications, may settle what is within the noise."
+    return "`cyclebed sweep` shows the values between."
+
+
 def verdicts(summary: Table) -> list[str]:
     """A sentence for each run after the first."""
     first, *others = summary["runs"]
@@ -84,8 +136,8 @@ def verdicts(summary: Table) -> list[str]:
     for run in others:
         rows = [row for row in summary["rows"] if row["run"] == run["label"]]
         real = [row for row in rows if row["verdict"] in _REAL]
-        # Of many, the tails and the cost say most.
-        real.sort(key=lambda row: not ("p99" in row["metric"] or "cost" in row["metric"]))
+        real.sort(key=lambda row: not any(word in row["metric"] for word in _TELLING))
+        real.sort(key=lambda row: row["metric"] != "throughput_per_s")
         named = [f"{_subject(summary, row)} {change(row)}" for row in real[:_MOST_NAMED]]
         named += [f"and {len(real) - len(named)} more"] * (len(real) > len(named))
         if real:
@@ -107,8 +159,6 @@ def cautions(summary: Table) -> list[str]:
         for workload, each in run["workloads"].items():
             if each["overloaded"]:
                 said.append(f"In {run['label']}, {workload} is overloaded.")
-            elif each["slo_met"] is False:
-                said.append(f"In {run['label']}, {workload} misses its SLO.")
         said += [f"In {run['label']}: {text}" for text in run["warnings"]]
     return [*said, *summary["notes"]]
 

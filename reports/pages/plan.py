@@ -1,11 +1,14 @@
 """A plan, in words and as a picture."""
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from rich.console import Console
 
-from cyclebed.reports import terminal, wording
+from cyclebed.reports import conditions, terminal, wording
+from cyclebed.reports.findings.verdict import Headline
 from cyclebed.reports.summary import Table, used
+from cyclebed.reports.wording import money
 from cyclebed.sim.units import significant
 
 if TYPE_CHECKING:
@@ -39,41 +42,120 @@ def named(candidate: Table) -> str:
     return " with ".join(filter(None, (fleet(candidate), choices(candidate))))
 
 
-def money(amount: float | None) -> str:
-    if amount is None:
-        return "unknown"
-    if amount >= 1000:
-        return f"{amount:,.0f}"
-    return f"{amount:.2f}" if amount >= 1 else significant(amount)
-
-
-def result(candidate: Table) -> str:
+def result(summary: Table, candidate: Table) -> str:
     """How a candidate did."""
     if candidate["slo_met"]:
         bounds = [
-            wording.bound_text(name, bound)
+            wording.bound_text(wording.stage(name), bound)
             for workload in candidate["workloads"].values()
             for name, bound in workload["slo"].items()
             if bound.get("value_share") != 0
         ]
         text = "; ".join(bounds) or "nothing lost"
-        return text if candidate["whole_run"] else f"{text} (short run)"
-    verdict = {"dearer": "needs more: ", "impossible": "cannot: "}.get(candidate.get("outcome", ""))
-    return f"{verdict or ''}{candidate['why']}"
+        text = text if candidate["whole_run"] else f"{text} (short run)"
+    else:
+        outcome = {"dearer": "needs more", "impossible": "cannot"}.get(candidate.get("outcome", ""))
+        text = f"{outcome or 'fails'}: {candidate['why']}"
+    return f"{_lost(summary)}, {text}" if summary["spare"] and candidate["workloads"] else text
 
 
-def headline(summary: Table) -> str:
+def _lost(summary: Table) -> str:
+    return f"with {'one' if summary['spare'] == 1 else summary['spare']} lost"
+
+
+def listed(summary: Table) -> list[Table]:
+    """The candidates, and after the best the next cheaper fleet, which fails."""
+    best, *others = candidates = summary["candidates"]
+    cheaper = summary["next_cheaper"]
+    is_new = cheaper and named(cheaper) not in map(named, candidates)
+    return [best, cheaper, *others] if is_new else list(candidates)
+
+
+def load(summary: Table, rate_per_s: float) -> str:
+    """Streams last, so what counts of them is how many run at once."""
+    if streams := _streams(summary):
+        return f"{streams * rate_per_s / summary['best']['rate_per_s']:,.0f} streams at once"
+    return f"{significant(rate_per_s)} requests a second"
+
+
+def _streams(summary: Table) -> float:
+    """0 unless all its workloads have them."""
+    counts = [each.get("streams") for each in summary.get("deploy", {}).values()]
+    return sum(counts) if all(counts) else 0
+
+
+def headline(summary: Table) -> Headline:
     best, spare = summary["best"], summary["spare"]
     if not best:
-        return "No load is low enough." if summary["max_rate"] else "No fleet meets the SLO."
+        text = "No load is low enough." if summary["max_rate"] else "No fleet meets the SLO."
+        return Headline("bad", text)
+    tone = "warning" if _doubt(summary) else "good"
     lost = f", even with {wording.plural(spare, 'machine')} lost" if spare else ""
     if summary["max_rate"]:
-        return (
-            f"{named(best)} holds {significant(best['rate_per_s'])} requests a second{lost}: "
-            f"{significant(best['load'])} times the scenario's load."
+        times = f"{significant(best['load'])} times the scenario's load"
+        return Headline(
+            tone, f"{named(best)} holds {load(summary, best['rate_per_s'])}{lost}: {times}."
         )
     which = "The smallest" if best["cost_per_hour"] is None else "The cheapest"
-    return f"{which} fleet that meets every SLO{lost}: {named(best)}."
+    return Headline(tone, f"{which} fleet that meets every SLO{lost}: {named(best)}.")
+
+
+def _doubt(summary: Table) -> str:
+    """Why the best fleet may fail on real machines, if it may."""
+    stated = [each for each in summary["accuracy"] if each["family"] != "timed"]
+    if wording.caveat(summary):
+        return "The network is only guessed at."
+    if not all(each["rows"] for each in stated):
+        return "The model's error for this work is not known."
+    error, headroom = (
+        max((x["median_error"] for x in stated), default=0),
+        summary["best"]["headroom"],
+    )
+    if headroom is not None and error > max(headroom, 0):
+        return f"The model's median error, {error:.0%}, exceeds the headroom."
+    is_same = "safe" not in summary or summary["max_rate"] or _is_safe_too(summary)
+    return "" if is_same else f"It fails if all is {error:.0%} slower, the model's median error."
+
+
+def _is_safe_too(summary: Table) -> bool:
+    return bool(summary["safe"]) and named(summary["safe"]) == named(summary["best"])
+
+
+def next_step(summary: Table) -> str:
+    if not summary["best"]:
+        return "Loosen the SLO, or try other machines and settings with `--vary`."
+    doubt, safe = _doubt(summary), summary.get("safe")
+    if not doubt:
+        return "Deploy it as below. `cyclebed run result.json` gives its own report."
+    choose = "Take the safe choice, or measure" if safe and not _is_safe_too(summary) else "Measure"
+    return f"{doubt} {choose} one machine and `cyclebed calibrate` before you buy."
+
+
+def best_and_safe(summary: Table) -> dict[str, dict[str, str]]:
+    """The best and, where the model has an error, the safe choice."""
+    best, safe = summary["best"], summary.get("safe")
+    both = {"Best": best} | ({"Safe": safe} if safe and safe["error"] else {})
+    return {
+        title: {
+            "Fleet": named(each),
+            "Holds" if summary["max_rate"] else "Load": load(
+                summary, each.get("rate_per_s", best["rate_per_s"])
+            ),
+            "An hour": money(each["cost_per_hour"]),
+            "A month": money(each["cost_per_month"]),
+        }
+        for title, each in both.items()
+    }
+
+
+def deployment(summary: Table) -> Iterator[tuple[str, dict[str, str], Table]]:
+    """For each workload: its name, every setting, and any `command` and `notes`."""
+    groups = summary["scenario"]["machines"]
+    for name, table in summary["scenario"]["workloads"].items():
+        own, on = summary.get("deploy", {}).get(name, {}), table.get("on") or next(iter(groups))
+        settings = conditions.settings_of({"machine": groups[on]["type"], **groups[on], **table})
+        del settings["type"]
+        yield name, settings | own.get("settings", {}), own
 
 
 def sentences(summary: Table) -> list[str]:
@@ -86,7 +168,7 @@ def sentences(summary: Table) -> list[str]:
     if summary["max_rate"] and best["why"]:
         said.append(f"With a little more, {best['why']}.")
     elif best["headroom"] is not None:
-        said.append(_headroom(best["headroom"]))
+        said.append(_headroom(best["headroom"], f", {_lost(summary)}" if summary["spare"] else ""))
     if "safe" in summary and (not summary["safe"] or summary["safe"]["error"]):
         said.append(_safe(summary))  # which older plans lack, and given times do not need
     if stretches := summary.get("stretches"):
@@ -95,29 +177,34 @@ def sentences(summary: Table) -> list[str]:
             "at real speed, and costed over all of it."
         )
     if cheaper := summary["next_cheaper"]:
-        said.append(f"The next cheaper, {named(cheaper)}, fails. {cheaper['why']}.")
+        lost = f" {_lost(summary)}" if summary["spare"] else ""
+        said.append(f"The next cheaper, {named(cheaper)}, fails{lost}. {cheaper['why']}.")
     return said + last
 
 
-def _headroom(share: float) -> str:
+def _headroom(share: float, lost: str) -> str:
     if share >= _MANY_TIMES:
-        return f"It holds {wording.times(1 + share)} times the scenario's load."
+        return f"It holds {wording.times(1 + share)} times the scenario's load{lost}."
     more = wording.percent(share) if share else "little or no"
-    return f"It holds {more} more load than the scenario's."
+    return f"It holds {more} more load than the scenario's{lost}."
 
 
 def _safe(summary: Table) -> str:
-    best, safe = summary["best"], summary["safe"]
+    safe = summary["safe"]
     if not safe:
         is_known = all(x["median_error"] or x["family"] == "timed" for x in summary["accuracy"])
         if is_known:
             return "No fleet is safe: none meets the SLO if the model's error goes against you."
         return "No fleet can be called safe, since the model's error for this work is not known."
-    slower = f"if all is {wording.percent(safe['error'])} slower, which is the model's median error"
+    slower = f"if all is {safe['error']:.0%} slower, which is the model's median error"
+    if not all(each["rows"] or each["family"] == "timed" for each in summary["accuracy"]):
+        slower = f"if all is {safe['error']:.0%} slower, the widest error known of other networks"
+    if wording.caveat(summary):
+        slower = f"if all takes {1 + safe['error']:g} times as long, the top of its range"
     if summary["max_rate"]:
-        return f"Safe: {significant(safe['rate_per_s'])} requests a second hold even {slower}."
-    if (safe["set"], safe["machines"]) == (best["set"], best["machines"]):
-        return f"It is safe too: it holds even {slower}."
+        return f"Safe: {load(summary, safe['rate_per_s'])} hold even {slower}."
+    if _is_safe_too(summary):
+        return f"It {'also' if _doubt(summary) else 'is safe too: it'} holds even {slower}."
     return f"Safe: {named(safe)}, at {money(safe['cost_per_hour'])} an hour, holds even {slower}."
 
 
@@ -149,31 +236,41 @@ def _what_binds(nearest: Table, is_of_load: bool) -> list[str]:
     return said
 
 
-def costs(best: Table) -> list[tuple[str, str]]:
-    per_token = best["cost_per_million_tokens"]
-    return [
-        ("An hour", money(best["cost_per_hour"])),
-        ("A month", money(best["cost_per_month"])),
-        ("A million requests", money(best["cost_per_million_requests"])),
-        *([("A million output tokens", money(per_token))] if per_token else []),
-    ]
+def unit_costs(summary: Table) -> list[tuple[str, str]]:
+    best, streams = summary["best"], _streams(summary)
+    dollars = {
+        "A million requests": None if streams else best["cost_per_million_requests"],
+        "A million output tokens": best["cost_per_million_tokens"],
+        "An hour of one stream": streams and (best["cost_per_hour"] or 0) / streams,
+    }
+    return [(unit, money(cost)) for unit, cost in dollars.items() if cost]
 
 
 def print_summary(out: Console, summary: Table) -> None:
+    terminal.print_caveat(out, summary)
     out.print(f"Plan for {summary['name']}", style="bold")
-    out.print(headline(summary), style="green" if summary["best"] else "red")
+    terminal.print_conditions(out, summary.get("conditions", {}))
+    terminal.print_headline(out, headline(summary))
     if (best := summary["best"]) and best["cost_per_hour"] is not None:
-        out.print(f"Cost: {', '.join(f'{cost} {per.lower()}' for per, cost in costs(best))}.")
+        costs = [
+            f"{money(best['cost_per_hour'])} an hour",
+            f"{money(best['cost_per_month'])} a month",
+        ]
+        costs += [f"{cost} {unit.lower()}" for unit, cost in unit_costs(summary)]
+        out.print(f"Cost: {', '.join(costs)}.")
+    for own in summary.get("deploy", {}).values():
+        for text in filter(None, (own.get("command"), *own.get("notes", ()))):
+            out.print(text, soft_wrap=True)
     for sentence in sentences(summary):
         out.print(sentence, soft_wrap=sentence in summary.get("notes", ()))
     out.print()
     holds = ("holds",) if summary["max_rate"] else ()
     rows = terminal.table("fleet", "an hour", *holds, "result", right=("an hour", "holds"))
-    for each in summary["candidates"][:_ROWS_PRINTED]:
-        rate = [f"{significant(each.get('rate_per_s', 0))}/s" for _ in holds]
-        rows.add_row(named(each), money(each["cost_per_hour"]), *rate, result(each))
+    for each in listed(summary)[:_ROWS_PRINTED]:
+        rate = [load(summary, each.get("rate_per_s", 0)) for _ in holds]
+        rows.add_row(named(each), money(each["cost_per_hour"]), *rate, result(summary, each))
     out.print(rows)
-    if (more := len(summary["candidates"]) - _ROWS_PRINTED) > 0:
+    if (more := len(listed(summary)) - _ROWS_PRINTED) > 0:
         out.print(f"The report has {more} more.", style="dim")
 
 
@@ -208,8 +305,14 @@ def figures(summary: Table) -> dict[str, "Figure | None"]:
             axes.plot(*place(x), marker="o" if x["slo_met"] else "x", color=colour)
     if best := summary["best"]:
         axes.plot(*place(best), marker="o", markersize=14, fillstyle="none", color="black")
+    if cheaper := summary["next_cheaper"]:
+        text = f"{fleet(cheaper)} fails" + (f" {_lost(summary)}" if summary["spare"] else "")
+        axes.plot(*place(cheaper), marker="x", markersize=9, color=style.RED)
+        axes.annotate(text, place(cheaper), (8, -12), textcoords="offset points")
     axes.axhline(1, color=style.RED, linestyle="--", linewidth=1)
-    what = "times the scenario's load" if of_load else "cost an hour" if is_priced else "machines"
+    what = (
+        "times the scenario's load" if of_load else "cost an hour ($)" if is_priced else "machines"
+    )
     axes.set(yscale="log", xlabel=what, ylabel="tightest bound used")
     axes.yaxis.set_major_formatter(FuncFormatter(lambda share, _: f"{share:.0%}"))
     axes.yaxis.set_minor_formatter(NullFormatter())

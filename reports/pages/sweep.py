@@ -1,13 +1,15 @@
 """A sweep, for the terminal and the report."""
 
 from collections import Counter
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
 from rich.text import Text
 
 from cyclebed.reports import terminal, wording
 from cyclebed.reports.analysis import tidy
+from cyclebed.reports.analysis.frontier import best, cost_of_all, is_bad, sound_points
+from cyclebed.reports.findings.verdict import Headline
 from cyclebed.reports.metric_words import amount, name, short_keys, written
 from cyclebed.reports.summary import Table
 from cyclebed.reports.views import view_class
@@ -15,7 +17,7 @@ from cyclebed.reports.views import view_class
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-MOST_ROWS, MOST_PLOTTED = 500, 8
+MOST_ROWS, MOST_PLOTTED, MOST_ON_SLIDERS = 500, 8, 1000
 _MOST_PRINTED = 40
 _VERDICTS = {True: "SLO met", False: "SLO missed", None: ""}
 _STATUSES = {
@@ -28,11 +30,15 @@ _STATUSES = {
 
 def print_summary(out: Console, summary: Table) -> None:
     out.print(Text.assemble((summary["name"], "bold"), "  ", extent(summary)))
+    terminal.print_conditions(out, summary.get("conditions", {}))
+    terminal.print_headline(out, headline(summary))
+    for workload, text in outcomes(summary):
+        out.print(f"{workload}: {text}")
     for workload in summary["frontiers"]:
         rows = rows_of(summary, workload)
         out.print()
-        out.print(Text.assemble((workload, "bold"), "  ", verdict(summary, workload)))
-        shown = [cells(summary, row) for row in rows[:_MOST_PRINTED]]
+        out.print(workload, style="bold")
+        shown = table_of(summary, rows[:_MOST_PRINTED])
         table = terminal.table(*shown[0], right=tuple(shown[0])[len(summary["vary"]) : -1])
         for row, each in zip(rows, shown, strict=False):
             table.add_row(*each.values(), style="red" if is_bad(row) else None)
@@ -52,9 +58,7 @@ def figures(summary: Table) -> dict[str, "Figure | None"]:
         rows = rows_of(summary, workload)
         made[f"frontier {index}"] = sweep_plots.frontier(rows, frontier)
         for key in varied(summary):
-            made[f"curves {index} {key}"] = sweep_plots.curves(
-                rows, summary["vary"], key, frontier["latency"]
-            )
+            made[f"curves {index} {key}"] = sweep_plots.curves(rows, summary["vary"], key, frontier)
     return made
 
 
@@ -68,12 +72,8 @@ def rows_of(summary: Table, workload: str) -> list[Table]:
     return [row for row in summary["rows"] if row["workload"] == workload]
 
 
-def is_bad(row: Table) -> bool:
-    return row["status"] != tidy.OK or row["slo_met"] is False
-
-
 def extent(summary: Table) -> str:
-    count = wording.plural(summary["rows"][-1]["point"] + 1, "point")
+    count = _count(summary)
     fixed = "".join(f", with {key} = {written(value)}" for key, value in summary["set"].items())
     return f"{count} over {', '.join(short_keys(list(summary['vary'])).values())}{fixed}"
 
@@ -83,28 +83,96 @@ def place(summary: Table, row: Table) -> str:
     return ", ".join(f"{short} = {written(row[key])}" for key, short in shorts.items())
 
 
-def verdict(summary: Table, workload: str) -> str:
-    rows, frontier = rows_of(summary, workload), summary["frontiers"][workload]
-    latency, cost = frontier["latency"], frontier["cost"]
-    good = [row for row in rows if not is_bad(row) and row[latency] is not None]
-    has_slo = any(row["slo_met"] is not None for row in rows)
-    if not good:
-        return "No point meets the SLO." if has_slo else "No point serves its load."
-    priced = [row for row in good if row[cost] is not None]
-    said = f"The SLO is met at {len(good):,} of {wording.plural(len(rows), 'point')}. " * has_slo
-    if has_slo and priced:
-        best = min(priced, key=lambda row: (row[cost], row[latency]))
-        which = "cheapest" if len(priced) == len(good) else "cheapest with a price"
-        said += f"The {which} is {place(summary, best)}, with {name(cost)} "
-        said += f"{amount(cost, best[cost])} and "
-    else:
-        best = min(good, key=lambda row: row[latency])
-        said += f"The fastest is {place(summary, best)}, with "
-    return f"{said}{name(latency)} {amount(latency, best[latency])}."
+def best_of(summary: Table) -> int | None:
+    """Older results do not name it."""
+    point: int | None = (
+        summary["best"] if "best" in summary else best(summary["rows"], summary["frontiers"])
+    )
+    return point
 
 
-def cells(summary: Table, row: Table, *, full: bool = False) -> dict[str, str]:
-    """A row in words, by heading. The terminal has room for fewer."""
+def headline(summary: Table) -> Headline:
+    rows, sound = summary["rows"], sound_points(summary["rows"])
+    judged = {row["workload"] for row in rows if row.get("slo_met") is not None}
+    slo = "every SLO" if len(judged) > 1 else "the SLO"
+    if not summary["frontiers"]:
+        return Headline("", "No requests were measured.")
+    if (point := best_of(summary)) is None:
+        return Headline("bad", f"No point meets {slo}." if judged else "No point serves its load.")
+    row, cost = sound[point][0], cost_of_all(summary["frontiers"])
+    if not judged:
+        return Headline("", f"The fastest is {place(summary, row)}.")
+    met = f"{slo[0].upper()}{slo[1:]} is met at {len(sound):,} of {_count(summary)}."
+    if row[cost] is None:
+        return Headline("good", f"{met} The fastest is {place(summary, row)}.")
+    which = "cheapest" if all(own[0][cost] for own in sound.values()) else "cheapest with a price"
+    price = f"{name(cost)} {amount(cost, row[cost])}"
+    return Headline("good", f"{met} The {which} is {place(summary, row)}, with {price}.")
+
+
+def outcomes(summary: Table) -> list[tuple[str, str]]:
+    """For each workload, how it does at the best point, or else how often it does well."""
+    point, said = best_of(summary), []
+    for workload, frontier in summary["frontiers"].items():
+        rows = rows_of(summary, workload)
+        if point is None:
+            text = f"it copes at {sum(not is_bad(row) for row in rows):,} of {_count(summary)}"
+        elif row := next((row for row in rows if row["point"] == point), None):
+            text = "; ".join(
+                f"{name(key)} {amount(key, row[key])}"
+                + (f" against {amount(key, ms)}" if ms else "")
+                for key, ms in (frontier.get("bounds_ms") or {frontier["latency"]: None}).items()
+            )
+        else:
+            continue
+        said.append((workload, f"{text}."))
+    return said
+
+
+def next_step(summary: Table) -> str:
+    if not any(row.get("slo_met") is not None for row in summary["rows"]):
+        return "Give a workload an slo, and the sweep marks the cheapest point that meets it."
+    if best_of(summary) is None:
+        return "Widen the grid, or let `cyclebed plan` find the number of machines."
+    return "`cyclebed run` with these values gives that point's whole report."
+
+
+def sliders(summary: Table, charts: Table) -> dict[str, Any]:
+    """What the page's script needs: each point's place among the values of each key."""
+    keys, firsts = varied(summary), {row["point"]: row for row in summary["rows"]}
+    return {
+        **charts["panels"],
+        "values": [list(map(written, summary["vary"][key])) for key in keys],
+        "names": list(keys.values()),
+        "numbers": {
+            ",".join(str(summary["vary"][key].index(row[key])) for key in keys): point
+            for point, row in firsts.items()
+        },
+        "errors": {point: row["error"] for point, row in firsts.items() if row["error"]},
+        "first": best_of(summary) or 0,
+    }
+
+
+def table_of(summary: Table, rows: list[Table], *, full: bool = False) -> list[dict[str, str]]:
+    """Each row's cells by heading, and last its marks. The terminal has room for fewer."""
+    point, sound, made = best_of(summary), sound_points(summary["rows"]), []
+    for row in rows:
+        marks = [_VERDICTS[row["slo_met"]] if row["status"] == tidy.OK else row["status"]]
+        if not is_bad(row) and row["point"] not in sound:
+            marks.append("but another workload fails" if marks[0] else "another workload fails")
+        elif row["point"] == point:
+            marks.append("best")
+        elif row["on_frontier"]:
+            marks.append("frontier")
+        made.append(_cells(summary, row, full) | {"": ", ".join(filter(None, marks))})
+    return made
+
+
+def _count(summary: Table) -> str:
+    return wording.plural(summary["rows"][-1]["point"] + 1, "point")
+
+
+def _cells(summary: Table, row: Table, full: bool) -> dict[str, str]:
     frontier = summary["frontiers"][row["workload"]]
     latency, cost = frontier["latency"], frontier["cost"]
     view = view_class(row["kind"])
@@ -114,15 +182,12 @@ def cells(summary: Table, row: Table, *, full: bool = False) -> dict[str, str]:
         low_ms, high_ms = (row[column] for column in tidy.ends(latency))
         has_interval = low_ms is not None and row["status"] != tidy.OVERLOADED
         made["95% interval"] = wording.interval((low_ms, high_ms)) if has_interval else ""
-    if latency.startswith(view.KEY_TIMES[:1]):
-        others = (f"{measure}_p99_ms" for measure in view.KEY_TIMES[1:])
-        made |= {name(metric): amount(metric, row[metric]) for metric in others}
+    made |= {name(metric): amount(metric, row[metric]) for metric in tidy.times(view, frontier)}
     if full:
         share = row["busiest_utilization"]
         made["busiest"] = f"{row['busiest']}, {wording.percent(share)}" if row["busiest"] else ""
     made[name(cost).replace("requests", "").strip()] = amount(cost, row[cost])
-    mark = _VERDICTS[row["slo_met"]] if row["status"] == tidy.OK else row["status"]
-    return made | {"": ", ".join(filter(None, (mark, "frontier" * row["on_frontier"])))}
+    return made
 
 
 def cautions(summary: Table) -> list[str]:

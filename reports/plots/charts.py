@@ -51,6 +51,7 @@ def of(recording: Recording) -> dict[str, Any]:
         "heat": _heat(recording),
         "roof": next((each["roof"] for each in recording.networks), None),
         "networks": described[:_MOST_NETWORKS],
+        "down": diagram.outages(recording),
         "diagram": diagram.of(recording),
         "timeline": timelines.of(recording),
     }

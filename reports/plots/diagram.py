@@ -10,8 +10,11 @@ import numpy as np
 from cyclebed.reports.metrics.recording import Recording
 from cyclebed.reports.metrics.resources import HOLDERS, label_of, machine_of, rank
 from cyclebed.sim.meter import Floats
+from cyclebed.sim.units import SECOND
 
 Box = dict[str, Any]
+Outage = tuple[str, float, float]
+"""What goes down, and from when until when in seconds."""
 
 _MOST_GROUPS, _MOST_TILES = 4, 2000
 _FEW_PARTS, _MANY_PARTS = 48, 160
@@ -27,7 +30,7 @@ _NAMES = {
 def of(recording: Recording) -> dict[str, Any]:
     """For each group, its first machines part by part, and a tile for each of the others too.
 
-    A box has a `mean` if it is a resource, and may have a `row` in `percents`.
+    A box has a `mean` if it is a resource, and may have a `row` in `percents` and times `down`.
     """
     machines: defaultdict[str, defaultdict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for name, entry in recording.resources.items():
@@ -42,6 +45,20 @@ def of(recording: Recording) -> dict[str, Any]:
     return {"groups": groups[:_MOST_GROUPS], "percents": drawing.rows}
 
 
+def outages(recording: Recording) -> list[Outage]:
+    now_ps = recording.now_ps
+    return [
+        (target, start_ps / SECOND, min(end_ps or now_ps, now_ps) / SECOND)
+        for target, kind, start_ps, end_ps in recording.faults
+        if kind == "down" and start_ps < now_ps
+    ]
+
+
+def down_s(name: str, outages: Iterable[Outage]) -> list[tuple[float, float]]:
+    """When a machine or a part is down, by itself or with what holds it."""
+    return [(start, end) for target, start, end in outages if f"{name}/".startswith(f"{target}/")]
+
+
 def percents(shares: Floats) -> list[int]:
     whole: list[int] = np.rint(100 * shares).clip(0, 100).astype(int).tolist()
     return whole
@@ -51,13 +68,17 @@ class _Drawing:
     def __init__(self, recording: Recording) -> None:
         self._resources, self._history = recording.resources, recording.history.by_resource
         self.rows: list[list[int]] = []
+        self._outages = outages(recording)
 
     def worked(self, names: Iterable[str]) -> bool:
         return any(self._resources[name]["utilization"] for name in names)
 
     def group(self, name: str, machines: dict[str, list[str]]) -> dict[str, Any]:
         working = [machine for machine, parts in machines.items() if self.worked(parts)]
-        shown = working[: max(min(_FEW_PARTS // len(machines[working[0]]), 2), 1)]
+        hit = {machine_of(target) for target, *_ in self._outages}
+        most = max(min(_FEW_PARTS // len(machines[working[0]]), 2), 1)
+        first = sorted(working, key=lambda machine: machine not in hit)[:most]
+        shown = [machine for machine in working if machine in first]
         tiled = list(machines.items())[:_MOST_TILES] if len(machines) > len(shown) else []
         return {
             "name": name,
@@ -78,6 +99,7 @@ class _Drawing:
     def _box(self, name: str, within: list[str]) -> Box:
         """A box in which nothing worked is drawn closed."""
         box: Box = {"label": name.rpartition("/")[2], "title": name, "boxes": []}
+        box |= self._down(name)
         if entry := self._resources.get(name):
             box["label"] = _NAMES.get(entry["kind"], box["label"])
             box["title"] = f"{name}: {label_of(name, entry)}"
@@ -93,7 +115,10 @@ class _Drawing:
 
     def _tile(self, machine: str, parts: list[str]) -> Box:
         holders = [name for name in parts if self._resources[name]["kind"] in HOLDERS]
-        return {"title": machine} | self._use(holders or parts[:1])
+        return {"title": machine} | self._use(holders or parts[:1]) | self._down(machine)
+
+    def _down(self, name: str) -> Box:
+        return {"down": times_s} if (times_s := down_s(name, self._outages)) else {}
 
     def _use(self, names: list[str]) -> Box:
         use: Box = {"mean": round(fmean(self._resources[name]["utilization"] for name in names), 6)}

@@ -1,6 +1,7 @@
 """The plots of a run or a profile, as matplotlib figures made from its summary and charts."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import cycle
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,8 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocato
 
 from cyclebed.reports import wording
 from cyclebed.reports.findings import networks
-from cyclebed.reports.metrics.requests import split
+from cyclebed.reports.metrics.requests import bounds_on, shown
+from cyclebed.reports.plots import diagram
 from cyclebed.reports.plots.style import (
     BLUE,
     GREY,
@@ -28,19 +30,21 @@ from cyclebed.reports.summary import (
     Table,
     WorkloadSummary,
     is_profile,
-    time_bounds,
 )
 from cyclebed.reports.views import view_of
 from cyclebed.sim.text import shortened
 from cyclebed.sim.units import SECOND, format_count, format_size, significant
 
 Lines = Mapping[str, Sequence[float]]
+Bounds = Mapping[str, float | None]
+"""The statistics to draw, each with its bound in milliseconds if it has one."""
 
 _SIZE_IN = (WIDTH_IN / 2.1, 2.55)
 """Two go side by side on a laptop, and one still reads on a phone."""
 _MOST_LINES, _LONGEST_LEGEND = 4, 22
 _WIDE_RANGE = 50
-_COLOURS = {"p50": BLUE, "p99": ORANGE, "arrived": "#a3adba", "completed": BLUE, "lost": RED}
+_OF_STATISTICS = (BLUE, ORANGE, RED, "#6f4aa8")
+_COLOURS = {"arrived": "#a3adba", "completed": BLUE, "lost": RED}
 _COLOURS |= {"waiting": ORANGE, "being served": BLUE}
 
 
@@ -68,7 +72,7 @@ def of(summary: RunSummary, charts: Table) -> Iterator[Plot]:
     if timed := [memory for memory in charts["memories"] if memory["used_bytes"]]:
         yield Plot("memory", "", "memory", run.memories(timed))
     if charts["heat"]:
-        yield Plot("heat", "", "utilization", run.heat(charts["heat"]))
+        yield Plot("heat", "", "utilization", run.heat(charts["heat"], charts.get("down", ())))
     for index, network in enumerate(charts["networks"]):
         if points := networks.roofline_points(network["operators"]):
             name = f"roofline of {networks.title(network)} on {network['group']}"
@@ -108,14 +112,12 @@ class _Run:
     def of_workload(self, workload: WorkloadSummary, drawn: Table) -> Iterator[tuple[str, Figure]]:
         view = view_of(workload)
         for measure, data in drawn["measures"].items():
-            name = wording.stage(measure)
-            bounds_ms = {
-                split(bound)[1]: each["bound_ms"]
-                for bound, each in time_bounds(workload).items()
-                if split(bound)[0] == measure and "end_to_end" not in workload
-            }
-            yield name, _spread(name, data, view[f"{measure}_ms"], bounds_ms)
-            yield f"{name} over time", self._percentiles(name, data, bounds_ms)
+            name, bounds = wording.stage(measure), bounds_on(workload, measure)
+            # Older charts have the course of no other statistics than these two.
+            bounds_ms = {x: each["bound_ms"] for x, each in bounds.items() if f"{x}_ms" in data}
+            drawn_ms = {"p50": None} | bounds_ms if bounds_ms else dict.fromkeys(("p50", "p99"))
+            yield name, _spread(name, data, shown(workload, measure)[0], drawn_ms)
+            yield f"{name} over time", self._percentiles(name, data, drawn_ms)
         if rates := drawn["rates_per_s"]:
             yield "throughput", self._rates(view.NOUN.capitalize(), rates)
         if any(map(any, drawn["depths"].values())):
@@ -148,7 +150,7 @@ class _Run:
         }
         return self.steps(f"Memory in use ({unit})", lines)
 
-    def heat(self, rows: Sequence[tuple[str, Sequence[int]]]) -> Figure:
+    def heat(self, rows: Sequence[tuple[str, Sequence[int]]], down: Sequence[Any]) -> Figure:
         figure, axes = rows_figure([label for label, _ in rows], 0.19)
         # The last bin is cut short by the end of the run, and the axis cuts it in the same place.
         right = (len(self._edges) - 1) * self._edges[1]
@@ -157,25 +159,31 @@ class _Run:
             cmap="Blues", vmin=0, vmax=100, aspect="auto", interpolation="none",
             extent=(0, right, len(rows), 0),
         )  # fmt: skip
+        for row, (label, _) in enumerate(rows):
+            for start_s, end_s in diagram.down_s(label, down):
+                width = (end_s - start_s) / self._unit_s
+                axes.barh(row + 0.5, width, 1, start_s / self._unit_s, color=RED, alpha=0.3)
         axes.hlines(range(1, len(rows)), 0, right, color="white", linewidth=1)
         axes.set(xlim=(0, self._edges[-1]), xlabel=f"time ({self._unit})")
         if self._warmup_s:
             axes.axvline(self._warmup_s / self._unit_s, color=GREY, linewidth=0.8, linestyle=":")
         return figure
 
-    def _percentiles(self, name: str, data: Table, bounds_ms: Mapping[str, float]) -> Figure:
-        lines = {each: np.array(data[f"{each}_ms"], np.float64) for each in ("p99", "p50")}
-        low_ms, high_ms = np.nanmin(lines["p50"]), np.nanmax(lines["p99"])
+    def _percentiles(self, name: str, data: Table, bounds_ms: Bounds) -> Figure:
+        lines = {each: np.array(data[f"{each}_ms"], np.float64) for each in bounds_ms}
+        low_ms, high_ms = np.nanmin(lines["p50"]), np.nanmax([*lines.values()])
         unit_ms, unit = _latency_unit(high_ms)
         figure, axes = self._chart(f"{name[:1].upper()}{name[1:]} by time of arrival ({unit})")
         edges = self._even_edges(len(lines["p50"]))
-        for label, values_ms in lines.items():
+        for (label, values_ms), colour in zip(lines.items(), cycle(_OF_STATISTICS)):
             axes.plot(
                 (edges[1:] + edges[:-1]) / 2, values_ms / unit_ms,
-                color=_COLOURS[label], marker=".", markersize=2.5, linewidth=1.3, label=label,
+                color=colour, marker=".", markersize=2.5, linewidth=1.3, label=label,
             )  # fmt: skip
-        for bound_ms in _near(bounds_ms, high_ms)[:1]:
-            axes.axhline(bound_ms / unit_ms, color=RED, linestyle="--", linewidth=1, label="SLO")
+            if bound_ms := _near(bounds_ms[label], high_ms):
+                axes.axhline(
+                    bound_ms / unit_ms, color=colour, ls="--", lw=1, label=f"{label} bound"
+                )
         if high_ms > _WIDE_RANGE * low_ms > 0:
             _logarithmic(axes, "y")
         return _finished(figure, axes)
@@ -201,16 +209,17 @@ class _Run:
         return figure, axes
 
 
-def _spread(name: str, data: Table, values_ms: Table, bounds_ms: Mapping[str, float]) -> Figure:
+def _spread(name: str, data: Table, values_ms: Table, bounds_ms: Bounds) -> Figure:
     edges_ms = np.array(data["edges_ms"])
     unit_ms, unit = _latency_unit(edges_ms[-1])
     figure, axes = _chart(f"Share of requests by {name} (%)")
     axes.stairs(100 * np.array(data["shares"]), edges_ms / unit_ms, fill=True, color="#9dbce0")
-    marks = [(each, values_ms[each], _COLOURS[each], "-") for each in ("p50", "p99")]
-    marks += [("SLO", bound_ms, RED, "--") for bound_ms in _near(bounds_ms, edges_ms[-1])[:1]]
-    for label, ms, colour, dashes in marks:
-        label = f"{label} {wording.time_ms(ms)}"
-        axes.axvline(ms / unit_ms, color=colour, linestyle=dashes, linewidth=1.2, label=label)
+    for (each, bound_ms), colour in zip(bounds_ms.items(), cycle(_OF_STATISTICS)):
+        marks = (each, values_ms[each], "-"), (f"{each} bound", _near(bound_ms, edges_ms[-1]), "--")
+        for label, ms, dashes in marks:
+            if ms is not None:
+                text = f"{label} {wording.time_ms(ms)}"
+                axes.axvline(ms / unit_ms, color=colour, ls=dashes, lw=1.2, label=text)
     if data["is_log"]:
         _logarithmic(axes, "x")
     else:
@@ -288,6 +297,6 @@ def _latency_unit(most_ms: float) -> tuple[float, str]:
     return (1000, "s") if most_ms >= 5000 else (1, "ms") if most_ms >= 0.5 else (0.001, "us")
 
 
-def _near(bounds_ms: Mapping[str, float], most_ms: float) -> list[float]:
+def _near(bound_ms: float | None, most_ms: float) -> float | None:
     """A bound far beyond the data would squeeze it into a corner."""
-    return [bound_ms for bound_ms in bounds_ms.values() if bound_ms <= 4 * most_ms]
+    return bound_ms if bound_ms and bound_ms <= 4 * most_ms else None

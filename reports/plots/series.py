@@ -1,11 +1,12 @@
 """What the rows of a workload show beyond its summary: their spread, and their course over time."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from cyclebed.reports.metrics.requests import Requests, measures
+from cyclebed.reports.metrics.requests import Requests, bounds_on, measures
 from cyclebed.reports.views import view_of
 from cyclebed.sim.meter import Floats
 from cyclebed.sim.rows import Rows, Status, statistic
@@ -33,7 +34,13 @@ def of(requests: Requests) -> dict[str, Any]:
     return {
         "measures": {
             name: _spread(each[known & measured])
-            | _course(completed.arrival_ps[known], each[known], edges_ps, unsettled)
+            | _course(
+                completed.arrival_ps[known],
+                each[known],
+                edges_ps,
+                unsettled,
+                bounds_on(requests.summary, name),
+            )
             for name in measures(requests.summary)
             if (each := values_ms.get(name)) is not None
             and ((known := ~np.isnan(each)) & measured).any()
@@ -95,14 +102,18 @@ def _share_in_flight(rows: Rows, edges_ps: Floats) -> Floats:
 
 
 def _course(
-    arrival_ps: Floats, values_ms: Floats, edges_ps: Floats, unsettled: NDArray[np.bool_]
+    arrival_ps: Floats,
+    values_ms: Floats,
+    edges_ps: Floats,
+    unsettled: NDArray[np.bool_],
+    bounded: Iterable[str],
 ) -> dict[str, Any]:
     parts = np.split(values_ms, np.searchsorted(arrival_ps, edges_ps[1:-1]))
     settled = [part[:0] if is_out else part for part, is_out in zip(parts, unsettled, strict=True)]
     parts = settled if any(map(len, settled)) else parts
     return {
         f"{name}_ms": rounded([statistic(name, part) if len(part) else np.nan for part in parts])
-        for name in ("p50", "p99")
+        for name in dict.fromkeys(("p50", "p99", *bounded))
     }
 
 

@@ -16,6 +16,7 @@ from cyclebed.reports.metric_words import name, short_keys, written
 from cyclebed.reports.plots.style import BLUE, GREY, PALETTE, RED, WIDTH_IN
 from cyclebed.reports.summary import Table
 from cyclebed.reports.views import view_class
+from cyclebed.reports.wording import time_ms
 from cyclebed.sim import units
 from cyclebed.sim.errors import InputError
 
@@ -24,11 +25,11 @@ _DIMENSIONS = (
 )  # fmt: skip
 _MARKERS = "os^Dv<>p"
 _UNSOUND = (tidy.OVERLOADED, tidy.LOSSY, tidy.UNDEPLOYABLE)
-_MOST_TICKS, _LONGEST_LABEL, _WIDE_RANGE = 8, 24, 20
+_MOST_TIMES, _MOST_TICKS, _LONGEST_LABEL, _WIDE_RANGE = 3, 8, 24, 20
 
 
 def curves(
-    rows: Sequence[Table], vary: Mapping[str, Sequence[Any]], key: str, latency: str
+    rows: Sequence[Table], vary: Mapping[str, Sequence[Any]], key: str, frontier: Table
 ) -> Figure:
     """Against `key`, with a line for each combination of the other keys."""
     shorts = short_keys(list(vary))
@@ -44,8 +45,8 @@ def curves(
         return any(row.get(metric) is not None for row in rows)
 
     view = view_class(rows[0]["kind"])
-    rate, others = view.RATE, (f"{measure}_p99_ms" for measure in view.KEY_TIMES[1:])
-    metrics = [*filter(has, dict.fromkeys((latency, *others))), rate]
+    rate, bounds_ms = view.RATE, frontier.get("bounds_ms", {})
+    metrics = [*filter(has, tidy.times(view, frontier)[:_MOST_TIMES]), rate]
     figure = Figure((WIDTH_IN, 3.1 + 0.1 * len(labels)), layout="constrained")
     places, is_ordered = _places(vary[key])
     for axes, metric in zip(
@@ -55,7 +56,12 @@ def curves(
             line = sorted(lines[label], key=lambda row: places[row[key]])
             _line(axes, line, [places[row[key]] for row in line], metric, index, is_ordered)
         _across(axes, places, shorts[key], is_ordered)
-        _up(axes, metric, [row[metric] for row in rows if row["status"] == tidy.OK])
+        _up(
+            axes,
+            metric,
+            [row[metric] for row in rows if row["status"] == tidy.OK],
+            bounds_ms.get(metric),
+        )
         if metric == rate:
             axes.set_ylim(0, 1.1 * max(row[rate] for row in rows) or 1)
     keys = [
@@ -103,9 +109,9 @@ def frontier(rows: Sequence[Table], found: Table) -> Figure | None:
         tied.setdefault((row[cost], row[latency]), []).append(f"#{row['point']}")
     for spot, numbers in tied.items():
         axes.annotate(_cut(" ".join(numbers)), spot, (5, 5), textcoords="offset points")
-    axes.set_xlabel(name(cost))
+    axes.set_xlabel(f"{name(cost)} ($)")
     axes.set_xlim(0, 1.12 * axes.get_xlim()[1])
-    _up(axes, latency, [row[latency] for row in sound])
+    _up(axes, latency, [row[latency] for row in sound], found.get("bounds_ms", {}).get(latency))
     figure.legend(loc="outside lower center", ncols=5)
     return figure
 
@@ -168,8 +174,13 @@ def _across(axes: Axes, places: Mapping[Any, float], title: str, is_ordered: boo
     axes.set_xlabel(title)
 
 
-def _up(axes: Axes, metric: str, values: Sequence[float | None]) -> None:
-    known = [value for value in values if value]
+def _up(axes: Axes, metric: str, values: Sequence[float | None], bound_ms: float | None) -> None:
+    known = [value for value in (*values, bound_ms) if value]
+    if bound_ms:
+        axes.axhline(bound_ms, color=RED, linestyle="--", linewidth=1)
+        text, spot = f"bound {time_ms(bound_ms)}", (0.01, bound_ms)
+        across = axes.get_yaxis_transform()
+        axes.annotate(text, spot, (0, 3), across, textcoords="offset points", color=RED)
     is_time = metric.endswith("_ms")
     axes.set_ylabel(name(metric) + " (ms)" * is_time + " (1/s)" * metric.endswith("_per_s"))
     if is_time and known and max(known) > _WIDE_RANGE * min(known):

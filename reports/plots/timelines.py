@@ -22,7 +22,7 @@ _MOST_MACHINES, _MOST_TRACKS, _MOST_THREADS, _MOST_LANES = 3, 14, 6, 4
 _MOST_SPANS, _MOST_REQUESTS = 4000, 400
 _ENOUGH_INSTRUCTIONS, _MOST_INSTRUCTIONS = 12_000, 50_000
 _EXECUTIONS_IN_VIEW = 4
-_LONGEST_LABEL, _LONGEST_NAME = 20, 80
+LONGEST_NAME, _LONGEST_LABEL = 80, 20
 _EXECUTING = ("core", "cu", "npu", "gpu")
 _NS = 1000
 
@@ -58,6 +58,7 @@ def of(recording: Recording) -> dict[str, Any] | None:
         x for x in shown if recording.resources.get(x.track, {}).get("kind") in _EXECUTING
     ]
     instructions, opened = _instructions(recording, executions)
+    instructions += _operators(recording, instructions, opened)
     stages, more_arrows = request_spans(recording, machines, end_ps, executions, _MOST_LANES)
     if not (bars := tracks_of([*shown, *stages, *instructions])):
         return None
@@ -96,7 +97,7 @@ def of(recording: Recording) -> dict[str, Any] | None:
         "length": max(ns(last_ps), 1),
         "view": list(map(ns, view)),
         "opened": [[ns(span.start_ps), ns(span.end_ps)] for span in opened],
-        "names": [shortened(name, _LONGEST_NAME) for name in index],
+        "names": [shortened(name, LONGEST_NAME) for name in index],
         "tracks": list(map(track, order)),
         "arrows": [
             [order.index(a.track), ns(a.start_ps), order.index(b.track), ns(b.start_ps)]
@@ -215,9 +216,24 @@ def _instructions(recording: Recording, executions: list[Span]) -> tuple[list[Sp
     return spans[first:count][:_MOST_INSTRUCTIONS], opened
 
 
+def _operators(recording: Recording, instructions: list[Span], opened: list[Span]) -> list[Span]:
+    """As in their table, each lasts from the end of all earlier ones' instructions to its own."""
+    rows = (row for network in recording.networks for row in network.get("operators", ()))
+    order, spans = list(dict.fromkeys(row["name"] for row in rows)), []
+    for track, _, start_ps, end_ps in opened:
+        own = [each for each in instructions if start_ps <= each.start_ps < end_ps]
+        ends_ps = {each.name: each.end_ps for each in sorted(own, key=attrgetter("end_ps"))}
+        so_far_ps = min((each.start_ps for each in own), default=start_ps)
+        for name in order:
+            if ends_ps.get(name, 0) > so_far_ps:
+                spans.append(Span(f"{track}/operators", name, so_far_ps, ends_ps[name]))
+                so_far_ps = ends_ps[name]
+    return spans
+
+
 def _engines_first(track: str) -> tuple[int, str]:
     name = track.rpartition("/")[2]
-    starts = ("tensor", "vector", "scalar", "gpsimd", "dma", "")
+    starts = ("operators", "tensor", "vector", "scalar", "gpsimd", "dma", "")
     return next(place for place, start in enumerate(starts) if name.startswith(start)), name
 
 

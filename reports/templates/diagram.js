@@ -6,7 +6,8 @@
   );
   const parts = [...diagram.querySelectorAll("[data-row]")].map((element) => {
     const figure = element.querySelector("b");
-    return { element, figure, row: percents[element.dataset.row], mean: +element.dataset.mean, text: figure?.textContent };
+    const outages = JSON.parse(element.dataset.down ?? "[]");
+    return { element, figure, outages, row: percents[element.dataset.row], mean: +element.dataset.mean, text: figure?.textContent };
   });
   const [DARK_FROM, FRAME_MS] = [60, 60];
   const overall = moment.textContent;
@@ -14,14 +15,17 @@
 
   // A step of null is the mean of the whole run.
   function show(step) {
-    for (const { element, figure, row, mean, text } of parts) {
+    const time = (edges[step] + edges[step + 1]) / 2;
+    for (const { element, figure, outages, row, mean, text } of parts) {
+      const isDown = step !== null && outages.some(([start, end]) => start <= time && time < end);
       const percent = step === null ? mean : row[step];
       element.style.background = shades[percent];
       element.classList.toggle("dark", percent >= DARK_FROM);
-      if (figure) figure.textContent = step === null ? text : `${percent}%`;
+      element.classList.toggle("down", isDown);
+      if (figure) figure.textContent = isDown ? "down" : step === null ? text : `${percent}%`;
     }
     diagram.classList.toggle("moving", step !== null);
-    moment.textContent = step === null ? overall : `at ${timeText((edges[step] + edges[step + 1]) / 2, edges[1])}`;
+    moment.textContent = step === null ? overall : `at ${timeText(time, edges[1])}`;
     slider.setAttribute("aria-valuetext", moment.textContent);
   }
 

@@ -21,6 +21,7 @@
 
   let [from, to] = timeline.view;
   let width = 1;
+  let selected = null; // a track, and one of its bars
   const xOf = (time) => ((time - from) / (to - from)) * width;
   const timeAt = (x) => from + (x / width) * (to - from);
 
@@ -48,6 +49,7 @@
     drawAxis();
     tracks.forEach(drawBars);
     drawArrows();
+    drawSelection();
     const length = (to - from) * NS;
     range.textContent = `${timeText(length)}, from ${timeText(timeline.origin_s + from * NS, length / 10)}`;
   }
@@ -71,13 +73,29 @@
       if (end < from) continue;
       const left = Math.max(xOf(start), 0);
       const length = Math.min(xOf(end), width) - left;
+      context.globalAlpha = selected && isInner && name !== selected.bar.name ? 0.35 : 1;
       context.fillStyle = palette[name % palette.length];
       context.fillRect(left, top + 2, length > 4 ? length - 0.7 : Math.max(length, isInner ? 0.05 : 0.8), ROW - 4);
-      if (length > 24 && context.measureText(timeline.names[name]).width < length - 8) {
-        context.fillStyle = "#fff";
-        context.fillText(timeline.names[name], left + 4, top + ROW / 2);
-      }
+      context.globalAlpha = 1;
+      context.fillStyle = selected && isInner && name !== selected.bar.name ? INK : "#fff";
+      if (length > 24) context.fillText(fitted(timeline.names[name], length - 6), left + 3, top + ROW / 2);
     }
+  }
+
+  // Names differ most at their ends.
+  function fitted(name, room) {
+    for (let cut = 0; cut < name.length; cut++) {
+      const text = cut ? `…${name.slice(cut)}` : name;
+      if (context.measureText(text).width <= room) return text;
+    }
+    return "";
+  }
+
+  function drawSelection() {
+    if (!selected) return;
+    const { track, bar } = selected;
+    [context.strokeStyle, context.lineWidth] = [INK, 2];
+    context.strokeRect(xOf(bar.start), track.top + 1, Math.max(xOf(bar.end) - xOf(bar.start), 1), ROW - 2);
   }
 
   function drawArrows() {
@@ -102,24 +120,51 @@
     const track = tracks.find(({ top }) => offsetY >= top && offsetY < top + ROW);
     const within = (slack) => (bar) => bar.start <= timeAt(offsetX + slack) && bar.end >= timeAt(offsetX - slack);
     const bar = track && (track.bars.findLast(within(0)) ?? track.bars.find(within(3)));
-    return bar && { track, ...bar };
+    return bar && { track, bar };
   }
 
-  function tell(event) {
-    const bar = barAt(event);
-    pointed.textContent = bar ? `${timeline.names[bar.name]}: ${timeText((bar.end - bar.start) * NS)} on ${bar.track.name}` : "";
+  function tell(found) {
+    const { track, bar } = found ?? selected ?? {};
+    pointed.textContent = bar ? `${timeline.names[bar.name]}: ${timeText((bar.end - bar.start) * NS)} on ${track.name}` : "";
   }
+
+  // The view follows it, at the same scale.
+  function select(track, bar) {
+    selected = bar ? { track, bar } : null;
+    tell();
+    const shift = bar && (bar.end < from || bar.start > to) ? (bar.start + bar.end - from - to) / 2 : 0;
+    view(from + shift, to + shift);
+  }
+
+  function step(along, across) {
+    const row = selected ? tracks.indexOf(selected.track) + across : Math.max(tracks.findIndex((x) => x.is_inner), 0);
+    const track = tracks[row] ?? selected.track;
+    const time = selected?.bar.start ?? from;
+    const next = selected && along ? track.bars[track.bars.indexOf(selected.bar) + along] ?? selected.bar : null;
+    select(track, next ?? track.bars.find((bar) => bar.end > time) ?? track.bars.at(-1));
+  }
+
+  for (const link of document.querySelectorAll("a[data-bar]"))
+    link.addEventListener("click", () => {
+      const isIt = (bar) => bar.name === +link.dataset.bar;
+      const track = tracks.find(({ bars }) => bars.some(isIt));
+      const bar = track.bars.find(isIt);
+      view(2 * bar.start - bar.end, 2 * bar.end - bar.start);
+      select(track, bar);
+      setTimeout(() => canvas.focus({ preventScroll: true }));
+    });
 
   // One pointer drags, and two pinch.
   const pointers = new Map();
   canvas.addEventListener("pointerdown", (event) => {
     pointers.set(event.pointerId, event.offsetX);
     canvas.setPointerCapture(event.pointerId);
-    tell(event);
+    const { track, bar } = barAt(event) ?? {};
+    select(track, bar);
   });
   canvas.addEventListener("pointermove", (event) => {
     const before = pointers.get(event.pointerId);
-    if (before === undefined) return tell(event);
+    if (before === undefined) return tell(barAt(event));
     const other = [...pointers].find(([id]) => id !== event.pointerId)?.[1];
     pointers.set(event.pointerId, event.offsetX);
     if (other === undefined) move((before - event.offsetX) / width);
@@ -127,7 +172,7 @@
   });
   for (const kind of ["pointerup", "pointercancel"]) canvas.addEventListener(kind, (event) => pointers.delete(event.pointerId));
   canvas.addEventListener("dblclick", (event) => {
-    const bar = barAt(event);
+    const bar = barAt(event)?.bar;
     bar ? frame(bar.start, bar.end) : zoom(2, timeAt(event.offsetX));
   });
   canvas.addEventListener("wheel", (event) => {
@@ -136,7 +181,17 @@
     zoom(Math.exp(-Math.max(Math.min(event.deltaY, 50), -50) / 100), timeAt(event.offsetX));
   }, { passive: false });
   canvas.addEventListener("keydown", (event) => {
-    const act = { "+": () => zoom(2), "-": () => zoom(0.5), ArrowLeft: () => move(-0.2), ArrowRight: () => move(0.2) }[event.key];
+    const sideways = (way) => (event.shiftKey ? move(way / 5) : step(way, 0));
+    const act = {
+      "+": () => zoom(2),
+      "-": () => zoom(0.5),
+      ArrowLeft: () => sideways(-1),
+      ArrowRight: () => sideways(1),
+      ArrowUp: () => step(0, -1),
+      ArrowDown: () => step(0, 1),
+      Enter: () => selected && frame(selected.bar.start, selected.bar.end),
+      Escape: () => select(),
+    }[event.key];
     if (act && !event.ctrlKey && !event.metaKey) event.preventDefault(), act();
   });
 

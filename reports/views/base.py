@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 from cyclebed.reports import wording
 from cyclebed.reports.metrics.confidence import ENOUGH_IN_A_TAIL
 from cyclebed.reports.metrics.overload import ROUNDING
-from cyclebed.reports.metrics.requests import load_share, split
+from cyclebed.reports.metrics.requests import load_share, shown, split
 from cyclebed.reports.summary import Finding, Table, WorkloadSummary, judged, time_bounds
 from cyclebed.reports.wording import time_ms
 from cyclebed.sim.units import significant
@@ -40,6 +40,8 @@ class View:
     """The metric by which a sweep shows how much was served."""
     THROUGHPUT = "throughput_per_s"
     """The metric of capacity for `plan` and `--explain`: a count, unless it ends in `_per_s`."""
+    UNIT_COST = ""
+    """The metric by which a sweep weighs its cost, if not by the hour or the request."""
     SERVED = "completed"
     """The count of requests that found room, by which `plan` tells that a fleet is too small."""
     IS_AWAITED = True
@@ -66,7 +68,7 @@ class View:
 
     def figures(self) -> dict[str, str]:
         """The headline figures by label, for the top of the page of a run with one workload."""
-        latency_ms = self.summary["latency_ms"]
+        latency_ms = shown(self.summary, "latency")[0]
         tails = {name: time_ms(latency_ms[name]) for name in ("p50", "p99")}
         return {"Throughput": self.throughput()} | tails
 
@@ -146,6 +148,14 @@ class View:
                     f"{time_ms(bound['bound_ms'])} lies within its 95% interval, "
                     f"{wording.interval(ends_ms)}. Run for longer, or with replications."
                 )
+
+    def fits(self) -> list[str]:
+        """How much of its work the machines hold, if that can be counted."""
+        return []
+
+    def deployment(self, table: Table) -> dict[str, Any]:
+        """What a plan adds to its table: derived `settings`, a `command`, `notes`, `streams`."""
+        return {}
 
     def batch_fill(self, table: Table) -> float:
         """How full its batches are, if more load would fill them at no cost in time."""

@@ -1,14 +1,25 @@
 """The view of an `llm` workload. docs/llm.md defines its metrics."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 
-from cyclebed.reports.summary import Finding, Interval, Statistics, Table, WorkloadSummary
+from cyclebed.reports.metrics.requests import shown
+from cyclebed.reports.metrics.resources import SATURATED
+from cyclebed.reports.summary import (
+    WORTH_SAYING,
+    Finding,
+    Interval,
+    Statistics,
+    Table,
+    WorkloadSummary,
+    time_bounds,
+)
 from cyclebed.reports.views.base import Pooling, View
-from cyclebed.reports.wording import percent, stage, statistics, time_ms
+from cyclebed.reports.views.serve_command import serve_command
+from cyclebed.reports.wording import percent, plural, stage, statistics, time_ms
 from cyclebed.sim.units import significant
 
-_MUCH_PADDING = 1.5
+_MUCH_PADDING, _HALF, _EVERY = 1.5, 0.5, 0.95
 
 
 class LlmSummary(WorkloadSummary):
@@ -25,6 +36,9 @@ class LlmSummary(WorkloadSummary):
     goodput_per_s: float
     padding_share: float
     mean_prefill_tokens: dict[str, float]
+    decode: dict[str, float] | None
+    copies_per_machine: int
+    prefix_cache: bool
     prefix_hit_share: float
     kv_occupancy: dict[str, float]
     cost_per_million_tokens: float | None
@@ -37,7 +51,9 @@ class LlmView(View):
     COLUMNS: ClassVar[Mapping[str, str]] = {
         "output_tokens": "output tokens",
         "goodput_per_s": "goodput a second",
+        "cost_per_million_tokens": "cost per million tokens",
     }
+    UNIT_COST = "cost_per_million_tokens"
     KEY_TIMES = ("ttft", "tpot")
     WAITS_IN = ("latency", "ttft")
     HIDES_HEADROOM = "decoding keeps cores busy at any load"
@@ -63,18 +79,96 @@ class LlmView(View):
         return details
 
     def findings(self, name: str, table: Table) -> Iterator[Finding]:
+        """Those about the first token lead, unless only the later ones are late."""
+        first, later = [*self._waits(name, table), *self._padding(name)], [*self._pace(name, table)]
+        missed = [key for key, bound in time_bounds(self.summary).items() if not bound["met"]]
+        is_of_pace = missed and all(key.startswith(("tpot", "itl")) for key in missed)
+        yield from later + first if is_of_pace and not self["overloaded"] else first + later
+
+    def _waits(self, name: str, table: Table) -> Iterator[Finding]:
+        stage_ms, decode = self.summary["breakdown_ms"], self.summary["decode"]
+        if not (decode and stage_ms):
+            return
+        wait_ms = stage_ms["queue"] + stage_ms.get("decode_wait", 0)
+        if wait_ms < stage_ms["prefill"]:  # no more than for the prompts of others
+            return
+        waits = f"requests wait {time_ms(wait_ms)} on average"
+        if (full := decode["full_share"]) >= WORTH_SAYING:
+            which = "Every batch" if full >= _EVERY else f"In {percent(full)} of steps, the batch"
+            text = (
+                f"{which} of {name} is full, and {waits} for a place. Raise max_batch above "
+                f"{table['max_batch']} if the memory and the TPOT allow, or add machines."
+            )
+            evidence = {"limit": "its max_batch", "full_share": full, "wait_ms": wait_ms}
+            yield Finding("full_batches", name, text, evidence)
+        elif self._may_fill_its_cache(table):
+            text = (
+                f"The KV cache of {name} fills before its batches do, and {waits} for room. A "
+                'higher tp, kv_dtype = "fp8" or a lower max_seq_len would let more run at once.'
+            )
+            evidence = {"limit": "its KV cache", **self.summary["kv_occupancy"], "wait_ms": wait_ms}
+            yield Finding("full_cache", name, text, evidence)
+
+    def _may_fill_its_cache(self, table: Table) -> bool:
+        """Whether as many requests as the batch holds would overfill it, and nearly have."""
+        occupancy = self.summary["kv_occupancy"]
+        each = occupancy["mean"] / (self.summary["mean_batch"] or 1)
+        return bool(occupancy["peak"] + each > SATURATED and each * table["max_batch"] > 1)
+
+    def _padding(self, name: str) -> Iterator[Finding]:
         tokens = self.summary["mean_prefill_tokens"]
         if tokens["padded"] > _MUCH_PADDING * tokens["read"]:
+            has_one_bucket = self.summary["server"] in ("tgi", "optimum")
             text = (
                 f"A prefill of {name} reads {tokens['read']:,.0f} tokens on average, and is padded "
-                f"to {tokens['padded']:,.0f}. Closer prefill_buckets would shorten it, and the "
-                "decoding that it holds up."
+                f"to {tokens['padded']:,.0f}. "
+                f"{'A lower max_seq_len' if has_one_bucket else 'Closer prefill_buckets'} would "
+                "shorten it, and the decoding that it holds up."
             )
             yield Finding("padding", name, text, dict(tokens))
 
+    def _pace(self, name: str, table: Table) -> Iterator[Finding]:
+        if not (decode := self.summary["decode"]):
+            return
+        if (share := decode["sampling_share"]) >= WORTH_SAYING:
+            text = (
+                f"Sampling on the host takes {percent(share)} of each decode step of {name}. "
+                'sampling = "device" would save that.'
+            )
+            yield Finding("host_sampling", name, text, {"share": share})
+        if (share := decode["stalled_share"]) >= WORTH_SAYING and not table.get("prefill"):
+            text = (
+                f"Answers of {name} stand still for {percent(share)} of their time, while the "
+                "prompts of others are read. A prefix cache, more copies, or copies that only "
+                "read prompts (prefill) would shorten these stalls."
+            )
+            yield Finding("prefill_stalls", name, text, {"share": share})
+        if (running := self.summary["mean_batch"] or 0) <= _HALF * decode["mean_places"]:
+            text = (
+                f"A decode step of {name} holds {significant(running)} requests on average, and is "
+                f"padded to {significant(decode['mean_places'])}. A lower max_batch, or "
+                "batch_buckets, would shorten it."
+            )
+            evidence = {"mean_batch": running, "mean_places": decode["mean_places"]}
+            yield Finding("empty_batches", name, text, evidence)
+
     def figures(self) -> dict[str, str]:
-        tails = {f"{stage(x)} p99": time_ms(self[f"{x}_ms"]["p99"]) for x in self.KEY_TIMES}
+        tails = {
+            f"{stage(x)} p99": time_ms(shown(self.summary, x)[0]["p99"]) for x in self.KEY_TIMES
+        }
         return {"Output tokens": f"{significant(self.tokens_per_s())}/s"} | tails
+
+    def deployment(self, table: Table) -> dict[str, Any]:
+        copies = plural(self.summary["copies_per_machine"], "server")
+        note = f"Each machine runs {copies}, on {plural(table['tp'], 'core')} each."
+        settings = {
+            key: str(self[key]).lower() for key in ("server", "max_seq_len", "prefix_cache")
+        }
+        return {
+            "settings": settings,
+            "command": serve_command(table, self.summary),
+            "notes": [note],
+        }
 
     def tokens_per_s(self) -> float:
         return self.summary["tokens_per_s"]

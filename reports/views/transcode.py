@@ -1,7 +1,7 @@
 """The view of a `transcode` workload. docs/transcoding.md defines its metrics."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import ClassVar, NotRequired
+from typing import Any, ClassVar, NotRequired
 
 from cyclebed.reports.metrics.confidence import ENOUGH_IN_A_TAIL
 from cyclebed.reports.summary import Finding, Statistics, Table, WorkloadSummary, share_bounds
@@ -94,7 +94,7 @@ class TranscodeView(View):
             "rating": [
                 f"{name}: {each['fits_card']:,} fit a card, but plan for at most {rated:,}"
                 for name, each in ladders
-                if (rated := each.get("rated_at_most")) and each["fits_card"] > rated
+                if (rated := _overrated(each))
             ],
         }
         return {label: "; ".join(texts) for label, texts in notes.items() if texts}
@@ -121,6 +121,18 @@ class TranscodeView(View):
             if fragmented := self.summary["rejected_by_fragmentation"]:
                 text += f" For {fragmented:,} of them, the devices together had room."
             yield Finding("rejections", name, text, {key: self[key] for key in _REJECTIONS})
+
+    def fits(self) -> list[str]:
+        return [
+            f"{name} alone: {plural(each['fits_card'], 'stream')} fit a card, and "
+            f"{each['fits_fleet']:,} the fleet"
+            + (f", but plan for at most {rated:,} a card." if (rated := _overrated(each)) else ".")
+            for name, each in self.summary["ladders"].items()
+            if "fits_card" in each  # which older results lack
+        ]
+
+    def deployment(self, table: Table) -> dict[str, Any]:
+        return {"notes": self.fits(), "streams": self.summary["offered_streams"]}
 
     def overload(self, name: str) -> Finding:
         usual, waiting = super().overload(name), self.summary["waiting"]
@@ -149,3 +161,9 @@ class TranscodeView(View):
         """Why the streams of a workload, or of one of its ladders, were rejected."""
         counts = streams["rejected_by_resource"]
         return ", ".join(f"{count:,} for {name}" for name, count in counts.items())
+
+
+def _overrated(ladder: Table) -> int | None:
+    """The card's rating, if more streams than that are admitted."""
+    rated: int | None = ladder.get("rated_at_most")
+    return rated if rated and ladder["fits_card"] > rated else None

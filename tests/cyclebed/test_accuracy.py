@@ -124,7 +124,9 @@ def test_the_fit_has_every_fitted_figure_and_fewer_of_them_than_rows(read):
         for machine in chip.machines:
             figures = catalog.load(machine).figures
             fitted = {key for key, figure in figures.items() if figure.origin == "fitted"} - {
-                "xrm.request"
+                "xrm.request",
+                "video.frame_memory",
+                "video.encoder_frames",  # fitted to no rows
             }
             own = {key for key in fitted if bool(OF_SERVERS.match(key)) == chip.is_served}
             assert own == {each.key for each in chip.unknowns if machine in each.machines}

@@ -27,6 +27,11 @@ CHAIN = {
 }
 
 
+@pytest.fixture(autouse=True)
+def _in_a_folder_of_its_own(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
 def describe(**design):
     design = {"banks": HBM, "cus": [{"kernelName": "k", "bank": 0}]} | design
     Path("design.json").write_text(json.dumps(design))

@@ -10,6 +10,7 @@ from cyclebed.devices.health import Health
 from cyclebed.devices.machine import Machine
 from cyclebed.sim.clock import Action
 from cyclebed.sim.errors import InputError, suggest
+from cyclebed.sim.recorder import Fault
 from cyclebed.sim.simulation import Simulation
 from cyclebed.sim.units import format_time, ticks
 from cyclebed.workloads.fleet.group import Group
@@ -80,6 +81,10 @@ def inject(
     clock, start_ps, duration_ps = simulation.clock, ticks(fault.at), ticks(fault.duration or 0)
     target = Target.parse(fault.target, {name: len(x.machines) for name, x in groups.items()})
     groups[target.group].has_faults = True
+    end_ps = start_ps + duration_ps
+    simulation.recorder.faults.append(
+        Fault(fault.target.strip("/"), fault.kind, start_ps, end_ps if duration_ps else None)
+    )
     machines = groups[target.group].machines
     machines = machines if target.machine is None else [machines[target.machine]]
     if simulation.end_ps is not None and start_ps >= simulation.end_ps:
@@ -102,7 +107,6 @@ def inject(
     if fault.kind in OF_HARDWARE:
         clock.process(hit_hardware([x for machine in machines for x in target.healths(machine)]))
     else:
-        end_ps = start_ps + duration_ps
         clock.process(
             hit_runtime([of_runtime(fault.kind, x, target.part, end_ps) for x in machines])
         )

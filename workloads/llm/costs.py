@@ -27,12 +27,7 @@ class Costs:
         self._target = _Model(deployment.target)
         self._draft = deployment.draft and _Model(deployment.draft)
         self._drafted = table.speculation.tokens if table.speculation else 0
-        self._logits_ps = self.sampling_ps = 0
-        """The second is the host's time in a decode step for each running request."""
-        if server["sampling"] == "cpu":
-            entries = self._target.decoder.vocabulary * (1 + self._drafted)
-            self._logits_ps = round(entries * server["host_logit"])
-            self.sampling_ps = round(entries * server["host_sampling"])
+        self._logits_ps, self.sampling_ps = deployment.logits_ps, deployment.sampling_ps
         self._overlaps = server["overlap"] and not (self._drafted or server["sampling"] == "cpu")
         self.prefill, self.decode = cache(self._prefill), cache(self._decode)
 

@@ -50,6 +50,13 @@ class Deployment:
         self.draft = None
         if table.speculation:
             self.draft = sharded(_draft(decoder, table.speculation.draft), None)
+        self.logits_ps = self.sampling_ps = 0
+        """The host's time in a decode step for each place, and for each running request."""
+        if server["sampling"] == "cpu":
+            drafted = table.speculation.tokens if table.speculation else 0
+            entries = self.target.decoder.vocabulary * (1 + drafted)
+            self.logits_ps = round(entries * server["host_logit"])
+            self.sampling_ps = round(entries * server["host_sampling"])
         sides = sizes(table.image_size, "640x480") if table.image_size else None
         self.image_reader = (
             ImageReader(str(table.model), self.target, sides) if table.images else None

@@ -52,9 +52,10 @@ class Totals:
         self._copies = len(placements[0].copies) * len(self._group.machines)
         self._running, self._occupancy = recorder.level(), recorder.level()
         self._peak = 0.0
-        self._steps, self._sequences, self._places = (
-            Tally(self._clock, self._warmup_ps, over_time=False) for _ in range(3)
+        self._steps, self._sequences, self._places, self._full_steps, self._decoding_ps = (
+            Tally(self._clock, self._warmup_ps, over_time=False) for _ in range(5)
         )
+        self._max_batch = placements[0].deployment.table.max_batch
         self._read_tokens = self._padded_tokens = self._prompt_tokens = self._cached_tokens = 0
         self._shared_tokens = placements[0].deployment.table.shared_prefix or 0
         self._short_prompts = 0
@@ -103,6 +104,9 @@ class Totals:
         self._steps.add(start_ps, end_ps, steps)
         self._sequences.add(start_ps, end_ps, steps * running)
         self._places.add(start_ps, end_ps, steps * padded)
+        self._decoding_ps.add(start_ps, end_ps, running * (end_ps - start_ps))
+        if running == self._max_batch:
+            self._full_steps.add(start_ps, end_ps, steps)
 
     def gaps(self, start_ps: float, end_ps: int, slots: Sequence[Slot], steps: int = 1) -> None:
         """Each of these got tokens so many times in an interval, the last time at its end."""
@@ -164,9 +168,24 @@ class Totals:
                 "read": self._read_tokens / (self._prefills or 1),
                 "padded": self._padded_tokens / (self._prefills or 1),
             },
+            "decode": self._of_decoding(steps, sequences) if steps else None,
+            "copies_per_machine": len(self._placements[0].copies),
+            "prefix_cache": deployment.has_prefix_cache,
             "prefix_hit_share": self._cached_tokens / (self._prompt_tokens or 1),
             "cost_per_million_tokens": self._cost_of_a_million(per_s),
             "slo": dict(self._itl_bounds()),
+        }
+
+    def _of_decoding(self, steps: float, sequences: float) -> dict[str, float]:
+        deployment, places = self._placements[0].deployment, self._places.total()
+        step_ps = self._decoding_ps.total() / sequences  # as a request sees it
+        sampling_ps = (sequences * deployment.sampling_ps + places * deployment.logits_ps) / steps
+        gap_ps = self._gaps_ps.statistic("mean") if self._gaps_ps.count else step_ps
+        return {
+            "full_share": min(self._full_steps.total() / steps, 1),
+            "mean_places": round(places / steps, 9),
+            "sampling_share": min(sampling_ps / step_ps, 1),
+            "stalled_share": max(1 - step_ps / gap_ps, 0),
         }
 
     def _itl_ms(self, statistic: str) -> float | None:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from cyclebed.reports import wording
+from cyclebed.reports import conditions, wording
 from cyclebed.reports.metrics.cost import per_million
 from cyclebed.reports.pages.plan import named
 from cyclebed.reports.study import Study
@@ -70,7 +70,15 @@ def study(options: list[Option], terms: Terms, found: Mapping[str, Any]) -> Stud
         for option in options
         for counts, load in option.trials
     ]
-    summary = {"name": options[0].settings.name, "spare": terms.spare, "max_rate": terms.max_rate}
+    summary: dict[str, Any] = {
+        "name": options[0].settings.name,
+        "spare": terms.spare,
+        "max_rate": terms.max_rate,
+    }
+    nearest = {"machines": found["candidates"][0]["machines"]}
+    summary["conditions"] = conditions.of(
+        found["scenario"] or options[0].settings.resolved() | nearest
+    )
     rows = list(map(_row, found["candidates"]))
     return Study("plan", {**summary, **found, "tried": tried}, rows, options[0].settings.resolved())
 
@@ -137,6 +145,11 @@ def _winner(
         "candidates": candidates,
         "binds": None,
         "scenario": best.scenario(load),
+        "deploy": {
+            name: view_of(trial.workloads[name]).deployment(table)
+            for name, table in trial.settings.resolved()["workloads"].items()
+            if name in trial.workloads
+        },
         "stretches": best.stretches.cut,
         "findings": _findings(trial),
         "accuracy": trial.summary["accuracy"],

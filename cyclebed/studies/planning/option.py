@@ -88,9 +88,16 @@ class Option:
 
     @property
     def error(self) -> float | None:
-        """The model's largest median error for its workloads. None if one has not been measured."""
+        """The model's largest median error for its workloads. None if one has not been measured.
+
+        For a coarse model it is the top of its range.
+        """
         errors = [
-            0 if each["family"] == "timed" else each["median_error"]
+            0
+            if each["family"] == "timed"
+            else each["range"][1] - 1
+            if "range" in each
+            else each["median_error"]
             for each in self._runs[0].survey["accuracy"]
         ]
         return None if None in errors else float(max(errors))

@@ -70,7 +70,9 @@ class Trial:
         for name in self.missed:
             each = self.workloads[name]
             missed = [
-                wording.bound_text(k, bound) for k, bound in each["slo"].items() if not bound["met"]
+                wording.bound_text(wording.stage(k), bound)
+                for k, bound in each["slo"].items()
+                if not bound["met"]
             ]
             if is_over_capacity(each):
                 missed = [view_of(each).shortfall()]
