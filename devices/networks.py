@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from cyclebed.models import loader
+from cyclebed.models import decoders, loader
 from cyclebed.models.graph import Graph, Kind
-from cyclebed.models.shapes import Sizes
+from cyclebed.models.shapes import Sizes, spell
 from cyclebed.sim.errors import InputError, suggest
 from cyclebed.sim.units import ticks
 
@@ -14,11 +14,22 @@ def read(model: str | Path | Graph, sizes: Sizes) -> Graph:
     for name, size in {"batch": sizes.batch, "seq_len": sizes.seq_len}.items():
         if size is not None and not (isinstance(size, int) and size >= 1):
             raise InputError(f"{name} must be a whole number of at least 1, not {size!r}.")
+    if not isinstance(model, Graph) and decoders.generates(model):
+        raise InputError(f'{model} writes a token at a time. Run it with kind = "llm".')
     graph = model if isinstance(model, Graph) else loader.load(model, sizes)
-    if sizes.batch > 1 and not any(x.shape and x.shape[0] % sizes.batch == 0 for x in graph.inputs):
+    batches = [x.shape[0] for x in graph.inputs if x.shape]
+    if not sizes.shapes:  # the reader has placed the batch, which a recurrent layer has second
+        batches += (x.shape[1] for x in graph.inputs if len(x.shape) == 3)
+    if sizes.batch > 1 and all(size % sizes.batch for size in batches):
+        listed = ", ".join(f"{x.name!r} is {spell(x.shape)}" for x in graph.inputs[:3])
+        mend = (
+            "Put the batch first in shapes, or leave shapes out"
+            if sizes.shapes
+            else "Use batch = 1"
+        )
         raise InputError(
-            f"The batch is {sizes.batch}, but the shapes given leave no input of {graph.name} with "
-            "that many samples. Make their first dimension the batch."
+            f"The batch is {sizes.batch}, but no input of {graph.name} has that many samples "
+            f"({listed}). {mend}."
         )
     return graph
 

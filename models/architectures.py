@@ -1,6 +1,7 @@
 """Telling from a network's layers which of the measured ones it is like."""
 
 from cyclebed.models.graph import Graph, Kind
+from cyclebed.models.pytorch import ONE_PASS
 
 _LONGEST = 1024  # tokens. The measured transformers have at most a few hundred.
 
@@ -12,7 +13,7 @@ def architecture_of(graph: Graph) -> str:
     scores = [op for op in operators if op.kind is Kind.MATMUL and not op.weights]  # attention
     if any(len(op.window) != 2 for op in convs):  # over sound or video
         return "other"
-    if any(op.kind is Kind.OPAQUE for op in operators):
+    if ONE_PASS in graph.warnings or any(op.kind is Kind.OPAQUE for op in operators):
         return "other"
     if 2 * sum(op.macs for op in convs) > graph.macs:
         if scores or any(op.kind is Kind.NORM for op in operators):

@@ -54,7 +54,7 @@ def load(model: str | Path, sizes: Sizes) -> Graph:
     if (values := config_of(source)) is None:
         return _read(Path(source), sizes)
     where = str(source / "config.json" if isinstance(source, Path) and source.is_dir() else source)
-    pooling = sentences.modules(partial(_json_beside, source))
+    pooling = sentences.modules(partial(json_beside, source))
     values = {**values, "architectures": None} if pooling else values
     if huggingface.is_read(values):
         graph = huggingface.from_config(
@@ -117,7 +117,7 @@ def files_of(source: Path) -> list[Path]:
     return list(dict.fromkeys(own if source.is_dir() and own else [source, *own]))
 
 
-def _json_beside(source: str | Path, file: str) -> object:
+def json_beside(source: str | Path, file: str) -> object:
     return read_json_value(path) if (path := beside(source, file)) else None
 
 

@@ -182,14 +182,26 @@ class StagedDeployment:
 
     def _longest(self, key: str) -> int | None:
         """Each request is padded to it."""
-        table = self._table
-        if amount := getattr(table, key):
-            return most(amount)
+        table, amount = self._table, getattr(self._table, key)
+        given = most(amount) if amount else None
         if self._family != "encdec" or not isinstance(table.arrivals, Replayed):
-            return None
+            return given
         roles = (TOKENS,) if key == TOKENS else staged.lengths_taken(str(table.model))
-        sizes = Replay.of(table.arrivals, roles).sizes
-        return next((ceil(each.max(initial=1)) for each in sizes.values()), None)
+        try:
+            lengths = next(iter(Replay.of(table.arrivals, roles).sizes.values()), None)
+        except InputError:
+            if not given:  # which spares a trace from having one clear column for it
+                raise
+            return given
+        if lengths is None:
+            return given
+        longest = ceil(lengths.max(initial=1))
+        if given and longest > given:
+            self.warnings.append(
+                f"{key} cuts {(lengths > given).sum():,} of the trace's {len(lengths):,} requests "
+                f"short, from up to {longest:,} tokens to {given:,}. Leave it out to time all."
+            )
+        return given or longest
 
     def _listed(self, tables: Sequence[StageTable]) -> Staged:
         table, stages = self._table, list[Stage]()
@@ -198,6 +210,11 @@ class StagedDeployment:
                 "With a list of models, tp must be 1, and each has its own seq_len and shapes."
             )
         for each in tables:
+            if staged.family_of(each.model):
+                raise InputError(
+                    f"{each.model} has several stages itself, so it cannot be one in a list. Give "
+                    "it a workload of its own, or export its parts to ONNX and list those."
+                )
             graph = networks.read(
                 source(each.model), Sizes(table.batch * each.batch, each.seq_len, each.shapes)
             )

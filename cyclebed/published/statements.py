@@ -53,7 +53,9 @@ def statement(
     elif family == "fpga-kernel":
         errors, text = _of_an_fpga(errors, name)
     elif family == "other" and spec.family in ("neuron", "edge"):
-        errors, text = _of_the_unmeasured(spec, name)
+        errors, text = _of_the_unmeasured("Nothing like this network", spec, name)
+    elif family == "images":
+        errors, text = _of_the_unmeasured("No image encoder of a language model", spec, name)
     elif errors is None:
         text = f"There is no measurement of {subject} on {name}, so the error is not known"
     elif errors["machine"] == spec.name and not is_own:
@@ -93,9 +95,9 @@ def _of_an_fpga(own: Table | None, name: str) -> tuple[Table, str]:
     return errors, f"{text}. A kernel's cycles are as you give them"
 
 
-def _of_the_unmeasured(spec: Spec, name: str) -> tuple[Table | None, str]:
+def _of_the_unmeasured(nothing: str, spec: Spec, name: str) -> tuple[Table | None, str]:
     """Such a network may be as far off as any family that was measured on such a machine."""
-    text, chip = f"Nothing like this network has been measured on {name}", chip_of(spec)
+    text, chip = f"{nothing} has been measured on {name}", chip_of(spec)
     lone = [x for x in _table() if "machine" in x and x["family"] != "fpga-kernel"]
     lone = [entry for entry in lone if bool(entry["chip"]) == bool(chip)]
     widest = max(lone, key=lambda entry: entry["median_error"])

@@ -58,6 +58,8 @@ def profile_decoder(
     decoder, server = decoders.load(model), LlmServer(spec, None)
     compilation = server.lone_call(decoder)
     sharded = ShardedDecoder(decoder, spec, tp, lnc, dtype, weight_dtype, compilation=compilation)
+    if image is not None and images is None:
+        raise InputError("An image's shape is given, but no images. Give their number: --images 1.")
     reader = ImageReader(model, sharded, _sides(image)) if images else None
     if reader and images:
         tokens = checked_count(images, "images", str(model)) * reader.tokens
@@ -67,7 +69,7 @@ def profile_decoder(
     sharded.check(batch, length)
     simulation = Simulation(_SEED)
     group = Group(_MACHINE, spec, 1, simulation, "request")
-    facts = _facts(sharded, server, batch, length, reader.weight_bytes if reader else 0)
+    facts = _facts(sharded, server, batch, length, reader)
     for warning in _warnings(sharded, length, facts):
         if images is None or not warning.endswith(TEXT_ONLY):
             simulation.recorder.warn(warning)
@@ -80,7 +82,9 @@ def profile_decoder(
     table = {"type": str(on), "count": 1, "set": dict(catalog.flatten(overrides))}
     name = f"{sharded.decoder.name} on {spec.name}"
     scenario = {"name": name, "seed": _SEED, "machines": {_MACHINE: table}}
-    basis = about(simulation, [group], scenario, {"call": (group, "decoder")})
+    basis = about(
+        simulation, [group], scenario, {"call": (group, "images" if images else "decoder")}
+    )
     profile = Profile(simulation.recorder, basis | facts)
     if steps:
         profile.summary |= _timing(*steps)
@@ -94,11 +98,11 @@ def _sides(image: Any) -> tuple[int, ...] | None:
 
 
 def _facts(
-    sharded: ShardedDecoder, server: LlmServer, batch: int, length: int, encoder_bytes: int
+    sharded: ShardedDecoder, server: LlmServer, batch: int, length: int, reader: ImageReader | None
 ) -> dict[str, Any]:
     """What is known without timing anything."""
     decoder, needs = sharded.decoder, sharded.memory(batch, length)
-    needs["constants"] += encoder_bytes
+    needs = reader.beside(needs) if reader else needs
     cores = "one core" if sharded.tp == 1 else f"{sharded.tp} cores"
     return {
         "runs_on": f"{cores}, in {sharded.formats}",
@@ -114,13 +118,27 @@ def _facts(
         "fits": sum(needs.values()) <= sharded.memory_limit_bytes,
         "tight": TIGHT < sum(needs.values()) / sharded.memory_limit_bytes <= 1,
         "obstacles": list(server.obstacles(sharded)),
-        "smallest_tp": server.smallest_tp(sharded, batch, length),
+        "smallest_tp": _smallest_tp(sharded, server, batch, length, reader),
         "ttft_ms": None,
         "tpot_ms": None,
         "decode": None,
         "critical_path_ms": {},
         "operators": [],
     }
+
+
+def _smallest_tp(
+    sharded: ShardedDecoder, server: LlmServer, batch: int, length: int, reader: ImageReader | None
+) -> int | None:
+    least = server.smallest_tp(sharded, batch, length)
+    if not (reader and least):
+        return least
+    for tp in (tp for tp in server.allowed_tp(sharded) if tp >= least):
+        each = server.as_it_runs(sharded).on(sharded.spec, tp)
+        needs = reader.on(each).beside(each.memory(batch, length))
+        if sum(needs.values()) <= each.memory_limit_bytes:
+            return tp
+    return None
 
 
 def _warnings(sharded: ShardedDecoder, length: int, facts: Mapping[str, Any]) -> list[str]:

@@ -1,12 +1,13 @@
 """Loading a decoder-only language model by its name or from its config.json."""
 
+from functools import partial
 from pathlib import Path
 
 from cyclebed.models import loader, zoo
 from cyclebed.models.decoders import quantisation, reader
 from cyclebed.models.decoders.decoder import Decoder
 from cyclebed.models.decoders.families import FAMILIES
-from cyclebed.models.huggingface import families
+from cyclebed.models.huggingface import families, sentences
 from cyclebed.sim.errors import InputError
 
 
@@ -41,6 +42,16 @@ def is_decoder(model: object, tp: int = 1) -> bool:
     if kind in families.FAMILIES:
         return kind in FAMILIES and tp != 1
     return kind in FAMILIES or "causallm" in str(values.get("architectures")).lower()
+
+
+def generates(model: str | Path) -> bool:
+    """Whether it is a modelled decoder that writes text, and no classifier or embedding model."""
+    if not (is_decoder(model) and is_modelled(model)):
+        return False
+    source = loader.locate(model, Path())
+    names = str((loader.config_of(source) or {}).get("architectures") or "CausalLM").lower()
+    has_head = "causallm" in names or "generation" in names
+    return has_head and not sentences.modules(partial(loader.json_beside, source))
 
 
 def is_modelled(model: str | Path) -> bool:

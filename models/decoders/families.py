@@ -269,9 +269,11 @@ FAMILIES: Mapping[str, Family] = {
 TEXT_TYPES = {
     "gemma3": "gemma3_text",
     "llama4": "llama4_text",
+    "qwen2_vl": "qwen2",
+    "qwen2_5_vl": "qwen2",
     "qwen2_vl_text": "qwen2",
     "qwen2_5_vl_text": "qwen2",
     "qwen3_vl_text": "qwen3",
     "qwen3_vl_moe_text": "qwen3_moe",
 }
-"""The model types of a `text_config`, each with the decoder type that has the same layers."""
+"""Multimodal model types, each with the decoder type that has the same layers."""

@@ -14,8 +14,8 @@ from cyclebed.models.huggingface.config import MAX_LAYERS, Config
 _MAX_SIZE = 2**24  # far beyond any real model, so that only a typing mistake is refused
 
 TEXT_ONLY = (
-    "Only the language model in text_config is timed, without what encodes other inputs. Set "
-    "`images` to those in a prompt."
+    "Only the language model is timed, without what encodes other inputs. Set `images` to those "
+    "in a prompt."
 )
 
 _CLASSES = ("ForCausalLM", "LMHeadModel", "Model")
@@ -27,7 +27,9 @@ def text_model(values: Mapping[str, Any]) -> Mapping[str, Any]:
     """The language model's config: `text_config` in a multimodal model, and otherwise all of it."""
     inner = values.get("text_config")
     if not isinstance(inner, Mapping):
-        return values
+        if "hidden_size" not in values or str(values.get("model_type")) not in TEXT_TYPES:
+            return values
+        inner = values  # older multimodal files have its keys at the top
     kind = str(inner.get("model_type") or values.get("model_type"))
     inherited = {key: values[key] for key in _INHERITED if key in values}
     renamed = {"model_type": TEXT_TYPES[kind], "architectures": None} if kind in TEXT_TYPES else {}

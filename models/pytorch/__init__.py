@@ -19,6 +19,11 @@ from cyclebed.models.shapes import Sizes
 from cyclebed.sim.errors import InputError, suggest
 
 INSTALL = 'pip install "cyclebed[torch]"'
+ONE_PASS = (
+    "This is one pass with no KV cache. To generate, the model would make a pass for each token, "
+    "and that is not timed."
+)
+"""The warning of a model that is causal, or generates."""
 _PACKAGES = ("torch", "transformers", "onnxscript")
 
 
@@ -60,10 +65,12 @@ def from_config(
                 b"\n"
             )
             path.write_bytes(model)
-            graph = read_onnx(path, Sizes(sizes.batch))
+            notes, inputs = json.loads(head)
+            inner = {key: size for key, size in sizes.shapes.items() if key not in inputs}
+            graph = read_onnx(path, Sizes(sizes.batch, None, inner))
         except InputError as error:
             raise InputError(f"{where}: {str(error).removeprefix(f'{path}: ')}") from None
-    return replace(graph, name=name, warnings=(*json.loads(head), *graph.warnings))
+    return replace(graph, name=name, warnings=(*notes, *graph.warnings))
 
 
 def of_module(module: object, inputs: object) -> bytes:

@@ -15,6 +15,7 @@ from onnx import ModelProto, TensorProto
 from onnxscript import ir
 
 from cyclebed.models.onnx.node import SMALL_ELEMENTS
+from cyclebed.models.pytorch import ONE_PASS
 from cyclebed.models.pytorch.inputs import example_shapes
 from cyclebed.sim.errors import InputError
 
@@ -31,12 +32,12 @@ def of_config(
     shapes: Mapping[str, Any],
     preprocessing: Mapping[str, Any],
 ) -> bytes:
-    """A line of JSON with the warnings, and then the ONNX file."""
+    """A line of JSON with the warnings and the inputs' names, and then the ONNX file."""
     notes: list[str] = []
     with _quietly("transformers cannot build it"):
         model = build(values, notes)
     inputs = example_inputs(model, seq_len, shapes, preprocessing, notes)
-    return f"{json.dumps(notes)}\n".encode() + of_module(model, inputs)
+    return f"{json.dumps([notes, list(inputs)])}\n".encode() + of_module(model, inputs)
 
 
 def build(values: Mapping[str, Any], notes: list[str]) -> Any:
@@ -78,11 +79,13 @@ def build(values: Mapping[str, Any], notes: list[str]) -> Any:
         notes.append(f"transformers has no {name}, so this is the model without a task head.")
     with torch.device("meta"):
         model = named(config) if named and is_model else transformers.AutoModel.from_config(config)
-    if model.can_generate():
-        notes.append(
-            "This is one pass with no KV cache. To generate, the model would make a pass for each "
-            "token, and that is not timed."
-        )
+    # Encoders such as BERT have a causal class too, which they are not unless they name it.
+    is_causal = (
+        type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
+        and type(config) not in transformers.MODEL_FOR_MASKED_LM_MAPPING
+    )
+    if is_causal or model.can_generate():
+        notes.append(ONE_PASS)
     return model.eval()
 
 

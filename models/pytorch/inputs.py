@@ -5,7 +5,7 @@ from typing import Any
 
 from cyclebed.models.input_shapes import checked_count
 from cyclebed.models.shapes import DEFAULT_SEQ_LEN, Shape, spell
-from cyclebed.sim.errors import InputError, suggest
+from cyclebed.sim.errors import InputError
 
 _USUAL_SIDE = 224
 _USUAL_SOUND_S, _USUAL_SAMPLE_RATE = 10, 16_000
@@ -20,11 +20,16 @@ def example_shapes(
     given: Mapping[str, Any],
     notes: list[str],
 ) -> dict[str, Shape]:
-    """`takes` are the parameters of its `forward`. What has to be assumed is added to `notes`."""
+    """`takes` are the parameters of its `forward`. What has to be assumed is added to `notes`.
+
+    Other names in `given` are left to the reader, for sizes that depend on the data.
+    """
     shapes = {}
     for name, shape in given.items():
-        if name not in takes or not isinstance(shape, Sequence):
-            raise InputError(f"shapes must give an input's whole shape.{suggest(name, takes)}")
+        if name not in takes:
+            continue
+        if not isinstance(shape, Sequence):
+            raise InputError(f"shapes must give the whole shape of {name}, as in 1x128.")
         shapes[name] = tuple(checked_count(size, "each size", name) for size in shape)
     both = {"input_ids", "pixel_values"} <= set(takes) and "vision_config" in config
     for name in ["input_ids", "pixel_values"] if both else [main]:

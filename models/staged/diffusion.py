@@ -1,5 +1,6 @@
 """Latent diffusion: text encoders, a denoiser for each step and half of the guidance, and a VAE."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -16,6 +17,14 @@ from cyclebed.sim.errors import InputError
 
 _MOST = 2**20
 _UNET = "UNet2DConditionModel"
+_PIXART = ("PixArtTransformer2DModel", "Transformer2DModel")  # older files have the second
+_PIPELINES = re.compile(
+    "(StableDiffusion(XL)?(|Img2Img|Inpaint|InstructPix2Pix|Upscale)|PixArt(Alpha|Sigma))Pipeline"
+)
+"""The classes whose work is known."""
+_FROM_AN_IMAGE = re.compile("Img2Img|Inpaint")
+_TIMED = ("unet", "transformer", "vae", "text_encoder", "text_encoder_2")
+_NO_NETWORK = re.compile("scheduler|tokenizer|feature_extractor|processor")
 _DEFAULTS = {
     "layers_per_block": 2, "transformer_layers_per_block": 1, "attention_head_dim": 8,
     "mid_block_type": "UNetMidBlock2DCrossAttn", "latent_channels": 4,
@@ -65,14 +74,17 @@ def read(source: str | Path, values: Mapping[str, Any], settings: Settings) -> S
     )
     noisy = replace(latent, shape=(batch, denoiser.size("in_channels", most=_MOST), *sides))
     stages = [replace(x, times=halves) for x in _text_encoders(pipeline, settings, context.length)]
-    if noisy.shape[1] > 2 * channels:  # it is also given a mask, and the latent of a masked image
+    # With twice the channels it is given an image's latent too, and with more also a mask.
+    if noisy.shape[1] >= 2 * channels or _FROM_AN_IMAGE.search(pipeline.name):
         stages.append(
             Stage("vae_encoder", (*unet.vae_encoder(vae, settings, image),), (pixels,), (latent,))
         )
     build = unet.unet if pipeline.kind == "unet" else _transformer
     parts = tuple(build(denoiser, settings, sides, context.length))
     inputs = noisy, Tensor("text", (batch, *context))
-    stages.append(Stage("denoiser", parts, inputs, (latent,), times="steps", copies=halves))
+    is_edit = noisy.shape[1] == 2 * channels  # which is guided by the image, and by the text
+    passes = 3 if is_edit and settings.guidance else halves
+    stages.append(Stage("denoiser", parts, inputs, (latent,), times="steps", copies=passes))
     stages.append(Stage("vae", (*unet.vae_decoder(vae, settings, sides),), (latent,), (pixels,)))
     name, warnings = loader.name_of(source), tuple(pipeline.warnings)
     family = "diffusion" if pipeline.kind == "unet" else "diffusion-transformer"
@@ -84,10 +96,12 @@ class _Pipeline:
 
     def __init__(self, source: str | Path, index: Mapping[str, Any]) -> None:
         self._source, self._index, self.warnings = source, index, list[str]()
+        self.name = str(index["_class_name"])
         found = self._component("unet") or self._component("transformer")
         self.denoiser = config = found or Config(index, str(source), _DEFAULTS, {})
         self.kind = "unet" if config.get("_class_name") == _UNET else "transformer"
-        if self.kind != "unet" and "caption_channels" not in config:
+        is_pixart = config.get("_class_name") in _PIXART and "caption_channels" in config
+        if self.kind != "unet" and not is_pixart:
             raise config.error(
                 "_class_name",
                 f"the denoisers that are modelled are {_UNET} and PixArt's. Export the parts of "
@@ -101,20 +115,36 @@ class _Pipeline:
         self.vae = self._component("vae") or self._usual_vae()
         own = filter(None, map(self._component, ("text_encoder", "text_encoder_2")))
         self.text_encoders = list(own) or self._usual_encoders()
+        if found:
+            self._warn_of_the_rest()
 
     def usual_tokens(self) -> int:
-        name = str(self._index["_class_name"])
-        if self.kind == "unet" or "Alpha" in name:
+        if self.kind == "unet" or "Alpha" in self.name:
             return _CLIP_TOKENS if self.kind == "unet" else _T5_TOKENS
-        if "Sigma" not in name:
+        if "Sigma" not in self.name:
             self.warnings.append(
                 f"A prompt is taken to be padded to {_SIGMA_TOKENS} tokens, as for PixArt-Sigma. "
                 f"For PixArt-Alpha, set seq_len to {_T5_TOKENS}."
             )
         return _SIGMA_TOKENS
 
+    def _warn_of_the_rest(self) -> None:
+        if not _PIPELINES.fullmatch(self.name):
+            self.warnings.append(
+                f"What a {self.name} does is not known. Only the usual stages are timed, so a "
+                "request may take far longer."
+            )
+        others = (x for x in self._index if x not in _TIMED and not _NO_NETWORK.search(x))
+        if untimed := ", ".join(filter(self._has, others)):
+            self.warnings.append(
+                f"These components are not timed, nor counted in memory: {untimed}."
+            )
+
+    def _has(self, name: str) -> bool:
+        return isinstance(entry := self._index.get(name), list) and all(entry)
+
     def _component(self, name: str) -> Config | None:
-        if not (isinstance(entry := self._index.get(name), list) and all(entry)):
+        if not self._has(name):
             return None
         if not (values := loader.values_beside(self._source, f"{name}/config.json")):
             raise InputError(f"{self._source} lists a {name}, but has no {name}/config.json.")

@@ -31,6 +31,8 @@ class Part(NamedTuple):
     """How often each runs, if the graph is for a band of a large image."""
     sums: tuple[int, ...] = ()
     """The bytes of each all-reduce among the ranks."""
+    held_bytes: int = 0
+    """What is in memory meanwhile, beside its inputs and results: a UNet's skip connections."""
 
     @property
     def times(self) -> float:

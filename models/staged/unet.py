@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from math import ceil, gcd
+from math import ceil, gcd, prod
 from typing import Any
 
 from cyclebed.models.builder import GraphBuilder
-from cyclebed.models.graph import Tensor
+from cyclebed.models.graph import DTYPE_BYTES, Tensor
 from cyclebed.models.huggingface.config import MAX_LAYERS, Config
 from cyclebed.models.shapes import ceil_div
 from cyclebed.models.staged import layers
@@ -29,9 +29,12 @@ class _Blocks:
     def __init__(self, settings: Settings, channels: int, sides: tuple[int, int]) -> None:
         self.channels, self.sides, self._settings = channels, sides, settings
         self._counts: Counter[tuple[Any, ...]] = Counter()
+        self._held: list[tuple[int, int]] = []
+        """The channels and the bytes of each image that a later block needs."""
+        self._held_bytes: Counter[tuple[Any, ...]] = Counter()
 
     def add(self, block: Callable[..., Tensor], channels: int, *options: object) -> None:
-        self._counts[block, self.channels, self.sides, channels, *options] += 1
+        self._count((block, self.channels, self.sides, channels, *options), 1)
         self.channels = channels
 
     def downsample(self) -> None:
@@ -43,10 +46,27 @@ class _Blocks:
         self.add(_upsample, self.channels)
 
     def attend(self, stack: Stack, context: Context | None) -> None:
-        self._counts[layers.layers, replace(stack, layers=1), self.sides, context] += stack.layers
+        self._count((layers.layers, replace(stack, layers=1), self.sides, context), stack.layers)
+
+    def hold(self) -> None:
+        """Keep the image as it is now, for a skip or a residual connection."""
+        elements = self._settings.sizes.batch * self.channels * prod(self.sides)
+        self._held.append((self.channels, elements * DTYPE_BYTES[self._settings.dtype]))
+
+    def release(self) -> int:
+        """The channels of the image that was held last."""
+        return self._held.pop()[0]
 
     def parts(self) -> list[Part]:
-        return [self._part(*key)._replace(layers=count) for key, count in self._counts.items()]
+        made = {key: self._part(*key) for key in self._counts}
+        return [
+            x._replace(layers=self._counts[key], held_bytes=x.held_bytes + self._held_bytes[key])
+            for key, x in made.items()
+        ]
+
+    def _count(self, key: tuple[Any, ...], count: int) -> None:
+        self._counts[key] += count
+        self._held_bytes[key] = max(self._held_bytes[key], sum(size for _, size in self._held))
 
     def _part(
         self, block: Callable[..., Any], start: Any, sides: tuple[int, int], *rest: Any
@@ -59,7 +79,9 @@ class _Blocks:
         rows = height if bands == 1 else 2 * ceil_div(height, 2 * bands)
         net = GraphBuilder(f"{block.__name__.lstrip('_')} {start}x{size}")
         result = block(net, (batch, start, rows, width), settings.dtype, *rest)
-        return Part(net.build(result), bands=height / rows)
+        # A ResNet block's second norm needs every band of its first convolution's result.
+        between_bytes = result.size_bytes * height // rows if block is _resnet and bands > 1 else 0
+        return Part(net.build(result), bands=height / rows, held_bytes=between_bytes)
 
 
 def unet(config: Config, settings: Settings, sides: tuple[int, int], tokens: int) -> list[Part]:
@@ -79,22 +101,24 @@ def unet(config: Config, settings: Settings, sides: tuple[int, int], tokens: int
     def attend(level: int, only_crosses: bool) -> None:
         width, count = widths[level], heads[level]
         stack = Stack(stacked[level], width, count, max(width // count, 1), 4 * width, gated=True)
+        blocks.hold()
         blocks.add(_project_in, width)
         blocks.attend(replace(stack, only_crosses=only_crosses), Context(tokens, crossed[level]))
-        blocks.add(_project_out, width)
+        blocks.add(_project_out, blocks.release())
 
     blocks.add(_conv, widths[0])
-    skips, sizes = [blocks.channels], []
+    blocks.hold()
+    sizes = []
     for level in range(levels):
         sizes.append(blocks.sides)
         for _ in range(depths[level]):
             blocks.add(_resnet, widths[level], embedded)
             if down[level]:
                 attend(level, only[level])
-            skips.append(blocks.channels)
+            blocks.hold()
         if level < levels - 1:
             blocks.downsample()
-            skips.append(blocks.channels)
+            blocks.hold()
     if config.get("mid_block_type"):
         config.choice("mid_block_type", ["UNetMidBlock2DCrossAttn"])
         blocks.add(_resnet, widths[-1], embedded)
@@ -102,7 +126,7 @@ def unet(config: Config, settings: Settings, sides: tuple[int, int], tokens: int
         blocks.add(_resnet, widths[-1], embedded)
     for level in reversed(range(levels)):
         for _ in range(depths[level] + 1):
-            blocks.channels += skips.pop()
+            blocks.channels += blocks.release()
             blocks.add(_resnet, widths[level], embedded)
             if up[levels - 1 - level]:
                 attend(level, only[level])

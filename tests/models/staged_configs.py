@@ -47,11 +47,11 @@ def save(folder, files):
     return str(folder)
 
 
-def pipeline(folder, denoiser=UNET):
+def pipeline(folder, denoiser=UNET, **listed):
     """As diffusers saves one."""
     kind = "unet" if "block_out_channels" in denoiser else "transformer"
     parts = {kind: denoiser, "vae": VAE, "text_encoder": TOWER | {"vocab_size": 500}}
-    index = {"_class_name": "Pipeline", "text_encoder_2": [None, None]}
+    index = {"_class_name": "StableDiffusionPipeline", "text_encoder_2": [None, None]} | listed
     index |= {name: ["library", "Class"] for name in parts}
     return save(
         folder, {"model_index.json": index} | {f"{k}/config.json": v for k, v in parts.items()}

@@ -113,7 +113,7 @@ def test_a_text_config_is_the_model_and_inherits_quantisation():
     model = read({"model_type": "llava", "text_config": LLAMA, "quantization_config": awq})
     assert model.total_params == read(LLAMA).total_params
     assert model.quantisation == ("int4", 4.25, True, "awq")
-    assert "text_config" in model.warnings[0]
+    assert "Only the language model" in model.warnings[0]
 
 
 def test_attention_can_be_left_unquantised():

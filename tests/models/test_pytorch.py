@@ -1,10 +1,13 @@
 """MACs against PyTorch's own counter. `make test-torch` runs these, and `make test` skips them."""
 
+import re
+
 import pytest
 
 import cyclebed
 from cyclebed import InputError
 from cyclebed.models import loader, staged
+from cyclebed.models.architectures import architecture_of
 from cyclebed.models.shapes import Sizes
 from tests.models import staged_configs as small
 
@@ -115,6 +118,33 @@ def test_any_module(device, tmp_path):
     assert (summary["macs"], list(summary["inputs"].values())) == (4 * 305 * 200, [[4, 300]])
     assert module.training
     assert cyclebed.export(module, (example,), tmp_path / "m.onnx").stat().st_size < 20_000
+
+
+def test_a_recurrent_module_has_its_batch_second():
+    summary = cyclebed.profile(
+        torch.nn.LSTM(16, 32), inputs=torch.zeros(5, 1, 16), batch=8, **ON
+    ).summary
+    assert list(summary["inputs"].values()) == [[5, 8, 16]]
+    assert summary["macs"] == 5 * 8 * 4 * 32 * (16 + 32)
+
+
+@pytest.mark.parametrize("name", ["XGLMForCausalLM", "XGLMModel"])
+def test_a_causal_model_is_like_nothing_that_was_measured(name, tmp_path):
+    sizes = {"d_model": 32, "ffn_dim": 64, "num_layers": 1, "attention_heads": 2, "vocab_size": 99}
+    values = {"model_type": "xglm", "architectures": [name], **sizes}
+    graph = loader.load(small.save(tmp_path, {"config.json": values}), Sizes())
+    assert architecture_of(graph) == "other"
+
+
+def test_a_size_that_depends_on_the_data_can_be_given_as_its_warning_says(tmp_path):
+    values = small.BART | {"architectures": ["BartForSequenceClassification"]}
+    path = small.save(tmp_path, {"config.json": values})
+    keys = re.findall(r"--shape (\S+)=N", " ".join(loader.load(path, Sizes()).warnings))
+    graph = loader.load(path, Sizes(shapes=dict.fromkeys(keys, 1)))
+    assert keys
+    assert not any("--shape" in text for text in graph.warnings)
+    with pytest.raises(InputError, match="Did you mean 'input_ids'"):
+        loader.load(path, Sizes(shapes={"input_id": (1, 8)}))
 
 
 def test_what_cannot_be_exported_gets_one_line():

@@ -20,7 +20,8 @@ class StagedWorker(Worker):
     """`counts` names what each request brings in its `values`. A batch runs as long as its longest.
 
     A stage's first call makes its copies over the host's link. The calls after it are one
-    execution, and each takes as long over its copies as the first did.
+    execution, or one for each speed of its cores, and each takes as long over its copies as the
+    first did.
     """
 
     def __init__(
@@ -35,6 +36,8 @@ class StagedWorker(Worker):
         self._ranks, self._calls, self._counts = ranks, executable.calls, counts
         self._call_ps = machine.spec.whole("runtime.call")
         self._execution: StepExecution | None = None
+        for health in ranks[max(ranks)].healths:
+            health.on_speed = self._speed_changed
 
     def serve(self, batch: list[Request]) -> None:
         self.batch, self.marks_ps = batch, [self._clock.now]
@@ -45,6 +48,10 @@ class StagedWorker(Worker):
             self._execution.abort()
         self._process.interrupt()
         self.batch = None
+
+    def _speed_changed(self) -> None:
+        if self._execution:
+            self._execution.cut_short(least=1)
 
     def _work(self, batch: list[Request]) -> ProcessGenerator:
         with suppress(Interrupt):
@@ -66,7 +73,11 @@ class StagedWorker(Worker):
         yield from self._copy(cores, "read", stage.outputs)
         if times > 1:
             copies_ps, began_ps = copies_ps + clock.now - began_ps, clock.now
-            yield clock.until(partial(self._execute, call, times - 1, copies_ps))
+            left = times - 1
+            while left:
+                yield clock.until(partial(self._execute, call, left, copies_ps))
+                assert self._execution
+                left -= self._execution.times
             for core in cores:
                 links = (core.chip.pcie_in, stage.inputs), (core.chip.pcie_out, stage.outputs)
                 for link, tensors in links:

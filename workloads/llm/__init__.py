@@ -85,7 +85,7 @@ class Llm(LlmTable):
         return chain(super().files(), files_of(self.model), draft)
 
     def accuracy_family(self, spec: Spec) -> str:
-        return "served"
+        return "images" if self.images else "served"
 
     def saturation_keys(self) -> dict[str, Any] | None:
         """What a request costs must not depend on which came before it."""

@@ -153,8 +153,7 @@ class Deployment:
         needs = target.memory(self.table.max_batch, self.max_seq_len)
         del needs["kv_cache"]
         needs["constants"] += sum(draft.memory(1, 1)["constants"] for draft in drafts)
-        needs["constants"] += self.image_reader.weight_bytes if self.image_reader else 0
-        return needs
+        return self.image_reader.beside(needs) if self.image_reader else needs
 
     def _budget_of(self, models: Sequence[ShardedDecoder]) -> int:
         """The most bytes that the server gives its cache."""

@@ -155,6 +155,8 @@ class LlmTable(ServerSettings, RoutedWorkload):
             yield f"overlap cannot go with {other}, where each step needs the last one's tokens."
         if self.turns and isinstance(self.arrivals, Replayed | After):
             yield f'turns cannot go with arrivals.kind = "{self.arrivals.kind}".'
+        if self.image_size and self.images is None:
+            yield "image_size is that of a prompt's images, so it needs images, as in images = 1."
         if self.think and not self.turns:
             yield "think is the time between turns, so it needs turns. Closed arrivals have theirs."
 

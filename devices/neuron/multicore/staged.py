@@ -1,8 +1,8 @@
 """A model of several stages, mapped: what a call of each stage takes, and on how many cores."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from functools import cached_property
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -71,18 +71,12 @@ class StagedExecutable:
         spec, calls = self.spec, [call for call in self.calls if rank < call.ranks]
         parts = [part for call in calls for part in call.stage.parts]
         work = [each for call in calls for each in call.cost.compute]
-        scratch_bytes = max(
-            part.bands * sum(x.size_bytes for x in (*part.graph.inputs, *part.graph.outputs))
-            + executable.scratch_bytes
-            for part, (executable, _) in zip(parts, work, strict=True)
-        )
-        page_bytes = spec.whole("runtime.scratchpad_page")
         code_bytes = round(sum(executable.code_bytes * times for executable, times in work))
         return {
             "constants": self.constant_bytes(rank),
             "kv_cache": sum(call.stage.kept_bytes for call in calls),
             "model_code": code_bytes + self.options.lnc * spec.whole("runtime.core_code_size"),
-            "model_shared_scratchpad": ceil_div(round(scratch_bytes), page_bytes) * page_bytes,
+            "model_shared_scratchpad": scratchpad_bytes(parts, work, spec),
             "runtime_memory": len(calls) * spec.whole("runtime.model_overhead"),
         }
 
@@ -90,6 +84,18 @@ class StagedExecutable:
 def weight_bytes(parts: Iterable[Part], options: Options) -> int:
     elements = sum(part.layers * x.elements for part in parts for x in part.graph.constants)
     return elements * options.precision.weight_bytes
+
+
+def scratchpad_bytes(parts: Iterable[Part], work: Iterable[Compute], spec: Spec) -> int:
+    """The most that any of the parts needs, in whole pages."""
+    most_bytes = max(
+        part.bands * sum(x.size_bytes for x in (*part.graph.inputs, *part.graph.outputs))
+        + part.held_bytes
+        + executable.scratch_bytes
+        for part, (executable, _) in zip(parts, work, strict=True)
+    )
+    page_bytes = spec.whole("runtime.scratchpad_page")
+    return ceil_div(round(most_bytes), page_bytes) * page_bytes
 
 
 def costs_of(
@@ -115,16 +121,26 @@ class ImageReader:
         self, model: str | Path, sharded: ShardedDecoder, sides: tuple[int, ...] | None
     ) -> None:
         self._sharded, formats = sharded, sharded.formats
+        self.on = partial(ImageReader, model, sides=sides)
+        """The same, beside the language model at another tp."""
         self._options = Options(formats.activations, sharded.lnc)
         values = loader.config_of(loader.locate(model, Path())) or {}
         settings = Settings(Sizes(), formats.activations, sharded.tp)
         self._parts, self.tokens = image_encoder(
             values, str(model), sharded.decoder.width, settings, sides
         )
-        self.weight_bytes = weight_bytes(self._parts, self._options)
         self.macs = round(
             sum(x.times * x.graph.macs * (sharded.tp if x.sums else 1) for x in self._parts)
         )
+
+    def beside(self, needs: Mapping[str, int]) -> dict[str, int]:
+        """The bytes of a rank that holds it too. Models on one core share a scratchpad."""
+        scratch_bytes = scratchpad_bytes(self._parts, self.cost.compute, self._sharded.spec)
+        return {
+            **needs,
+            "constants": needs["constants"] + weight_bytes(self._parts, self._options),
+            "model_shared_scratchpad": max(needs["model_shared_scratchpad"], scratch_bytes),
+        }
 
     @cached_property
     def cost(self) -> StepCost:
