@@ -40,7 +40,7 @@ def test_python(code, tmp_path, monkeypatch, caplog):
 def test_commands(code, cli, monkeypatch):
     monkeypatch.setattr(figures, "of", lambda *_: [])  # plots are slow, and have their own tests
     for page in (page for page in PAGES if code in text(page)):
-        for name, saved in re.findall(r"(?s)Save this as `(\S+)`:\s+```toml\n(.*?)```", text(page)):
+        for name, saved in re.findall(r"(?s)Save this as `(\S+)`:\s+```\w+\n(.*?)```", text(page)):
             Path(name).write_text(saved, encoding="utf-8")
     for line in code.splitlines():
         command, _, target = line.partition(" > ")
