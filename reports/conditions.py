@@ -1,8 +1,10 @@
 """What was run, in words: the model, machines, settings and traffic of each workload."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from cyclebed.reports import wording
 from cyclebed.reports.summary import Table
 from cyclebed.sim.text import shortened
 
@@ -38,7 +40,7 @@ def settings_of(table: Table) -> dict[str, str]:
     """All that a workload's table says of how it is served, and nothing of its traffic or SLO."""
     return {
         key: _written(value)
-        for key, value in table.items()
+        for key, value in sorted(table.items(), key=lambda x: x[0] in ("retries", *_UNREMARKABLE))
         if key not in ("kind", "on", "slo", *_TRAFFIC) and value not in ({}, [])
     }
 
@@ -84,7 +86,10 @@ def _traffic(table: Table) -> str:
     elif arrivals["kind"] == "after":
         text = f"Requests come from {rest.pop('workload')}"
     elif "rate" in rest:
-        text = f"{arrivals['kind'].capitalize()} arrivals at {rest.pop('rate')}"
+        rate = rest.pop("rate")
+        if worked_out := re.fullmatch(r"(\d+\.\d{3,})/s", rate):  # by a plan
+            rate = wording.rate(float(worked_out[1]))
+        text = f"{arrivals['kind'].capitalize()} arrivals at {rate}"
     else:
         file = f" {_written(rest.pop('file'))}" if "file" in rest else ""
         text = f"Arrivals follow the {arrivals['kind']}{file}"

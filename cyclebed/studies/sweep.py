@@ -9,6 +9,7 @@ from typing import Any
 from cyclebed import scenario as scenarios
 from cyclebed.reports import conditions, folder, wording
 from cyclebed.reports.analysis import frontier, tidy
+from cyclebed.reports.findings import verdict
 from cyclebed.reports.pages.sweep import MOST_ON_SLIDERS
 from cyclebed.reports.plots import panel
 from cyclebed.reports.result import as_panel
@@ -86,7 +87,12 @@ def _run_point(settings: Scenario) -> Outcome:
         result = simulate(settings, alone)
     summary = result.summary
     warnings = [*filter(None, [wording.caveat(summary)]), *summary["warnings"]]
-    return {"workloads": tidy.workloads(summary), "warnings": warnings, "panel": as_panel(result)}
+    return {
+        "workloads": tidy.workloads(summary),
+        "warnings": warnings,
+        "is_unsure": verdict.headline(summary).tone == "warning",
+        "panel": as_panel(result),
+    }
 
 
 def _check(vary: object, scheduler: str | None, jobs: int | None, out: Path | None) -> None:
@@ -139,6 +145,7 @@ def _study(
         "set": {key: _cell(value) for key, value in fixed.items()},
         "rows": rows,
         "frontiers": frontiers,
+        "unsure": [number for number, each in enumerate(outcomes) if each.get("is_unsure")],
         "best": frontier.best(rows, frontiers),
         "warnings": [{"text": text, "points": numbers} for text, numbers in warnings.items()],
     }

@@ -15,7 +15,7 @@ from cyclebed.sim.units import MS, SECOND
 
 _STRETCHES, _LEAST_IN_A_STRETCH = 20, 50
 _FINE_STRETCHES, _CALM_IN_A_ROW = 200, 5  # by which a recovery is timed
-_USUAL = 1.2  # times the worst before any fault, where there is no SLO to say what is well
+_USUAL = 1.2  # times the worst of those before any fault
 
 
 @dataclass(frozen=True)
@@ -68,15 +68,11 @@ class Course:
         return any(counted[some].mean() > most for most, counted in self.shares.values())
 
     def _calm_from(self, end_ps: float) -> float | None:
-        """From when several stretches in a row are within the SLO, or no worse than before."""
+        """From when several stretches in a row are about as good as before any fault."""
         stretches = [(*each, self._within(*each)) for each in self._stretches(_FINE_STRETCHES)]
         first_ps = min(fault.start_ps for fault in self.faults)
-        limits_ps = {}
-        for key in self.values_ps:
-            before_ps = max(
-                (self._value_ps(key, x) for _, b, x in stretches if b <= first_ps), default=0
-            )
-            limits_ps[key] = max(before_ps, self.bounds_ps.get(key, _USUAL * before_ps))
+        before = [x for _, b, x in stretches if b <= first_ps and x.stop > x.start]
+        limits_ps = {key: self._usual_ps(key, before, stretches[-1][2]) for key in self.values_ps}
         later = [(a, x) for a, _, x in stretches if a >= end_ps and x.stop > x.start]
         is_calm = [
             not (self._loses(x) if self.shares else self.lost[x].all())
@@ -85,6 +81,13 @@ class Course:
         ]
         calm = (a for n, (a, _) in enumerate(later) if all(is_calm[n : n + _CALM_IN_A_ROW]))
         return next(calm, None)
+
+    def _usual_ps(self, key: str, before: list[slice], last: slice) -> float:
+        """What is over a bound is usual only if it was so before."""
+        if not before and key in self.bounds_ps:
+            return self.bounds_ps[key]
+        worst_ps = max(self._value_ps(key, each) for each in before or [last])
+        return min(_USUAL * worst_ps, max(worst_ps, self.bounds_ps.get(key, np.inf)))
 
     def _stretches(self, most: int) -> list[tuple[float, float]]:
         """About equal, and cut where a fault starts or ends."""

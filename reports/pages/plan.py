@@ -55,8 +55,12 @@ def result(summary: Table, candidate: Table) -> str:
         text = text if candidate["whole_run"] else f"{text} (short run)"
     else:
         outcome = {"dearer": "needs more", "impossible": "cannot"}.get(candidate.get("outcome", ""))
-        text = f"{outcome or 'fails'}: {candidate['why']}"
-    return f"{_lost(summary)}, {text}" if summary["spare"] and candidate["workloads"] else text
+        text = f"{outcome}: {candidate['why']}" if outcome else f"fails. {candidate['why']}"
+    return (
+        f"{_lost(summary).capitalize()}: {text}"
+        if summary["spare"] and candidate["workloads"]
+        else text
+    )
 
 
 def _lost(summary: Table) -> str:
@@ -127,8 +131,8 @@ def next_step(summary: Table) -> str:
     doubt, safe = _doubt(summary), summary.get("safe")
     if not doubt:
         return "Deploy it as below. `cyclebed run result.json` gives its own report."
-    choose = "Take the safe choice, or measure" if safe and not _is_safe_too(summary) else "Measure"
-    return f"{doubt} {choose} one machine and `cyclebed calibrate` before you buy."
+    choose = "Take the safe choice, or try" if safe and not _is_safe_too(summary) else "Try"
+    return f"{doubt} {choose} it on a real machine before you buy."
 
 
 def best_and_safe(summary: Table) -> dict[str, dict[str, str]]:
@@ -154,7 +158,7 @@ def deployment(summary: Table) -> Iterator[tuple[str, dict[str, str], Table]]:
     for name, table in summary["scenario"]["workloads"].items():
         own, on = summary.get("deploy", {}).get(name, {}), table.get("on") or next(iter(groups))
         settings = conditions.settings_of({"machine": groups[on]["type"], **groups[on], **table})
-        del settings["type"]
+        settings = {key: text for key, text in settings.items() if key not in ("type", "price")}
         yield name, settings | own.get("settings", {}), own
 
 
@@ -308,7 +312,7 @@ def figures(summary: Table) -> dict[str, "Figure | None"]:
     if cheaper := summary["next_cheaper"]:
         text = f"{fleet(cheaper)} fails" + (f" {_lost(summary)}" if summary["spare"] else "")
         axes.plot(*place(cheaper), marker="x", markersize=9, color=style.RED)
-        axes.annotate(text, place(cheaper), (8, -12), textcoords="offset points")
+        axes.annotate(text, place(cheaper), (14, -2), textcoords="offset points")
     axes.axhline(1, color=style.RED, linestyle="--", linewidth=1)
     what = (
         "times the scenario's load" if of_load else "cost an hour ($)" if is_priced else "machines"
@@ -316,7 +320,8 @@ def figures(summary: Table) -> dict[str, "Figure | None"]:
     axes.set(yscale="log", xlabel=what, ylabel="tightest bound used")
     axes.yaxis.set_major_formatter(FuncFormatter(lambda share, _: f"{share:.0%}"))
     axes.yaxis.set_minor_formatter(NullFormatter())
-    axes.set_yticks([y for y in (0.01, 0.1, 0.2, 0.5, 1, 2, 5, 10) if y >= axes.get_ylim()[0]])
+    low, high = axes.get_ylim()
+    axes.set_yticks([y for y in (0.01, 0.1, 0.2, 0.5, 1, 2, 5, 10) if low <= y <= high])
     figure.legend(loc="outside right upper")
     return {"tried": figure}
 

@@ -103,11 +103,13 @@ def headline(summary: Table) -> Headline:
     if not judged:
         return Headline("", f"The fastest is {place(summary, row)}.")
     met = f"{slo[0].upper()}{slo[1:]} is met at {len(sound):,} of {_count(summary)}."
+    tone = "warning" if point in summary.get("unsure", ()) else "good"
     if row[cost] is None:
-        return Headline("good", f"{met} The fastest is {place(summary, row)}.")
+        return Headline(tone, f"{met} The fastest is {place(summary, row)}.")
     which = "cheapest" if all(own[0][cost] for own in sound.values()) else "cheapest with a price"
-    price = f"{name(cost)} {amount(cost, row[cost])}"
-    return Headline("good", f"{met} The {which} is {place(summary, row)}, with {price}.")
+    unit = name(cost).replace("cost per hour", "an hour").replace("cost per", "a")
+    price = f"{amount(cost, row[cost])} {unit}"
+    return Headline(tone, f"{met} The {which} is {place(summary, row)}, at {price}.")
 
 
 def outcomes(summary: Table) -> list[tuple[str, str]]:
@@ -134,6 +136,8 @@ def next_step(summary: Table) -> str:
         return "Give a workload an slo, and the sweep marks the cheapest point that meets it."
     if best_of(summary) is None:
         return "Widen the grid, or let `cyclebed plan` find the number of machines."
+    if best_of(summary) in summary.get("unsure", ()):
+        return "That point's verdict is in doubt. `cyclebed run` with these values says why."
     return "`cyclebed run` with these values gives that point's whole report."
 
 

@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from statistics import median
 from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
 
-from cyclebed.reports import terminal
+from cyclebed.reports import terminal, wording
+from cyclebed.reports.summary import Table
 from cyclebed.sim.units import significant
 
 if TYPE_CHECKING:
@@ -27,6 +29,13 @@ _LETTERS = {
     "diffusion": "u",
     "diffusion-transformer": "x",
 }  # the others go by their first
+
+
+def headline(summary: Table) -> str:
+    errors = [abs(row["error"]) for row in summary["rows"]]
+    return (
+        f"The median error is {median(errors):.1%}, over {wording.plural(len(errors), 'figure')}."
+    )
 
 
 def basis(summary: Row) -> str:

@@ -17,13 +17,13 @@ from cyclebed.sim.rows import Status
 from cyclebed.sim.units import MS
 
 BARS_IN_A_DECADE = 24
-_MOST_WORKLOADS, _MOST_TILES = 4, 64
+_MOST_WORKLOADS, _MOST_CHIPS, _MOST_TILES = 4, 2, 64
 
 
 def of(summary: RunSummary, recording: Recording) -> dict[str, Any]:
     """The diagram is a `shape` of nested labels, and the `percents` of its boxes in that order."""
     groups = diagram.of(recording)["groups"]
-    machines = [group["machines"][0] for group in groups]
+    machines = [_trimmed(machine) for group in groups for machine in group["machines"]]
     workloads = summary["workloads"]
     return {
         "headline": verdict.headline(summary),
@@ -36,7 +36,11 @@ def of(summary: RunSummary, recording: Recording) -> dict[str, Any]:
         ],
         "shape": list(map(_shape, machines)),
         "percents": [percent for machine in machines for percent in _percents(machine)],
-        "tiles": [[_percent(tile) for tile in group["tiles"][:_MOST_TILES]] for group in groups],
+        "tiles": [
+            [group["name"], list(map(_percent, group["tiles"][:_MOST_TILES]))]
+            for group in groups
+            if group["tiles"]
+        ],
     }
 
 
@@ -83,6 +87,16 @@ def _spread(requests: Requests, workload: WorkloadSummary) -> dict[str, Any] | N
         .tolist(),
         "marks": [[f"{x} {wording.time_ms(ms)}", *rounded([ms])] for x, ms in marks.items() if ms],
     }
+
+
+def _trimmed(machine: Table) -> Table:
+    """With only its first few chips or devices, so that two fit on a screen."""
+    chips = [box for box in machine["boxes"] if box["boxes"]]
+    if len(chips) <= _MOST_CHIPS:
+        return machine
+    label = f"{machine['label']}: the first {_MOST_CHIPS} of {len(chips)} in use"
+    leaves = [box for box in machine["boxes"] if not box["boxes"]]
+    return {**machine, "label": label, "boxes": chips[:_MOST_CHIPS] + leaves}
 
 
 def _shape(box: Table) -> list[Any]:

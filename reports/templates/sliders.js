@@ -59,10 +59,11 @@
 
   function diagram({ shape, percents, tiles }) {
     const turns = percents.values();
-    return data.shapes[shape].flatMap((machine, group) => [
-      made("div", "boxes large", box(machine, turns)),
-      made("div", "tiles", ...tiles[group].map((percent) => Object.assign(shaded(made("i", ""), percent), { title: `${percent}%` }))),
-    ]);
+    const tile = (percent) => Object.assign(shaded(made("i", ""), percent), { title: `${percent}%` });
+    return [
+      made("div", "boxes large", ...data.shapes[shape].map((machine) => box(machine, turns))),
+      ...tiles.flatMap(([group, each]) => [made("p", "soft", `The machines of ${group}`), made("div", "tiles", ...each.map(tile))]),
+    ];
   }
 
   function show(section, title, place) {

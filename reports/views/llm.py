@@ -161,6 +161,8 @@ class LlmView(View):
     def deployment(self, table: Table) -> dict[str, Any]:
         copies = plural(self.summary["copies_per_machine"], "server")
         note = f"Each machine runs {copies}, on {plural(table['tp'], 'core')} each."
+        if "/" not in table["model"]:
+            note += f" In place of {table['model']}, give your checkpoint's folder or Hub name."
         settings = {
             key: str(self[key]).lower() for key in ("server", "max_seq_len", "prefix_cache")
         }

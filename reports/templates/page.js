@@ -10,3 +10,7 @@
   addEventListener("afterprint", () => unfold(false));
   matchMedia("print").addEventListener("change", (event) => unfold(event.matches));
 })();
+
+// What is wider than the screen says so.
+for (const each of document.querySelectorAll(".wide"))
+  new ResizeObserver(() => requestAnimationFrame(() => each.classList.toggle("cut", each.scrollWidth > each.clientWidth + 1))).observe(each);
