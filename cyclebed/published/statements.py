@@ -52,7 +52,7 @@ def statement(
         errors, text = _of_a_coarse_model()
     elif family == "fpga-kernel":
         errors, text = _of_an_fpga(errors, name)
-    elif family == "other" and spec.family in ("neuron", "edge"):
+    elif family == "other" and _has_measured_twins(spec):
         errors, text = _of_the_unmeasured("Nothing like this network", spec, name)
     elif family == "images":
         errors, text = _of_the_unmeasured("No image encoder of a language model", spec, name)
@@ -93,6 +93,11 @@ def _of_an_fpga(own: Table | None, name: str) -> tuple[Table, str]:
     text = f"For copies, launches and memory traffic on {cards}, {_in_words(errors)}"
     text += "" if own else f"; nothing is measured on {name}"
     return errors, f"{text}. A kernel's cycles are as you give them"
+
+
+def _has_measured_twins(spec: Spec) -> bool:
+    chip = chip_of(spec)
+    return any(x.get("chip") == chip for x in _table()) if chip else spec.family == "edge"
 
 
 def _of_the_unmeasured(nothing: str, spec: Spec, name: str) -> tuple[Table | None, str]:

@@ -45,7 +45,7 @@ class Course:
         """All is None if no request that was measured arrived during it."""
         start_ps, end_ps = fault.start_ps, min(fault.end_ps or np.inf, self.span_ps[1])
         during = self._within(start_ps, end_ps)
-        if during.start == during.stop:
+        if during.start == during.stop or end_ps <= max(start_ps, self.span_ps[0]):
             return dict.fromkeys(("peak", "lost_share", "slo_held", "recovery_s"))
         calm_ps = self._calm_from(end_ps) if end_ps < self.span_ps[1] else None
         last_ps = self.span_ps[1] if calm_ps is None else calm_ps

@@ -160,12 +160,13 @@ def sliders(summary: Table, charts: Table) -> dict[str, Any]:
 def table_of(summary: Table, rows: list[Table], *, full: bool = False) -> list[dict[str, str]]:
     """Each row's cells by heading, and last its marks. The terminal has room for fewer."""
     point, sound, made = best_of(summary), sound_points(summary["rows"]), []
+    has_slo = any(row.get("slo_met") is not None for row in summary["rows"])
     for row in rows:
         marks = [_VERDICTS[row["slo_met"]] if row["status"] == tidy.OK else row["status"]]
         if not is_bad(row) and row["point"] not in sound:
             marks.append("but another workload fails" if marks[0] else "another workload fails")
         elif row["point"] == point:
-            marks.append("best")
+            marks.append("best" if has_slo else "fastest")
         elif row["on_frontier"]:
             marks.append("frontier")
         made.append(_cells(summary, row, full) | {"": ", ".join(filter(None, marks))})

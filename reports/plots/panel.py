@@ -57,6 +57,11 @@ def packed(panels: Mapping[int, Table]) -> dict[str, Any]:
 
 def _figures(summary: RunSummary) -> dict[str, str]:
     if figures := verdict.key_figures(summary):
+        (workload,) = summary["workloads"].values()
+        if execute_ms := workload["breakdown_ms"].get("execute"):
+            figures["Executing"] = wording.time_ms(execute_ms)
+        if lost := workload["rejected"] + workload["failed"]:
+            figures["Lost"] = f"{lost:,} of {workload['offered']:,}"
         return figures
     workloads = list(summary["workloads"].items())[:_MOST_WORKLOADS]
     figures = {name: view_of(each).throughput() for name, each in workloads}

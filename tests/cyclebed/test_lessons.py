@@ -2,6 +2,7 @@
 
 # ruff: noqa: RUF001  (the lessons write sums with real signs)
 
+import json
 import math
 import re
 import runpy
@@ -16,6 +17,7 @@ from cyclebed.devices import catalog
 from cyclebed.examples.calls_in_flight import SHAPES
 from cyclebed.examples.dense_layer import layer
 from cyclebed.examples.squash import squash
+from cyclebed.reports.pages import sweep
 
 DOCS = Path(__file__).parents[2] / "docs"
 GUIDE = (DOCS / "teaching.md").read_text(encoding="utf-8")
@@ -25,7 +27,7 @@ def says(lesson, *phrases, answer):
     """The lesson holds these phrases and no other number, and the guide has that answer for it."""
     page = (DOCS / "lessons" / f"{lesson}.md").read_text(encoding="utf-8")
     title = page.partition("\n")[0].removeprefix("# ")
-    prose = " ".join(re.sub(r"(?s)```sh.*?```|`--[^`]*`", "", page).split())
+    prose = " ".join(re.sub(r"(?s)```(ba)?sh.*?```|`--[^`]*`", "", page).split())
     for phrase in phrases:
         assert phrase in prose
         prose = prose.replace(phrase, "")
@@ -236,6 +238,19 @@ def test_all_tasks_are_as_slow_as_the_slowest():
         "9 cores than 5",
         answer=[12, time_ms(blocks, 12), 13, time_ms(blocks, 13), 5, 9, time_ms(cores, 9)],
     )
+
+
+@pytest.mark.parametrize("page", sorted((DOCS / "lessons").glob("*.md")), ids=lambda x: x.stem)
+def test_one_command_gives_a_lesson_its_sliders(page, cli, monkeypatch):
+    monkeypatch.setattr(sweep, "figures", lambda _: {})  # plots are slow
+    monkeypatch.setattr(sweep, "MOST_PLOTTED", 0)
+    (command,) = re.findall(r"(?m)^cyclebed (sweep .*)", page.read_text(encoding="utf-8"))
+    done = cli(*command.split(), "--jobs", "1", "--out", "page")
+    assert (done.status, done.err) == (0, "")
+    html = Path("page/report.html").read_text(encoding="utf-8")
+    assert html.count('<input type="range"') == command.count("--vary")
+    points = json.loads(Path("page/report.json").read_bytes())["panels"]["points"].values()
+    assert len({repr(each["figures"]) for each in points}) > 2
 
 
 def test_the_guide_quotes_the_figures_of_the_catalog():

@@ -181,7 +181,7 @@ def test_a_slower_machine_is_the_same_machine_on_a_faster_clock():
 
 @pytest.mark.parametrize(("share", "machines"), [(0.8, 1), (0.99, 2)])
 def test_safe_has_room_for_the_models_error(share, machines):
-    keys = {"kind": "inference", "model": "mobilenet_v2", "slo": {"p99": "1 s"}}
+    keys = {"kind": "inference", "model": "resnet18", "slo": {"p99": "1 s"}}
     flood = keys | {"arrivals": {"kind": "closed", "clients": 4, "count": 100}}
     result = cyclebed.run(scenario(w=flood)).summary
     rate = f"{share * result['workloads']['w']['capacity_per_s']}/s"

@@ -196,7 +196,7 @@ def test_a_point_that_sheds_load_is_not_called_ok():
 def test_the_frontier_is_the_sound_priced_points_that_none_beats(points):
     rows = [
         {"point": n, "workload": "w", "cost_per_hour": cost, "ms": ms, "throughput_per_s": 1}
-        | {"status": "ok" if is_ok else "overloaded"}
+        | {"status": "ok" if is_ok else "overloaded", "kind": "inference"}
         for n, (cost, ms, is_ok) in enumerate(points)
     ]
     sound = {n: (cost, ms) for n, (cost, ms, ok) in enumerate(points) if ok and cost is not None}
