@@ -104,6 +104,8 @@ def _sentence(key: str, detail: ErrorDetails) -> str:
         return f"{key}.kind: there is no kind {context['tag']!r}.{suggest(context['tag'], choices)}"
     if kind == "literal_error":
         choices = re.findall(r"'(.*?)'", context["expected"])
+        if not choices:  # they are numbers
+            return f"{key}: {value!r} must be {context['expected']}."
         return f"{key}: there is no choice {value!r}.{suggest(str(value), choices)}"
     if kind == "greater_than_equal":
         return f"{key}: {value!r} must be at least {context['ge']}."

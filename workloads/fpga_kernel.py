@@ -1,5 +1,7 @@
 """The `kernel` workload: jobs copied in, run on the CUs of a user's xclbin, and copied back."""
 
+import math
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
@@ -15,6 +17,7 @@ from cyclebed.devices.fpga.device import FpgaDevice
 from cyclebed.devices.fpga.images import TRANSCODE, read_xclbin
 from cyclebed.devices.fpga.layout import Layout, banks_of, chain_of, runnable
 from cyclebed.devices.fpga.machine import FpgaMachine
+from cyclebed.devices.fpga.memory import MemoryBank
 from cyclebed.devices.fpga.ports import Port
 from cyclebed.devices.spec import Spec
 from cyclebed.runtimes.xrm.daemon import Daemon
@@ -61,6 +64,7 @@ _Ports = Annotated[
     Annotated[Port, Tag("<one>")] | Annotated[list[Port], Tag("<each>")],
     Discriminator(lambda value: "<each>" if isinstance(value, list) else "<one>"),
 ]
+_TrafficByCu = dict[ComputeUnit, list[Traffic]]
 
 
 class FpgaKernel(RoutedWorkload):
@@ -76,7 +80,7 @@ class FpgaKernel(RoutedWorkload):
     traffic: Size | None = None
     banks: Annotated[Layout, BeforeValidator(_layout, Layout | list[Any])] = "xclbin"
     ports: _Ports | None = None
-    """The settings of all of a CU's ports, or of each in turn."""
+    """The settings of all of a CU's ports, or of each in turn, through all joined CUs."""
     fifo_depth: Count | None = None
     cus: Count | None = None
     load: Share = "100%"
@@ -87,7 +91,7 @@ class FpgaKernel(RoutedWorkload):
         log = simulation.recorder.request_log(name, KernelWorker.STAGES)
         dispatcher = Dispatcher(self, log, group, simulation)
         loaded = load_devices(group, self.devices, self.xclbin, simulation)
-        replicas = [_replicas(self, *each, dispatcher) for each in loaded.items()]
+        replicas = [_replicas(name, self, *each, dispatcher) for each in loaded.items()]
         dispatcher.add([each for rank in zip(*replicas, strict=True) for each in rank])  # in turns
 
     def expected_size(self, scale: Scale) -> ExpectedSize:
@@ -105,7 +109,11 @@ class FpgaKernel(RoutedWorkload):
 
 
 def _replicas(
-    table: FpgaKernel, machine: FpgaMachine, devices: list[Device], dispatcher: Dispatcher
+    name: str,
+    table: FpgaKernel,
+    machine: FpgaMachine,
+    devices: list[Device],
+    dispatcher: Dispatcher,
 ) -> list[Replica]:
     """Take the kernel's CUs through XRM, and give each its workers."""
     daemon, replicas = machine.state(Daemon), list[Replica]()
@@ -118,14 +126,17 @@ def _replicas(
     for device in devices:
         hardware = device.hardware
         named = runnable(hardware, table.kernel, table.cus)
-        chains = [chain_of(hardware, unit) for unit in named]
+        chains = [chain_of(unit) for unit in named]
         units = list(chain(*chains))
         ports = dict(zip(units, banks_of(hardware, units, table.banks), strict=True))
+        for joined in chains:
+            ports |= _set(table, {each: ports[each] for each in joined})
+        _warn_of_ranges(name, table, machine, ports)
         for unit, joined in zip(named, chains, strict=True):
             wants = [Want(cu_name=each.info.name, load=load, device=device.id) for each in joined]
             with as_input_error():
                 daemon.allocator.allocate(client, wants)
-            jobs = _jobs(table, hardware, unit, {each: _set(table, ports[each]) for each in joined})
+            jobs = _jobs(name, table, unit, {each: ports[each] for each in joined})
             own = [port for each in joined for port in ports[each]]
             make = partial(KernelWorker, machine, dispatcher.served, table, hardware, jobs, own)
             workers, parts = [make() for _ in range(table.workers_per_cu)], [hardware.usable]
@@ -133,21 +144,44 @@ def _replicas(
     return replicas
 
 
-def _set(table: FpgaKernel, ports: list[Traffic]) -> list[Traffic]:
-    """With the workload's settings in place of the xclbin's."""
-    given = table.ports if isinstance(table.ports, list) else [table.ports or Port()] * len(ports)
-    if len(given) != len(ports):
-        raise InputError(
-            f"ports has {len(given)} entries, for a CU's {len(ports)}. Give one for each."
-        )
-    return [each._replace(port=own.over(each.port)) for each, own in zip(ports, given, strict=True)]
+def _set(table: FpgaKernel, ports: _TrafficByCu) -> _TrafficByCu:
+    """Those of the CUs that one job starts, with the workload's settings over the xclbin's."""
+    count = sum(map(len, ports.values()))
+    given = table.ports if isinstance(table.ports, list) else [table.ports or Port()] * count
+    if len(given) != count:
+        owners = " and ".join(f"{len(own)} of {cu.info.name}" for cu, own in ports.items())
+        raise InputError(f"ports has {len(given)} entries, for {owners}. Give one for each.")
+    turns = iter(given)
+    return {
+        cu: [each._replace(port=next(turns).over(each.port)) for each in own]
+        for cu, own in ports.items()
+    }
+
+
+def _warn_of_ranges(
+    name: str, table: FpgaKernel, machine: FpgaMachine, ports: _TrafficByCu
+) -> None:
+    """Traffic is spread over a port's range of banks, though small buffers may share one."""
+    buffer_bytes = (SIZE.parse(table.bytes_in) + SIZE.parse(table.bytes_out)) * table.workers_per_cu
+    users, held_bytes = Counter[object](), defaultdict[tuple[MemoryBank, ...], float](float)
+    for own in ports.values():
+        for each in own:
+            if each.port.pattern != "random":
+                users[each.banks] += 1
+                held_bytes[each.banks] += buffer_bytes * each.size_bytes
+    for banks, size_bytes in held_bytes.items():
+        needed = max(math.ceil(size_bytes / banks[0].capacity.limit_bytes), 1) if banks else 1
+        if needed < (most := min(len(banks), users[banks])):
+            machine.recorder.warn(
+                f"In {name}, {users[banks]} ports reach {banks[0].tag} to {banks[-1].tag}, and "
+                f"their traffic is spread evenly over those banks. Their buffers would fit in "
+                f"{needed}, where they would be up to {most / needed:.2g} times slower. Use banks "
+                "to say where each CU's data lies."
+            )
 
 
 def _jobs(
-    table: FpgaKernel,
-    device: FpgaDevice,
-    named: ComputeUnit,
-    ports: dict[ComputeUnit, list[Traffic]],
+    name: str, table: FpgaKernel, named: ComputeUnit, ports: _TrafficByCu
 ) -> dict[ComputeUnit, Job]:
     """One for each CU that is started. Joined CUs each move the larger of the two buffers."""
     sizes = SIZE.parse(table.bytes_in), SIZE.parse(table.bytes_out)
@@ -159,25 +193,21 @@ def _jobs(
     if not any(ports.values()) and (any(sizes) or moved_bytes):
         raise InputError(f"{named.info.name} is connected to no memory. Name its banks.")
     cycles = table.cycles if isinstance(table.cycles, dict) else {named.info.kernel: table.cycles}
-    members = [
-        cu for cu in device.cus if cu is named or (cu.dataflow and cu.dataflow is named.dataflow)
-    ]
-    for name in cycles.keys() - (kernels := [cu.info.kernel for cu in members]):
-        raise InputError(f"cycles: no kernel {name!r} takes part in a job.{suggest(name, kernels)}")
+    for key in cycles.keys() - (kernels := [cu.info.kernel for cu in named.joined]):
+        raise InputError(f"cycles: no kernel {key!r} takes part in a job.{suggest(key, kernels)}")
     if named.dataflow and not moved_bytes:
         raise InputError(f"{named.info.name} has streams. Give the bytes that pass through them.")
-    for cu in members:
-        for fifo in cu.fifos:
-            fifo.depth = table.fifo_depth or fifo.depth
-        if cu.info.free_running:
-            words = moved_bytes / min(fifo.width_bytes for fifo in cu.fifos)
-            cu.run_freely(cycles.get(cu.info.kernel, 0) / words)
+    for cu in named.joined if named.dataflow else ():
+        words = moved_bytes / min(fifo.width_bytes for fifo in cu.fifos)
+        cu.set_streams(f"workload {name}", cycles.get(cu.info.kernel, 0) / words, table.fifo_depth)
+    written_bytes = sizes[1] * moved_bytes / max(moved_bytes, sum(sizes), 1)
     return {
         cu: cu.job(
             cu.info.kernel,
             cycles.get(cu.info.kernel, 0),
             [port._replace(size_bytes=moved_bytes * port.size_bytes) for port in own],
             dict.fromkeys(cu.fifos, moved_bytes),
+            written_bytes,
         )
         for cu, own in ports.items()
     }

@@ -51,7 +51,7 @@ def statement(
     elif family == "coarse":
         errors, text = _of_a_coarse_model()
     elif family == "fpga-kernel":
-        errors, text = _of_an_fpga(errors, name)
+        errors, text = _of_an_fpga(name, is_measured=errors is not None)
     elif family == "other" and spec.family in ("neuron", "edge"):
         errors, text = _of_the_unmeasured("Nothing like this network", spec, name)
     elif family == "images":
@@ -86,13 +86,16 @@ def _of_a_coarse_model() -> tuple[Table, str]:
     )
 
 
-def _of_an_fpga(own: Table | None, name: str) -> tuple[Table, str]:
-    """Cards share their figures for ports, so those that were measured speak for the rest."""
-    (errors,) = [own] if own else (x for x in _table() if x.get("cards"))
-    cards = name if own else " and ".join(errors["cards"])
-    text = f"For copies, launches and memory traffic on {cards}, {_in_words(errors)}"
-    text += "" if own else f"; nothing is measured on {name}"
-    return errors, f"{text}. A kernel's cycles are as you give them"
+def _of_an_fpga(name: str, *, is_measured: bool) -> tuple[Table, str]:
+    """No card has rows of every kind, and all share the figures of ports, so all speak together."""
+    (errors,) = (entry for entry in _table() if entry.get("cards"))
+    others = "Lateral links, streams and random access to DDR are unmeasured"
+    return errors, (
+        f"Over {len(errors['cards'])} Alveo cards, the median error is "
+        f"{errors['median_error']:.0%} ({errors['rows']} published measurements), but only ports "
+        "are held out: the figures of copies and launches were read from the same logs. "
+        + (others if is_measured else f"{others}, as is {name}")
+    )
 
 
 def _of_the_unmeasured(nothing: str, spec: Spec, name: str) -> tuple[Table | None, str]:

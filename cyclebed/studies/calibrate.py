@@ -9,7 +9,14 @@ from cyclebed.reports import folder
 from cyclebed.reports.study import Study
 from cyclebed.sim.errors import InputError
 from cyclebed.sim.units import ticks
-from cyclebed.studies.calibration import catalog_fit, machine_files, reading, scores, unknowns
+from cyclebed.studies.calibration import (
+    cards,
+    catalog_fit,
+    machine_files,
+    reading,
+    scores,
+    unknowns,
+)
 from cyclebed.studies.calibration.fitting import Fit
 from cyclebed.studies.calibration.measurement import Measurement
 from cyclebed.studies.calibration.predictor import Predictor
@@ -96,7 +103,9 @@ def _destinations(out: Path | None, machines: Sequence[str]) -> dict[str, Path]:
 def _fit_machine(predictor: Predictor, rows: Sequence[Measurement]) -> Values:
     """The figures that have moved. Rows that cannot all be met are believed less, and move less."""
     servers = dict.fromkeys(row.server for row in rows)
-    fit = Fit(predictor, rows, unknowns.of_machine(rows[0].machine, rows[0].spec, servers))
+    movable = unknowns.of_machine(rows[0].machine, rows[0].spec, servers)
+    fixed = cards.unmeasured({row.model for row in rows})
+    fit = Fit(predictor, rows, [each for each in movable if each.key not in fixed])
     values = fit.solve(_LEAST_NOISE)
     if (noise := fit.leftover()) > 2 * _LEAST_NOISE:
         values = fit.solve(noise)

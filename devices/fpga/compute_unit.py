@@ -1,8 +1,8 @@
 """A compute unit of a loaded design."""
 
 import math
-from collections import Counter, deque
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections import defaultdict, deque
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -29,6 +29,15 @@ class Traffic(NamedTuple):
     port: Port
     bundle: Hashable
     """The port's name. Its reads take turns, and so do its writes."""
+
+
+class _Turn(NamedTuple):
+    """Some of a port's traffic, with what `ComputeUnit.flow` says of it, and the time it takes."""
+
+    traffic: Traffic
+    flow: Flow
+    crossings: dict[CardLink, float]
+    time_ps: int
 
 
 class Job(NamedTuple):
@@ -73,6 +82,11 @@ class ComputeUnit:
         self._clock_hz = clock_hz
         self._health, self._switch = health, switch
         self.dataflow: Dataflow | None = None
+        self.joined = [self]
+        """All that streams join to it, itself included."""
+        self._interval = 1.0
+        self._given: dict[str, dict[str, float]] = {}
+        """For each setting of its streams, the value that each giver wants."""
         self.fifos: dict[Fifo, int | None] = {}
         """Those of its streams, each with its argument if that is known."""
         self._flows: dict[Hashable, tuple[Flow, dict[CardLink, float]]] = {}
@@ -116,40 +130,92 @@ class ComputeUnit:
         cycles: float,
         traffic: Sequence[Traffic],
         streamed_bytes: Mapping[Fifo, float] = {},
+        written_bytes: float = 0,
     ) -> Job:
-        """A run of an ordinary kernel, which also holds the CU while it is started and ended."""
+        """A run of an ordinary kernel, which also holds the CU while it is started and ended.
+
+        Of all its traffic, `written_bytes` are known to be writes.
+        """
         words = max((size / fifo.width_bytes for fifo, size in streamed_bytes.items()), default=0)
         compute_ps = self._spec.whole("cu.issue") + round(
             max(cycles, words) * SECOND / self.clock_hz
         )
-        flows = [(each, *self.flow(each)) for each in traffic if each.size_bytes]
-        busy_ps = Counter[Hashable]()
-        for each, found, _ in flows:
-            channel = each.bundle, each.port.direction == "write"
-            busy_ps[channel] += round(each.size_bytes * SECOND / found.bytes_per_s)
-        alone_ps = max([compute_ps, *busy_ps.values()])
+        turns: dict[Hashable, list[_Turn]] = {}
+        for channel, each in self._directed(traffic, written_bytes):
+            if each.size_bytes:
+                found, crossings = self.flow(each)
+                time_ps = round(each.size_bytes * SECOND / found.bytes_per_s)
+                turns.setdefault(channel, []).append(_Turn(each, found, crossings, time_ps))
+        ports = [(own, sum(turn.time_ps for turn in own)) for own in turns.values()]
+        alone_ps = max([compute_ps, *(port_ps for _, port_ps in ports)])
         moved: list[tuple[Link, float, float]] = []
-        for each, found, crossings in flows:
-            port_ps = busy_ps[each.bundle, each.port.direction == "write"]
-            time_ps, load_bytes = max(compute_ps, port_ps, 1), each.size_bytes * found.bank_load
-            moved += ((bank, load_bytes / len(each.banks), time_ps) for bank in each.banks)
-            moved += ((link, each.size_bytes * share, time_ps) for link, share in crossings.items())
+        for own, port_ps in ports:
+            loads_bytes = defaultdict[Link, float](float)
+            for each, found, crossings, _ in own:
+                for bank in each.banks:
+                    loads_bytes[bank] += each.size_bytes * found.bank_load / len(each.banks)
+                for link, share in crossings.items():
+                    loads_bytes[link] += each.size_bytes * share
+            moved += ((*load, max(compute_ps, port_ps, 1)) for load in loads_bytes.items())
             if port_ps == alone_ps:
+                each, found, *_ = max(own, key=lambda turn: turn.time_ps)
                 note_port(self._recorder, self.name, each.port, each.banks, found)
-        latency_ps = round(max((found.latency_ps for _, found, _ in flows), default=0))
-        return Job(name, alone_ps, moved, False, latency_ps, streamed_bytes)
+        latency_ps = max((turn.flow.latency_ps for own, _ in ports for turn in own), default=0)
+        return Job(name, alone_ps, moved, False, round(latency_ps), streamed_bytes)
 
-    def run_freely(self, interval: float) -> None:
-        """Have a CU without a control interface pass on a word every so many cycles."""
-        if self.dataflow:
-            word_bytes = min(fifo.width_bytes for fifo in self.fifos)
-            each_ps, streamed = (
-                max(interval, 1) * SECOND / self.clock_hz,
-                dict.fromkeys(self.fifos, word_bytes),
-            )
-            self.dataflow.start(
-                self, StreamingRun(each_ps, streamed, left=math.inf, meter=self.meter)
-            )
+    def _directed(
+        self, traffic: Sequence[Traffic], written_bytes: float
+    ) -> Iterator[tuple[Hashable, Traffic]]:
+        """Ports with no direction take the writes that no other does, in turn with their reads.
+
+        Each part comes with a key, and those with the same key take turns.
+        """
+        if self.fifos:
+            if all(fifo.consumer is self for fifo in self.fifos):
+                written_bytes = math.inf
+            elif all(fifo.producer is self for fifo in self.fifos):
+                written_bytes = 0
+        written_bytes -= sum(x.size_bytes for x in traffic if x.port.direction == "write")
+        undirected_bytes = sum(x.size_bytes for x in traffic if not x.port.direction)
+        share = min(written_bytes / undirected_bytes, 1) if undirected_bytes else 0
+        for each in traffic:
+            channel = each.bundle, each.port.direction == "write"
+            if share > 0 and not each.port.direction:
+                writer = each.port.model_copy(update={"direction": "write"})
+                yield channel, each._replace(size_bytes=each.size_bytes * share, port=writer)
+                yield channel, each._replace(size_bytes=each.size_bytes * (1 - share))
+            else:
+                yield channel, each
+
+    def set_streams(self, giver: str, interval: float, fifo_depth: int | None) -> None:
+        """Set the depth of the FIFOs that it writes, and its cycles a word if it is free-running.
+
+        These are of the hardware, so all who share it must agree.
+        """
+        if self.info.free_running:
+            self._interval = self._agreed("cycles for each word", giver, max(interval, 1))
+        for fifo in self.fifos:
+            if fifo_depth and fifo.producer is self:
+                self._agreed("fifo_depth", giver, fifo_depth)
+                fifo.depth = fifo_depth
+
+    def _agreed(self, setting: str, giver: str, value: float) -> float:
+        given = self._given.setdefault(setting, {})
+        for other, theirs in given.items():
+            if other != giver and not math.isclose(theirs, value):
+                raise InputError(
+                    f"{setting} of {self.info.name}: {other} gives {theirs:g} and {giver} gives "
+                    f"{value:g}. They share that CU, so give both the same."
+                )
+        given[giver] = value
+        return value
+
+    def _run_freely(self, dataflow: Dataflow) -> None:
+        """Have a CU without a control interface pass on words, as fast as it now can."""
+        each_ps = self._interval * self._health.slowdown * SECOND / self.clock_hz
+        if self not in dataflow.runs or dataflow.runs[self].alone_ps != each_ps:
+            streamed = dict.fromkeys(self.fifos, min(fifo.width_bytes for fifo in self.fifos))
+            dataflow.start(self, StreamingRun(each_ps, streamed, left=math.inf, meter=self.meter))
 
     def flow(self, traffic: Traffic) -> tuple[Flow, dict[CardLink, float]]:
         """What its port achieves, and the share of its bytes that crosses each lateral link."""
@@ -192,6 +258,9 @@ class ComputeUnit:
         """Each port moves its bytes no faster than it can, or the computing needs."""
         job, slowdown, self._timer = self._line[0][1], self._health.slowdown, None
         if self.dataflow and job.streamed_bytes:
+            for cu in self.joined:
+                if cu.info.free_running:
+                    cu._run_freely(self.dataflow)
             moved = [(link, size_bytes) for link, size_bytes, _ in job.moved_bytes]
             run = StreamingRun(
                 max(job.alone_ps, 1) * slowdown, job.streamed_bytes, moved, self._finish

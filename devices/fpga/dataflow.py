@@ -25,6 +25,7 @@ class Fifo:
     width_bytes: int
     depth: int
     held_bytes: float = 0
+    passed_bytes: float = 0
 
     @property
     def room_bytes(self) -> float:
@@ -64,9 +65,10 @@ class Dataflow:
 
     def abort(self) -> None:
         """Drop all runs but the endless ones, and all data."""
-        self._stop()
+        for run in self.runs.values():
+            run.done = lambda: None
+        self._advance(self._stop())
         self.runs = {cu: run for cu, run in self.runs.items() if run.left == math.inf}
-        self._speeds = {}
         for fifo in self.fifos:
             fifo.held_bytes = 0
 
@@ -126,6 +128,7 @@ class Dataflow:
         self.flowed_ps += now - self._began_ps if self._length_ps else 0
         for fifo in self.fifos:
             made, taken = self._rates(fifo)
+            fifo.passed_bytes += made * time_ps
             fifo.held_bytes += min(max((made - taken) * time_ps, -fifo.held_bytes), fifo.room_bytes)
         for cu, speed in self._speeds.items():
             run = self.runs[cu]

@@ -110,7 +110,7 @@ def from_json(document: dict[str, Any], where: str) -> Xclbin:
         )
         for x in described.streams
     )
-    if any(stream.producer == stream.consumer for stream in streams):
+    if any(stream.producer[0] == stream.consumer[0] for stream in streams):
         raise InputError(f"{where}: streams: one leads from a CU to itself.")
     uuid = _uuid(described.uuid, document, where)
     return Xclbin(uuid, tuple(banks), tuple(cus), described.clock, streams=streams)

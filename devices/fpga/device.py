@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from operator import attrgetter
+from graphlib import CycleError, TopologicalSorter
 
 from cyclebed.devices.fpga.compute_unit import ComputeUnit
 from cyclebed.devices.fpga.dataflow import Dataflow, Fifo
@@ -110,11 +110,21 @@ class FpgaDevice:
                 members = [each for each in self.cus if each in joined[cu]]
                 fifos = list({fifo: None for each in members for fifo in each.fifos})
                 dataflow = Dataflow(self._recorder.clock, fifos)
-                note_streams(self._recorder, dataflow, attrgetter("name"))
+                note_streams(self._recorder, dataflow)
                 for each in members:
-                    each.dataflow = dataflow
-            if cu.info.free_running:
-                cu.run_freely(1)
+                    each.dataflow, each.joined = dataflow, members
+                self._warn_of_feedback(members)
+
+    def _warn_of_feedback(self, cus: Sequence[ComputeUnit]) -> None:
+        feeders = {cu: [x.producer for x in cu.fifos if x.consumer is cu] for cu in cus}
+        try:
+            TopologicalSorter(feeders).prepare()
+        except CycleError as error:
+            self._recorder.warn(
+                f"Streams form a loop: {' -> '.join(cu.info.instance for cu in error.args[1])}. "
+                "The latency of a feedback loop is not modelled, so the time is hopeful if a CU "
+                "waits for its own results. Count that wait in its cycles."
+            )
 
     def _health_changed(self) -> None:
         if self.health.is_down:

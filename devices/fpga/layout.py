@@ -18,7 +18,7 @@ def runnable(device: FpgaDevice, kernel: str | None, most: int | None) -> list[C
     """The first CUs of a kernel, which need not be named if it is the only one."""
     cus = [cu for cu in device.cus if cu.info.type is not CuType.SOFT and not cu.info.free_running]
     kernels = list(dict.fromkeys(cu.info.kernel for cu in cus))
-    if kernel is None and len(heads := {chain_of(device, cu)[0].info.kernel for cu in cus}) == 1:
+    if kernel is None and len(heads := {chain_of(cu)[0].info.kernel for cu in cus}) == 1:
         kernel = heads.pop()
     if kernel is None and len(kernels) != 1:
         raise InputError(f"Name the kernel. Those that can be started are: {', '.join(kernels)}.")
@@ -31,10 +31,9 @@ def runnable(device: FpgaDevice, kernel: str | None, most: int | None) -> list[C
     return cus[:most]
 
 
-def chain_of(device: FpgaDevice, cu: ComputeUnit) -> list[ComputeUnit]:
+def chain_of(cu: ComputeUnit) -> list[ComputeUnit]:
     """The CUs that must be started with it, itself included, since streams join them."""
-    joined = (x for x in device.cus if x is cu or (cu.dataflow and x.dataflow is cu.dataflow))
-    return [each for each in joined if not each.info.free_running]
+    return [each for each in cu.joined if not each.info.free_running]
 
 
 def banks_of(device: FpgaDevice, cus: list[ComputeUnit], layout: Layout) -> list[list[Traffic]]:
@@ -72,7 +71,7 @@ def banks_of(device: FpgaDevice, cus: list[ComputeUnit], layout: Layout) -> list
 
 
 def _ports(device: FpgaDevice, cu: ComputeUnit) -> list[tuple[tuple[int, ...], Port]]:
-    """The banks and settings of each. Unless the file says, those on the same banks are one."""
+    """The banks and settings of each."""
     assert device.image
     reached: dict[int, set[int]] = {}
     for argument, bank in cu.info.connections:
@@ -80,7 +79,7 @@ def _ports(device: FpgaDevice, cu: ComputeUnit) -> list[tuple[tuple[int, ...], P
             reached.setdefault(argument, set()).add(bank)
     ports: dict[object, tuple[tuple[int, ...], Port]] = {}
     for argument, banks in reached.items():
-        name = cu.info.bundles.get(argument) or frozenset(banks)
+        name = cu.info.bundle_of(argument)
         earlier = ports[name][0] if name in ports else ()
         ports[name] = tuple(sorted({*earlier, *banks})), cu.info.port_of(argument)
     return list(ports.values())

@@ -10,6 +10,7 @@ from cyclebed.sim.errors import InputError
 from cyclebed.sim.units import SECOND
 
 _BURST_BYTES = 4096  # AXI lets no burst cross such a boundary
+_WORTH_NAMING = 1.25  # times as fast, that a port must be without a limit for it to be the cause
 
 
 class Port(BaseModel):
@@ -66,6 +67,8 @@ def flow(
         key := "rama" if port.rama else "switch" if port.switch is not None else ""
     ):
         raise InputError(f"{key} is for a port on HBM, and this one is on {kind.upper()}.")
+    if port.access_bytes and not port.pattern:
+        raise InputError('access_bytes counts only with pattern = "random". Give the pattern.')
     width = port.width_bits // 8 if port.width_bits else spec["cu.port_width"]
     peak = min(width * clock_hz, bank_bytes_per_s)
     if kind == "sram":
@@ -87,13 +90,18 @@ def flow(
     bank_ps = max(moving_ps, spec[f"{kind}.random_access"]) if is_random else moving_ps
     overlaps = is_random and port.rama and span > 1  # it keeps several channels busy at once
     memory_ps = max(bank_ps / span, moving_ps * spec["hbm.efficiency"]) if overlaps else bank_ps
-    each_ps = max(port_ps, window_ps, memory_ps)
-    limit = "outstanding" if each_ps == window_ps else "access" if is_random else "burst"
-    if is_random and span > 1 and not port.rama:
-        # AXI answers in order, so a request to another channel waits for all that are under way.
-        switching_ps = (1 - 1 / span) * latency_ps
-        each_ps, limit = (
-            each_ps + switching_ps,
-            "switching" if switching_ps > each_ps / 4 else limit,
-        )
+    # AXI answers in order, so a request to another channel waits for all that are under way.
+    # A port with few outstanding requests has spent that time waiting already.
+    switching_ps = (1 - 1 / span) * latency_ps if is_random and not port.rama else 0
+    busy_ps = max(port_ps, memory_ps)
+    each_ps = max(busy_ps + switching_ps, window_ps)
+
+    if window_ps > _WORTH_NAMING * (busy_ps + switching_ps):
+        limit = "outstanding"
+    elif each_ps > _WORTH_NAMING * max(busy_ps, window_ps) or switching_ps > busy_ps:
+        limit = "switching"
+    elif not is_random or (bursts > 1 and (window_ps > busy_ps or (gap and port_ps > memory_ps))):
+        limit = "burst"
+    else:
+        limit = "access"
     return Flow(size * SECOND / each_ps, peak, limit, latency_ps, bank_ps / moving_ps)

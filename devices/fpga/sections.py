@@ -1,12 +1,13 @@
 """What a result says of the ports and streams of FPGAs, under `ports` and `streams`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, cast
 
 from cyclebed.devices.fpga.dataflow import Dataflow
 from cyclebed.devices.fpga.memory import MemoryBank
 from cyclebed.devices.fpga.ports import Flow, Port
 from cyclebed.sim.recorder import Recorder
+from cyclebed.sim.units import SECOND
 
 
 class _Ports(dict[object, dict[str, Any]]):
@@ -14,17 +15,27 @@ class _Ports(dict[object, dict[str, Any]]):
         return list(self.values())
 
 
-class _Streams(list[tuple[Dataflow, Callable[[Any], str]]]):
+class _Streams(list[Dataflow]):
     def __call__(self) -> list[dict[str, float]]:
-        """For each set of joined CUs, the share that each worked of the time that data moved."""
-        return [
-            {
-                name(cu): min(worked_ps / flow.flowed_ps, 1)
-                for cu, worked_ps in flow.worked_ps.items()
+        """For each set of joined CUs, the share that each worked of the time that data moved.
+
+        A stream, named `from -> to`, works in each cycle in which it passes a word.
+        """
+        sets = []
+        for flow in self:
+            worked_ps: dict[str, float] = {
+                cast(Any, cu).name: time_ps for cu, time_ps in flow.worked_ps.items()
             }
-            for flow, name in self
-            if flow.flowed_ps
-        ]
+            for fifo in flow.fifos:
+                producer, consumer = cast(Any, fifo.producer), cast(Any, fifo.consumer)
+                key, words = (
+                    f"{producer.name} -> {consumer.name}",
+                    fifo.passed_bytes / fifo.width_bytes,
+                )
+                worked_ps[key] = max(worked_ps.get(key, 0), words * SECOND / producer.clock_hz)
+            if flow.flowed_ps:
+                sets.append({key: min(ps / flow.flowed_ps, 1) for key, ps in worked_ps.items()})
+        return sets
 
 
 def note_port(
@@ -44,5 +55,5 @@ def note_port(
         }
 
 
-def note_streams(recorder: Recorder, dataflow: Dataflow, name: Callable[[Any], str]) -> None:
-    cast(_Streams, recorder.sections.setdefault("streams", _Streams())).append((dataflow, name))
+def note_streams(recorder: Recorder, dataflow: Dataflow) -> None:
+    cast(_Streams, recorder.sections.setdefault("streams", _Streams())).append(dataflow)

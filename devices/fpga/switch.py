@@ -42,6 +42,12 @@ class HbmSwitch:
         count = max(ceil_div(self._spec.whole("hbm.banks"), each), max(groups) + 1)
         taken, middle = Counter(self.homes.values()), fmean(groups)
         if chosen is None:
+            if len(self.homes) >= count * each:
+                self._recorder.warn(
+                    f"The design has more ports on HBM than the {count * each} of the switch. It "
+                    "cannot be linked as it is, and ports that share one would be slower than "
+                    "here. Bundle arguments, or use fewer CUs."
+                )
             return min(range(count), key=lambda group: (taken[group] // each, abs(group - middle)))
         if chosen >= count:
             raise InputError(f"switch = {chosen}, but the HBM switch has groups 0 to {count - 1}.")

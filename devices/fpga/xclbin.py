@@ -1,7 +1,7 @@
 """What an xclbin says of the design in it: compute units, memories and their connections."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Literal, NamedTuple
@@ -61,6 +61,11 @@ class Cu:
     ports: Mapping[str, Port] = field(default_factory=dict)
     free_running: bool = False
     """It has no control interface, and so cannot be started."""
+
+    def bundle_of(self, argument: int) -> Hashable:
+        """Which port it is on. Unless the file says, arguments on the same banks share one."""
+        reached = (bank for each, bank in self.connections if each == argument)
+        return self.bundles.get(argument) or frozenset(reached)
 
     def port_of(self, argument: int) -> Port:
         return self.ports.get(self.bundles.get(argument, "")) or Port()

@@ -167,9 +167,9 @@ def busiest(kinds: list[KindUse]) -> KindUse | None:
     """The part that works hardest. A core is left out, as the sum of its parts."""
     skipped = ("core", "npu", "dma") if hbm_holds_up_dma(kinds) else ("core", "npu")
     parts = [use for use in kinds if use.kind not in skipped and use.most]
-    # A CU also counts as busy while it waits for a bank.
-    if banks := [use for use in parts if use.kind in ("hbm", "ddr") and use.most > SATURATED]:
-        parts = banks
+    # A CU also counts as busy while it waits for a bank, or for a link on the way to one.
+    if full := [x for x in parts if x.kind in ("hbm", "ddr", "lateral") and x.most > SATURATED]:
+        parts = full
     return max(parts, key=lambda use: use.most, default=None)
 
 

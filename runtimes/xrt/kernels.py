@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterable, Mapping
 from numbers import Real
 from typing import Any, NamedTuple
 
-from pydantic import ConfigDict, TypeAdapter, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError
 
 from cyclebed.devices.fpga.ports import Port
 from cyclebed.devices.machine import Machine
+from cyclebed.inputs.validation import describe
 from cyclebed.runtimes.xrt.handles import BufferObject
 from cyclebed.sim.errors import InputError
 
@@ -26,13 +27,18 @@ class KernelModel(NamedTuple):
 KernelModels = dict[str, KernelModel]
 
 _MAX_AMOUNT = 2**64
-_PORTS = TypeAdapter(dict[int, Port], config=ConfigDict(defer_build=True))
+
+
+class _Settings(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
+    ports: dict[int, Port]
 
 
 class Work(NamedTuple):
     cycles: float
     sizes_bytes: dict[int, int]
-    """What passes through the port of each buffer, and through each stream."""
+    """What passes through the port of each buffer, and through those streams that were named."""
 
 
 def kernel_models(machine: Machine) -> KernelModels:
@@ -45,12 +51,9 @@ def kernel_model(
 ) -> KernelModel:
     """From the arguments of `bed.set_kernel`."""
     try:
-        settings = _PORTS.validate_python(ports or {})
+        settings = _Settings.model_validate({"ports": ports or {}}).ports
     except ValidationError as error:
-        first = error.errors()[0]
-        raise InputError(
-            f"set_kernel: ports.{'.'.join(map(str, first['loc']))}: {first['msg']}"
-        ) from None
+        raise InputError(f"set_kernel: {' '.join(describe(error, _Settings))}") from None
     for name, value in {
         "interval": interval,
         "fifo_depth": 1 if fifo_depth is None else fifo_depth,
@@ -65,11 +68,10 @@ def compute(
 ) -> Work:
     """Call the kernel's function, if it has one. Whatever that raises is passed on.
 
-    Unless it says otherwise, each argument in `streams` passes as much as the largest buffer.
+    It may give the bytes of its buffers, and of the arguments in `streams`.
     """
     buffers = {i: each for i, each in arguments.items() if isinstance(each, BufferObject)}
     sizes_bytes = {index: buffer.size_bytes for index, buffer in buffers.items()}
-    sizes_bytes = dict.fromkeys(streams, max(sizes_bytes.values(), default=0)) | sizes_bytes
     function = kernel_models(machine).get(kernel, KernelModel()).function
     if function is None:
         machine.recorder.warn(
@@ -87,10 +89,10 @@ def compute(
     except Exception as error:
         error.add_note(f"This came from the function that set_kernel gave for {kernel}.")
         raise
-    return _work(answer, sizes_bytes, f"The function of kernel {kernel}")
+    return _work(answer, sizes_bytes, set(streams), f"The function of kernel {kernel}")
 
 
-def _work(answer: object, whole_sizes_bytes: dict[int, int], who: str) -> Work:
+def _work(answer: object, whole_sizes_bytes: dict[int, int], streams: set[int], who: str) -> Work:
     parts = answer if isinstance(answer, Mapping) else {"cycles": 0 if answer is None else answer}
     moved = parts.get("bytes", {})
     if parts.keys() - {"cycles", "bytes"} or not isinstance(moved, Mapping):
@@ -100,7 +102,7 @@ def _work(answer: object, whole_sizes_bytes: dict[int, int], who: str) -> Work:
         )
     sizes_bytes = dict(whole_sizes_bytes)
     for index, size_bytes in moved.items():
-        if index not in sizes_bytes:
+        if index not in sizes_bytes and index not in streams:
             raise InputError(f"{who} returned bytes for argument {index!r}, which is no buffer.")
         sizes_bytes[index] = math.ceil(_amount(size_bytes, f"the bytes of argument {index}", who))
     return Work(_amount(parts.get("cycles", 0), "its cycles", who), sizes_bytes)

@@ -1,8 +1,12 @@
 """A run of a kernel: its arguments, the choice of a compute unit, and the wait for its end."""
 
+from collections.abc import Mapping
+
 from cyclebed.devices.fpga.compute_unit import ComputeUnit, Job, Traffic
+from cyclebed.devices.fpga.dataflow import Fifo
 from cyclebed.devices.fpga.layout import chain_of
 from cyclebed.devices.fpga.memory import MemoryBank
+from cyclebed.devices.fpga.ports import Port
 from cyclebed.devices.fpga.xclbin import CuType
 from cyclebed.runtimes.api import Refusal
 from cyclebed.runtimes.handles import Handle
@@ -14,6 +18,7 @@ from cyclebed.sim.errors import InputError
 from cyclebed.sim.threads import Waiter, current_thread
 
 _MAX_ARGUMENTS = 1024
+_OF_A_WHOLE_PORT = ("width_bits", "rama", "switch")
 
 
 class Run(Handle):
@@ -47,7 +52,7 @@ class Run(Handle):
             self._check_buffer(index, buffer)
         cu = self._choose_cu(buffers)
         cu.run(self._job(cu, buffers), self._complete)
-        others = [x.info.kernel for x in chain_of(kernel.fpga, cu) if x is not cu]
+        others = [x.info.kernel for x in chain_of(cu) if x is not cu]
         self._needs = f", which streams join to a run of {' and '.join(others)}" if others else ""
         self.state = ert_cmd_state.ERT_CMD_STATE_RUNNING
         kernel.fpga.holders.add(self)
@@ -76,27 +81,36 @@ class Run(Handle):
             )
         traffic = []
         for index, buffer in buffers.items():
-            port = cu.info.port_of(index)
+            port = _port(cu, index, settings)
             banks: tuple[MemoryBank, ...] = (buffer.bank,)
-            port = settings[index].over(port) if index in settings else port
             if port.pattern == "random":  # over all that it reaches, as a large buffer would lie
                 banks = tuple(
                     filter(None, map(self._kernel.fpga.bank, self._kernel.groups(cu)[index]))
                 )
-            bundle = cu.info.bundles.get(index, index)
-            traffic.append(Traffic(banks, work.sizes_bytes[index], port, bundle))
-        largest_bytes = max((work.sizes_bytes[index] for index in buffers), default=0)
-        streamed = {
-            fifo: largest_bytes if at is None else work.sizes_bytes[at]
+            traffic.append(Traffic(banks, work.sizes_bytes[index], port, cu.info.bundle_of(index)))
+        for each in cu.joined:
+            if model := models.get(each.info.kernel):
+                each.set_streams("set_kernel", model.interval, model.fifo_depth)
+        return cu.job(name, work.cycles, traffic, self._streamed(cu, buffers, work.sizes_bytes))
+
+    def _streamed(
+        self, cu: ComputeUnit, buffers: dict[int, BufferObject], sizes_bytes: dict[int, int]
+    ) -> dict[Fifo, int]:
+        """A stream of no given size carries as much as the largest buffer, or else stream."""
+        if cu.fifos and not sizes_bytes:
+            message = (
+                f"{cu.info.name} has no buffer, so the bytes in its streams are not known. Have "
+                'its function in set_kernel return {"bytes": {N: size}}, where N is the argument '
+                f'of a stream. A description gives that as in "{cu.info.instance}.0".'
+            )
+            if any(map(self._kernel.groups, cu.joined)):  # which would wait for it for ever
+                raise InputError(message)
+            self._owner.machine.recorder.warn(message)
+        largest_bytes = max((sizes_bytes[index] for index in buffers or sizes_bytes), default=0)
+        return {
+            fifo: largest_bytes if at is None else sizes_bytes.get(at, largest_bytes)
             for fifo, at in cu.fifos.items()
         }
-        for each in self._kernel.fpga.cus if cu.dataflow else ():
-            if each.dataflow is cu.dataflow and (model := models.get(each.info.kernel)):
-                for fifo in (fifo for fifo in each.fifos if fifo.producer is each):
-                    fifo.depth = model.fifo_depth or fifo.depth
-                if each.info.free_running:
-                    each.run_freely(model.interval)
-        return cu.job(name, work.cycles, traffic, streamed)
 
     def _complete(self, _started_ps: int) -> None:
         self._end(ert_cmd_state.ERT_CMD_STATE_COMPLETED)
@@ -140,3 +154,18 @@ class Run(Handle):
         if missing := groups.keys() - buffers.keys():
             return f"needs a buffer as argument {min(missing)}"
         return None
+
+
+def _port(cu: ComputeUnit, argument: int, settings: Mapping[int, Port]) -> Port:
+    """An argument's settings over the xclbin's. Some hold for all arguments on its port."""
+    port = cu.info.port_of(argument)
+    sharers = [x for x in settings if cu.info.bundle_of(x) == cu.info.bundle_of(argument)]
+    for key in _OF_A_WHOLE_PORT if sharers else ():
+        given = {x: value for x in sharers if (value := getattr(settings[x], key)) is not None}
+        if len(values := set(given.values())) > 1:
+            raise InputError(
+                f"set_kernel gave arguments {' and '.join(map(str, given))} of {cu.info.kernel} "
+                f"different {key}, but they share a port. A description's ports can part them."
+            )
+        port = port.model_copy(update={key: values.pop()}) if values else port
+    return settings[argument].over(port) if argument in settings else port

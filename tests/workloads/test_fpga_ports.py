@@ -170,3 +170,179 @@ def test_no_port_beats_its_peak_and_more_never_hurts(bits, burst, outstanding, s
     assert 0 < rate() <= min(bits / 8 * 300e6, 13e9) * 1.000001
     better = rate(burst=2 * burst), rate(outstanding=2 * outstanding), rate(rama=True)
     assert min(better) >= rate() * 0.999999
+
+
+def execute_ms(*args, **options):
+    return run(*args, **options)["workloads"]["w"]["breakdown_ms"]["execute"]
+
+
+def finding(summary, kind):
+    return next(each["text"] for each in summary["findings"] if each["kind"] == kind)
+
+
+SHORT_BURSTS = {"width_bits": 256, "burst": 4, "outstanding": 32}
+READ_MS, WRITE_MS = 1.80, 3.50  # of 16 MiB with those, as measured in f089 and f083
+
+
+@pytest.mark.parametrize(
+    ("options", "expected_ms"),
+    [
+        ({"bytes_out": "16 MiB"}, WRITE_MS),
+        ({"bytes_in": "16 MiB", "bytes_out": "16 MiB"}, READ_MS + WRITE_MS),
+        ({"traffic": "48 MiB", "bytes_out": "16 MiB"}, 2 * READ_MS + WRITE_MS),
+        ({"bytes_out": "16 MiB", "ports": SHORT_BURSTS | {"direction": "read"}}, READ_MS),
+    ],
+)
+def test_bytes_out_are_written(options, expected_ms):
+    options = {"traffic": None, "ports": SHORT_BURSTS} | options
+    found_ms = execute_ms(describe(banks=DDR), "alveo-u200", **options)
+    assert found_ms == pytest.approx(expected_ms, rel=0.04)
+
+
+@pytest.mark.parametrize(
+    ("ports", "expected_ms"), [([SHORT_BURSTS, {}], READ_MS), ([{}, SHORT_BURSTS], WRITE_MS)]
+)
+def test_the_head_of_a_chain_reads_and_its_end_writes(ports, expected_ms):
+    wide = [stream | {"width_bits": 512} for stream in CHAIN["streams"]]
+    file = describe(banks=DDR, cus=CHAIN["cus"], streams=wide)
+    found_ms = execute_ms(file, "alveo-u200", traffic="16 MiB", ports=ports)
+    assert found_ms == pytest.approx(expected_ms, rel=0.04)
+
+
+def run_chain(workloads, **top):
+    common = {"kind": "kernel", "xclbin": describe(**CHAIN), "traffic": "1.2 MB", "load": "50%"}
+    common["arrivals"] = {"kind": "fixed", "rate": "10/s"}
+    machines = {"m": {"type": "alveo-u50", "set": {"device.reconfiguration": "1 ms"}}}
+    tables = {name: common | own for name, own in workloads.items()}
+    return cyclebed.run(
+        {"machines": machines, "workloads": tables, "duration": "1 s"} | top
+    ).summary
+
+
+TEN_MS = {"cycles": {"filter": 3e6}}
+
+
+@pytest.mark.parametrize(
+    ("other", "message"),
+    [
+        ({}, "cycles for each word of filter:filter_1: workload a gives 10 and workload b gives 1"),
+        (TEN_MS | {"fifo_depth": 8}, "fifo_depth of read:read_1: workload a gives 4 and"),
+    ],
+)
+def test_workloads_must_agree_on_what_they_share(other, message):
+    first = TEN_MS | {"fifo_depth": 4}
+    with pytest.raises(InputError, match=message):
+        run_chain({"a": first, "b": other})
+    assert run_chain({"a": first, "b": {"cycles": {"filter": 6e6}, "traffic": "2.4 MB"}})
+
+
+@pytest.mark.parametrize(("duration", "expected_ms"), [("2 s", 40), ("0.25 s", 10)])
+def test_a_slow_fault_slows_a_free_running_cu_while_it_lasts(duration, expected_ms):
+    fault = {"kind": "slow", "target": "m/0", "at": "0.1 s", "duration": duration, "factor": 4}
+    summary = run_chain({"w": TEN_MS}, faults=[fault], warmup="0.45 s")
+    found_ms = summary["workloads"]["w"]["breakdown_ms"]["execute"]
+    assert found_ms == pytest.approx(expected_ms, rel=0.005)
+
+
+def test_an_outage_is_no_time_in_which_data_moved():
+    fault = {"kind": "down", "target": "m/0", "at": "0.205 s", "duration": "0.5 s"}
+    (shares,) = run_chain({"w": TEN_MS}, faults=[fault])["streams"]
+    assert shares["m/0/device0/filter_1"] == pytest.approx(1, abs=0.01)
+
+
+@pytest.mark.parametrize(("cycles", "remedy"), [(3e6, "a faster read_1"), (0, "a wider stream")])
+def test_a_wider_stream_is_offered_only_if_its_width_is_the_limit(cycles, remedy):
+    streams = [CHAIN["streams"][0], CHAIN["streams"][1] | {"width_bits": 512}]
+    file = describe(cus=CHAIN["cus"], streams=streams)
+    summary = run(file, traffic="1.2 MB", cycles={"read": cycles})
+    assert finding(summary, "slow_stream").endswith(f"Only {remedy} will help.")
+
+
+def test_a_loop_of_streams_is_hopeful_and_one_from_a_cu_to_itself_is_refused():
+    assert not run(describe(**CHAIN))["warnings"]
+    back = {"from": "write_1", "to": "read_1"}
+    (warning,) = run(describe(cus=CHAIN["cus"], streams=[*CHAIN["streams"], back]))["warnings"]
+    assert "feedback loop is not modelled, so the time is hopeful" in warning
+    with pytest.raises(InputError, match="to itself"):
+        run(describe(streams=[{"from": "k_1.1", "to": "k_1.2"}]))
+
+
+@pytest.mark.parametrize(
+    ("cus", "size", "warns"), [(4, "16 MB", True), (1, "16 MB", False), (4, "250 MB", False)]
+)
+def test_small_buffers_on_a_shared_range_of_banks_get_a_warning(cus, size, warns):
+    file = describe(cus=[{"kernelName": "k", "count": cus, "bank": [[0, 1, 2, 3]]}])
+    assert ("up to 4 times slower" in "".join(run(file, bytes_in=size)["warnings"])) == warns
+
+
+def test_access_bytes_needs_a_pattern_from_somewhere():
+    with pytest.raises(InputError, match="access_bytes counts only with pattern"):
+        run(describe(), ports={"access_bytes": 64})
+    file = describe(cus=[{"kernelName": "k", "bank": 0, "ports": [{"args": 0} | RANDOM]}])
+    assert gb_per_s(file, ports={"access_bytes": 256}) == pytest.approx(12.6, rel=0.05)
+    assert gb_per_s(file, ports={"pattern": "sequential"}) == pytest.approx(13.1, rel=0.01)
+
+
+def test_a_full_lateral_link_is_the_bottleneck_and_too_many_ports_get_a_warning():
+    def of(count):
+        cus = [{"kernelName": "k", "count": count, "bank": [list(range(32))]}]
+        arrivals = {"kind": "closed", "clients": count, "count": count}
+        return run(describe(cus=cus), arrivals=arrivals)
+
+    summary = of(32)
+    assert "lateral links" in finding(summary, "bottleneck")
+    assert "channels of its own group" in finding(summary, "saturated_switch")
+    assert "more ports" not in "".join(summary["warnings"])
+    assert "more ports on HBM than the 32" in "".join(of(33)["warnings"])
+
+
+def test_a_lone_request_waits_for_the_latency_once():
+    file = describe(cus=[{"kernelName": "k", "bank": [[0, 1, 2, 3]]}])
+    summary = run(file, traffic="64 MB", ports=RANDOM | {"outstanding": 1})
+    assert summary["workloads"]["w"]["breakdown_ms"]["execute"] == pytest.approx(154, rel=0.005)
+    assert finding(summary, "slow_port").endswith("use more outstanding requests.")
+
+
+def test_small_random_reads_of_ddr_are_told_to_be_larger():
+    summary = run(describe(banks=DDR), "alveo-u200", ports=RANDOM)
+    assert finding(summary, "slow_port").endswith("use larger accesses.")
+
+
+def two_buffers_on_one_bank_s(ports):
+    with Testbed("alveo-u50") as bed:
+        bed.set_kernel("k", lambda *_: {"bytes": {0: 10**9, 1: 10**9}}, ports=ports)
+        device = load(describe(cus=[{"kernelName": "k", "bank": [0, 0]}]))
+        buffers = [xrt.xrtBOAlloc(device, 64, 0, 0) for _ in range(2)]
+        return timed(bed, run_all, (open_kernel(device, "k"), *buffers))
+
+
+def test_arguments_on_one_bank_share_a_port_of_one_width():
+    narrow = {0: {"width_bits": 32}}
+    assert two_buffers_on_one_bank_s(narrow) == pytest.approx(2e9 / (4 * 300e6), rel=0.001)
+    with pytest.raises(InputError, match="arguments 0 and 1 of k different width_bits"):
+        two_buffers_on_one_bank_s(narrow | {1: {"width_bits": 64}})
+    with pytest.raises(InputError, match=r"set_kernel: ports\.0\.width_bits: 48 must be 8, 16, 32"):
+        two_buffers_on_one_bank_s({0: {"width_bits": 48}})
+
+
+def test_a_cu_with_no_buffer_must_say_what_it_streams():
+    cus = [{**cu, "freeRunning": False} for cu in CHAIN["cus"]]
+    streams = [{"from": "read_1", "to": "filter_1.0"}, {"from": "filter_1", "to": "write_1"}]
+    with Testbed("alveo-u50") as bed:
+        device = load(describe(cus=cus, streams=streams))
+        read, middle, write = (open_kernel(device, cu["kernelName"]) for cu in cus)
+        source, target = (xrt.xrtBOAlloc(device, 1_200_000, 0, bank) for bank in (0, 1))
+        with pytest.raises(InputError, match="filter_1 has no buffer"):
+            xrt.xrtKernelRun(middle)
+        bed.set_kernel("filter", lambda: {"cycles": 3e6, "bytes": {0: 1_200_000}})
+        calls = (read, source), (middle,), (write, target)
+        assert timed(bed, run_all, *calls) == pytest.approx(0.01, rel=0.01)
+
+
+@pytest.mark.parametrize("card", ["alveo-u30", "alveo-u50", "alveo-u280"])
+def test_every_card_states_the_error_of_all_and_what_is_unmeasured(card):
+    file = describe(banks=[], cus=[{"kernelName": "k"}])
+    (stated,) = run(file, card, traffic=None, cycles=1)["accuracy"]
+    assert stated["rows"] > 100
+    assert "only ports are held out" in stated["text"]
+    assert ("as is alveo-u280" in stated["text"]) == (card == "alveo-u280")

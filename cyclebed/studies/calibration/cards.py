@@ -1,7 +1,7 @@
 """Rows that measure an FPGA card: each test is rebuilt as a design, and run on the device."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 
 from pydantic import ValidationError
@@ -23,28 +23,48 @@ from cyclebed.studies.calibration.measurement import CardTest
 _LARGE_BYTES = 2**30  # where a test gives no size, and so times only a steady flow
 _XBUTIL_BYTES = 2**24
 _MOST_SIMULATED = 64  # of runs or copies that follow each other. The rest take as long as the last.
-_PARAMETERS = (
-    "direction", "buffer_bytes", "buffers", "api", "runs", "port_bits", "burst", "outstanding",
-    "pattern", "access_bytes", "cus", "ports", "banks", "span", "passes", "rama",
-)  # fmt: skip
+_OPENCL, _XRT = ("opencl", "ocl", "cl"), ("xrt", "xbutil")
+_RUNS_A_SECOND = ("runs/s", "1/s", "/s", "iops")
+_FLAGS = dict.fromkeys(("1", "true", "yes", "on"), True)
+_FLAGS |= dict.fromkeys(("0", "false", "no", "off"), False)
+_PAIR = re.compile(r"(\w+) ?= ?([^\s,;]+)")
+
+# The parameters that each kind of test reads.
+_OF_COPIES = ("direction", "buffer_bytes", "buffers")
+_OF_A_PORT = (*Port.model_fields, "port_bits", "span", "buffer_bytes", "cus", "ports")
+_OF_KERNELS = (*_OF_A_PORT, "banks", "passes")
 
 
 def reason_to_skip(cells: Cells) -> str | None:
     if (test := cells.text("test").lower()) not in _TESTS:
         return f"the test {test} is not modelled"
-    if test == "launch_rate" and "api=opencl" in cells.text("parameters").lower().replace(" ", ""):
+    pairs = dict(_PAIR.findall(cells.text("parameters").lower()))
+    if test == "launch_rate" and pairs.get("api") in _OPENCL:
         return "OpenCL's launch rate, which its own library bounds: only XRT's API is modelled"
     return None
 
 
 def read(cells: Cells) -> CardTest:
-    text = cells.text("parameters").lower()
-    pairs = dict(re.findall(r"(\w+) ?= ?([^\s,;]+)", text))
-    if re.sub(r"\w+ ?= ?[^\s,;]+|[\s,;]", "", text):
+    name, text = cells.text("test").lower(), cells.text("parameters").lower()
+    if _PAIR.sub("", text).strip(" \t\n,;"):
         raise InputError(f"parameters = {text!r} must be pairs like burst=16 outstanding=4.")
-    for key in pairs.keys() - set(_PARAMETERS):
-        raise InputError(f"parameters has no {key!r}.{suggest(key, _PARAMETERS)}")
-    return CardTest(cells.text("test").lower(), tuple(pairs.items()), cells.text("unit"))
+    pairs, known = dict[str, str](), _TESTS[name][1]
+    for written, value in _PAIR.findall(text):
+        if written not in known:
+            raise InputError(f"parameters of {name} has no {written!r}.{suggest(written, known)}")
+        if (key := "width_bits" if written == "port_bits" else written) in pairs:
+            raise InputError(f"parameters gives {key} twice.")
+        pairs[key] = value
+    if pairs.get("api", "xrt") not in _XRT:
+        raise InputError(f"api = {pairs['api']!r} must be one of {', '.join(_XRT + _OPENCL)}.")
+    if name == "launch_rate" and cells.text("unit").lower() not in _RUNS_A_SECOND:
+        raise InputError(f"unit = {cells.text('unit')!r}, but a launch_rate is in runs/s.")
+    return CardTest(name, tuple(pairs.items()), cells.text("unit"))
+
+
+def unmeasured(tests: Collection[str]) -> tuple[str, ...]:
+    """Figures that a fit to these tests must leave, as they would only absorb other errors."""
+    return () if "launch_rate" in tests else ("cu.launch", "cu.issue")
 
 
 def group(test: CardTest) -> str:
@@ -55,7 +75,7 @@ def group(test: CardTest) -> str:
 
 def simulate(test: CardTest, spec: Spec) -> float:
     """In the row's unit."""
-    amount, time_ps = _TESTS[test.name](_Bench(spec, dict(test.parameters)))
+    amount, time_ps = _TESTS[test.name][0](_Bench(spec, dict(test.parameters)))
     if test.name == "launch_rate":
         return amount * SECOND / time_ps
     if "/" in test.unit:
@@ -100,6 +120,9 @@ class _Bench:
 
     def port(self, kind: str) -> tuple[float, float]:
         """Timed inside the kernel, so with no launch."""
+        if self._count("cus", 1) * self._count("ports", 1) > 1:
+            whole = "hbm_kernel" if kind == "hbm" else "ddr_copy"
+            raise InputError(f"This test times one port. For more cus or ports, use {whole}.")
         size_bytes, banks = self._count("buffer_bytes", _LARGE_BYTES), self._count("span", 1)
         traffic = Traffic(tuple(self._load(kind, banks, 1)), size_bytes, self._port(), 0)
         cu = self._device.cus[0]
@@ -143,19 +166,15 @@ class _Bench:
         return list(filter(None, map(self._device.bank, range(banks))))
 
     def _port(self, direction: str = "read") -> Port:
-        given = self._given
-        keys = {"width_bits": "port_bits"} | {
-            x: x for x in ("burst", "outstanding", "access_bytes")
-        }
-        settings: dict[str, object] = {key: self._count(x) for key, x in keys.items() if x in given}
-        settings |= {
-            "pattern": given.get("pattern"),
-            "direction": given.get("direction", direction),
-        }
+        settings: dict[str, object] = {"direction": direction}
+        for key in self._given.keys() & Port.model_fields.keys():
+            written = self._given[key]
+            if key == "rama":
+                settings[key] = _FLAGS.get(written, written)
+            else:
+                settings[key] = int(written) if re.fullmatch(r"\d{1,18}", written) else written
         try:
-            return Port.model_validate(
-                settings | {"rama": given.get("rama", "0") not in ("0", "false")}
-            )
+            return Port.model_validate(settings)
         except ValidationError as error:
             raise InputError(" ".join(describe(error, Port))) from None
 
@@ -166,14 +185,14 @@ class _Bench:
         return int(written)
 
 
-_TESTS: dict[str, Callable[[_Bench], Sequence[float]]] = {
-    "pcie_migrate": _Bench.copies,
-    "xbutil_dma": partial(_Bench.copies, size_bytes=_XBUTIL_BYTES),
-    "launch_rate": _Bench.launches,
-    "ddr_burst": partial(_Bench.port, kind="ddr"),
-    "hbm_port": partial(_Bench.port, kind="hbm"),
-    "ddr_copy": partial(_Bench.kernels, kind="ddr"),
-    "hbm_kernel": partial(_Bench.kernels, kind="hbm"),
-    "xbutil_ddr": partial(_Bench.every_bank, kind="ddr"),
-    "xbutil_hbm": partial(_Bench.every_bank, kind="hbm"),
+_TESTS: dict[str, tuple[Callable[[_Bench], Sequence[float]], Sequence[str]]] = {
+    "pcie_migrate": (_Bench.copies, _OF_COPIES),
+    "xbutil_dma": (partial(_Bench.copies, size_bytes=_XBUTIL_BYTES), _OF_COPIES),
+    "launch_rate": (_Bench.launches, ("api", "runs")),
+    "ddr_burst": (partial(_Bench.port, kind="ddr"), _OF_A_PORT),
+    "hbm_port": (partial(_Bench.port, kind="hbm"), _OF_A_PORT),
+    "ddr_copy": (partial(_Bench.kernels, kind="ddr"), _OF_KERNELS),
+    "hbm_kernel": (partial(_Bench.kernels, kind="hbm"), _OF_KERNELS),
+    "xbutil_ddr": (partial(_Bench.every_bank, kind="ddr"), _OF_KERNELS),
+    "xbutil_hbm": (partial(_Bench.every_bank, kind="hbm"), _OF_KERNELS),
 }
