@@ -33,6 +33,7 @@ _TITLES = {
     "short_runs": "Short DMA runs",
     "full_cache": "Full KV cache",
     "blocked": "Behind a long job",
+    "saturated_switch": "Saturated HBM switch",
 }
 _REMEDIES = (
     "blocked", "full_batches", "full_cache", "idle_cores", "host_sampling", "prefill_stalls",

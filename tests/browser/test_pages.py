@@ -14,6 +14,8 @@ from tests.reports.runs import HOSTILE, TEN_MS, blocking_calls, poisson, scenari
 playwright = pytest.importorskip("playwright.sync_api")
 
 FAULTS = Path(__file__).with_name("faults.js").read_text(encoding="utf-8")
+ALL_HINTED = """[...document.querySelectorAll(".wide")].every(
+  (each) => each.scrollWidth <= each.clientWidth + 1 || each.classList.contains("cut"))"""
 LAPTOP, PHONE, PAPER = 1280, 360, 688  # A4, less its margins
 KERNEL = f"{Path(examples.__file__).with_name('matmul_kernels.py')}:tiled"
 MEASURED = Path(__file__).parents[1] / "cyclebed" / "stored" / "format1" / "measurements.csv"
@@ -53,6 +55,7 @@ PAGES = {
     ),
     "plan": lambda: cyclebed.plan(timed(300)),
     "sweep": lambda: cyclebed.sweep(timed(150), vary={"machines.fleet.count": [1, 2, 3]}, jobs=1),
+    "sweep of names": lambda: cyclebed.sweep(hostile(), vary={"name": [HOSTILE, "b"]}, jobs=1),
     "compare": lambda: cyclebed.compare(cyclebed.run(timed(100)), cyclebed.run(timed(150))),
     "validate": lambda: cyclebed.validate(MEASURED),
     "calibrate": lambda: cyclebed.calibrate(MEASURED),
@@ -97,6 +100,10 @@ def test_a_page_reads_on_a_laptop_a_phone_and_paper(opened, kind):
             page.set_viewport_size({"width": width, "height": 800})
             page.emulate_media(media=media)
             assert page.evaluate(FAULTS) == [], width
+            if width == PHONE:
+                assert page.locator(".verdict > strong").bounding_box()["y"] < 500
+                page.wait_for_function(ALL_HINTED)
+        page.wait_for_function("!document.querySelector('details:not([open])')")
 
 
 def test_a_clipped_label_and_an_empty_chart_would_be_seen(opened):
@@ -114,7 +121,8 @@ def test_the_slider_shows_a_machine_going_down_and_play_moves_it(opened):
         lost, other = (page.locator(f".part[title^='fleet/{n}/chip0/core0:'] b") for n in (1, 0))
         mean = lost.inner_text()
         slider.fill(str(int(slider.get_attribute("max")) * 55 // 100))  # 5.5 s of 10
-        assert (lost.inner_text(), other.inner_text()) == ("0%", "100%")
+        assert (lost.inner_text(), other.inner_text()) == ("down", "100%")
+        assert page.inner_text(".outage") == "down from 4 s to 7 s"
         assert page.inner_text("#moment").startswith("at 5.")
         page.click("#whole")
         assert lost.inner_text() == mean != "0%"
@@ -155,3 +163,44 @@ def test_the_timeline_zooms_from_a_call_to_an_instruction(opened):
         assert page.inner_text("#range").split(",")[0] == before.split(",")[0]
         page.click("#zoom-all")
         assert shown_s() > first_s
+
+
+def test_a_row_of_the_table_leads_to_its_operator_and_keys_go_on_from_there(opened):
+    with opened("profile") as page:
+        rows = page.locator("details tr:has(a[data-bar])")
+        page.click("details:has(a[data-bar]) summary")
+        name, following = (rows.nth(n).locator("a").inner_text() for n in (0, 1))
+        time = rows.first.locator("td.number").first.inner_text()
+        rows.first.locator("a").click()
+        page.wait_for_function("document.activeElement.id === 'canvas'")
+        said, _, shown = page.inner_text("#pointed").partition(" on ")[0].rpartition(": ")
+        assert said == name
+        assert float(shown.split()[0]) == pytest.approx(float(time.split()[0]), rel=0.02)
+        page.keyboard.press("ArrowRight")
+        assert page.inner_text("#pointed").startswith(f"{following}: ")
+        page.keyboard.press("ArrowDown")
+        assert page.inner_text("#pointed").endswith("/tensor")
+        page.keyboard.press("Escape")
+        assert page.inner_text("#pointed") == ""
+
+
+def test_a_slider_shows_its_point_beside_the_baseline(opened):
+    with opened("sweep") as page:
+        slider, now = page.locator("#sliders input[type=range]"), page.locator("#current")
+        slider.fill("2")
+        page.click("#pin")
+        slider.fill("0")
+        assert now.locator("h3").inner_text() == "Now: count = 1"
+        assert page.inner_text("#baseline h3") == "Baseline: count = 3"
+        assert "SLO missed" in now.inner_text()
+        assert "SLO met" in page.inner_text("#baseline")
+        assert now.locator(".spread i").count() > 5
+        busy = int(now.locator(".part", has_text="core0").inner_text().split()[-1].rstrip("%"))
+        assert busy == pytest.approx(100 * 150 * 0.01 / 2, abs=5)
+
+
+def test_names_in_the_sliders_are_only_text(opened):
+    with opened("sweep of names") as page:
+        page.locator("#sliders input").fill("0")
+        assert "<img src=x onerror=alert(1)>" in page.inner_text("#current")
+        assert page.locator("img").count() == 0
