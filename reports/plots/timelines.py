@@ -16,7 +16,7 @@ from cyclebed.reports.views import view_of
 from cyclebed.sim.recorder import Span
 from cyclebed.sim.rows import Status
 from cyclebed.sim.text import shortened
-from cyclebed.sim.units import SECOND
+from cyclebed.sim.units import MS, SECOND
 
 _MOST_MACHINES, _MOST_TRACKS, _MOST_THREADS, _MOST_LANES = 3, 14, 6, 4
 _MOST_SPANS, _MOST_REQUESTS = 4000, 400
@@ -218,12 +218,14 @@ def _instructions(recording: Recording, executions: list[Span]) -> tuple[list[Sp
 
 def _operators(recording: Recording, instructions: list[Span], opened: list[Span]) -> list[Span]:
     """As in their table, each lasts from the end of all earlier ones' instructions to its own."""
-    rows = (row for network in recording.networks for row in network.get("operators", ()))
+    rows = [row for network in recording.networks for row in network.get("operators", ())]
+    whole_ps = round(sum(row["time_ms"] for row in rows) * MS)
     order, spans = list(dict.fromkeys(row["name"] for row in rows)), []
     for track, _, start_ps, end_ps in opened:
         own = [each for each in instructions if start_ps <= each.start_ps < end_ps]
         ends_ps = {each.name: each.end_ps for each in sorted(own, key=attrgetter("end_ps"))}
-        so_far_ps = min((each.start_ps for each in own), default=start_ps)
+        first_ps = max(start_ps, max(ends_ps.values(), default=0) - whole_ps)
+        so_far_ps = min([first_ps, *(each.start_ps for each in own)])
         for name in order:
             if ends_ps.get(name, 0) > so_far_ps:
                 spans.append(Span(f"{track}/operators", name, so_far_ps, ends_ps[name]))

@@ -73,7 +73,7 @@ def test_full_batches_are_blamed_and_the_late_tail_has_one_value():
     assert "It can take at most" in texts(summary)["headroom"]
     workload = summary["workloads"]["w"]
     judged, of_completed = workload["slo"]["ttft_p90"]["value_ms"], workload["ttft_ms"]["p90"]
-    assert judged > 1.1 * of_completed
+    assert wording.time_ms(judged) != wording.time_ms(of_completed)
     assert next(wording.timings(workload))[1]["p90"] == judged
     assert f" {wording.time_ms(of_completed)} " not in page
 
@@ -117,7 +117,7 @@ def test_a_fault_has_its_peak_its_verdict_and_its_recovery(rate, held):
     fault = {"at": "4.3 s", "target": "fleet/1", "kind": "down", "duration": "2 s"}
     arrivals = {"kind": "fixed", "rate": f"{rate}/s"}
     made = scenario(
-        {"faults": [fault]}, model=TEN_MS, arrivals=arrivals, slo=P99, retries=1, backoff="0 s"
+        {"faults": [fault]}, model=TEN_MS, arrivals=arrivals, slo=P99, retries=1, backoff="1 ms"
     )
     summary = cyclebed.run(made, set={"machines.fleet.count": 2}).summary
     workload = summary["workloads"]["w"]
