@@ -48,6 +48,9 @@ def test_commands(code, cli, monkeypatch):
         assert (done.status, done.err) == (0, ""), line
         if target:
             Path(target.split()[0]).write_text(done.out, encoding="utf-8")
+    for shown in re.findall(rf"(?s){re.escape(code)}```\n```text\n(.*?)```", text(PAGES[0])):
+        for line in shown.splitlines():
+            assert " ".join(line.split()) in " ".join(done.out.split())
 
 
 @pytest.mark.parametrize("code", blocks("toml"))
