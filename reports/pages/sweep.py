@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MOST_ROWS, MOST_PLOTTED, MOST_ON_SLIDERS = 500, 8, 1000
-_MOST_PRINTED = 40
+_MOST_PRINTED, _MOST_PLOTS = 40, 12
 _VERDICTS = {True: "SLO met", False: "SLO missed", None: ""}
 _STATUSES = {
     tidy.OVERLOADED: "overloaded: a queue was still growing, so a longer run would be slower yet",
@@ -54,12 +54,19 @@ def figures(summary: Table) -> dict[str, "Figure | None"]:
     from cyclebed.reports.plots import sweep_plots  # matplotlib is slow to import
 
     made: dict[str, Figure | None] = {}
-    for index, (workload, frontier) in enumerate(list(summary["frontiers"].items())[:MOST_PLOTTED]):
+    for index, (workload, frontier) in enumerate(
+        list(summary["frontiers"].items())[: plotted(summary)]
+    ):
         rows = rows_of(summary, workload)
         made[f"frontier {index}"] = sweep_plots.frontier(rows, frontier)
         for key in varied(summary):
             made[f"curves {index} {key}"] = sweep_plots.curves(rows, summary["vary"], key, frontier)
     return made
+
+
+def plotted(summary: Table) -> int:
+    """How many workloads have plots. Each has one for each key, and they are most of the page."""
+    return min(MOST_PLOTTED, max(_MOST_PLOTS // (len(varied(summary)) + 1), 1))
 
 
 def varied(summary: Table) -> dict[str, str]:

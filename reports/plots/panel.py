@@ -58,6 +58,8 @@ def packed(panels: Mapping[int, Table]) -> dict[str, Any]:
 def _figures(summary: RunSummary) -> dict[str, str]:
     if figures := verdict.key_figures(summary):
         (workload,) = summary["workloads"].values()
+        if "p50" in figures:
+            figures["Mean"] = wording.time_ms(shown(workload, "latency")[0]["mean"])
         if execute_ms := workload["breakdown_ms"].get("execute"):
             figures["Executing"] = wording.time_ms(execute_ms)
         if lost := workload["rejected"] + workload["failed"]:
