@@ -44,6 +44,8 @@ def table(*headers: str, right: tuple[str, ...] = ()) -> Grid:
 
 def print_run(out: Console, summary: RunSummary) -> None:
     _heading(out, summary)
+    if (headline := verdict.headline(summary)).tone == "warning" or len(summary["workloads"]) > 1:
+        print_headline(out, headline)
     for name, workload in summary["workloads"].items():
         out.print()
         colour = "green" if workload["slo_met"] else "red"
@@ -208,8 +210,12 @@ def _closing(out: Console, summary: RunSummary) -> None:
     out.print()
     for text in wording.faults(summary):
         out.print(text)
+    next_step = "" if is_profile(summary) else verdict.next_step(summary)
     for finding in summary["findings"]:
-        out.print(finding["text"])
+        if finding["text"] != next_step:
+            out.print(finding["text"])
+    if next_step:
+        out.print(f"Next: {next_step}")
     if not is_profile(summary) and summary["cost"]["per_hour"] is not None:
         out.print(f"Cost: {verdict.cost(summary)}")
     if failed := sum(calls["failed"] for calls in summary["api_calls"].values()):

@@ -92,6 +92,11 @@ def caveat(summary: Table) -> str:
     return ""
 
 
+def warnings(summary: RunSummary) -> list[str]:
+    """For a study to pass on, as it does not keep the run's own first line."""
+    return [*filter(None, [caveat(summary)]), *summary["warnings"]]
+
+
 def fleet(machines: Mapping[str, Table]) -> str:
     def group(each: Table) -> str:
         if each.get("mean_count", each["count"]) == each["count"]:
@@ -124,11 +129,8 @@ def verdict(workload: WorkloadSummary) -> str:
     """Whether the SLO was met, with each bound."""
     if workload["slo_met"] is None:
         return ""
-    bounds = [
-        bound_text(stage(name), each)
-        for name, each in workload["slo"].items()
-        if each.get("value_share") != 0 or len(workload["slo"]) == 1
-    ]
+    telling = {name: x for name, x in workload["slo"].items() if x.get("value_share") != 0}
+    bounds = [bound_text(stage(name), x) for name, x in (telling or workload["slo"]).items()]
     if is_over_capacity(workload):
         bounds.append(f"the load is {percent(load_share(workload) or 0)} of the capacity")
     elif workload["overloaded"]:
@@ -203,10 +205,10 @@ def _effect(name: str, workload: WorkloadSummary, effect: Table, *, ends: bool) 
     text = f"During that, {name} {held}."
     if effect["peak"]["value_ms"] is not None and "streams_running" not in workload:
         text += f" Its peak was {worst(effect['peak'])}."
-    if not ends:
+    if not (ends and "recovery_s" in effect):
         return text
     if (recovery_s := effect["recovery_s"]) is None:
-        return f"{text} It had not recovered when the run ended."
+        return f"{text} It had not recovered by the next fault, or the run's end."
     when = f"{format_time(recovery_s * SECOND)} after" if recovery_s else "as soon as"
     return f"{text} It recovered {when} the fault ended."
 

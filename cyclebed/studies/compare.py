@@ -39,7 +39,7 @@ def compare(*runs: str | Path | Result) -> Study:
     rows = list(_rows(labels, measured))
     summary: dict[str, Any] = {
         "runs": described,
-        "conditions": {} if of_profiles else conditions.of(*(x["scenario"] for x in summaries)),
+        "conditions": {} if of_profiles else _conditions(labels, summaries),
         "differences": _differences([summary["scenario"] for summary in summaries]),
         "rows": rows,
         "notes": [] if of_profiles else list(_notes(summaries)),
@@ -86,8 +86,20 @@ def _describe(label: str, summary: RunSummary) -> dict[str, Any]:
             }
             for name, each in summary["workloads"].items()
         },
+        "headline": verdict.headline(summary)._asdict(),
         "cost_per_hour": summary["cost"]["per_hour"],
-        "warnings": [*filter(None, [wording.caveat(summary)]), *summary["warnings"]],
+        "warnings": wording.warnings(summary),
+    }
+
+
+def _conditions(labels: Sequence[str], summaries: Sequence[RunSummary]) -> dict[str, str]:
+    scenarios = [each["scenario"] for each in summaries]
+    if len({(*x["machines"], *x.get("workloads", ())) for x in scenarios}) == 1:
+        return conditions.of(*scenarios)
+    return {
+        f"{label}, {name}": text
+        for label, scenario in zip(labels, scenarios, strict=True)
+        for name, text in conditions.of(scenario).items()
     }
 
 

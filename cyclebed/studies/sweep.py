@@ -86,7 +86,7 @@ def _run_point(settings: Scenario) -> Outcome:
     with executor.executing(settings, 1, None) as alone:
         result = simulate(settings, alone)
     summary = result.summary
-    warnings = [*filter(None, [wording.caveat(summary)]), *summary["warnings"]]
+    warnings = wording.warnings(summary)
     return {
         "workloads": tidy.workloads(summary),
         "warnings": warnings,

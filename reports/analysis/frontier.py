@@ -55,12 +55,16 @@ def cost_of_all(frontiers: Table) -> str:
 
 
 def best(rows: Sequence[Table], frontiers: Table) -> int | None:
-    """Of the sound points: with an SLO the cheapest, and of those or else of all the fastest."""
+    """Of the sound points: with an SLO the cheapest; then the fastest, and what serves most."""
     cost, has_slo = cost_of_all(frontiers), any(row.get("slo_met") is not None for row in rows)
 
-    def rank(own: list[Table]) -> tuple[float, float]:
+    def rank(own: list[Table]) -> tuple[float, ...]:
         times_ms = (row.get(frontiers[row["workload"]]["latency"]) or 0 for row in own)
-        return (own[0][cost] or math.inf) if has_slo else 0, sum(times_ms)
+        return (
+            (own[0][cost] or math.inf) if has_slo else 0,
+            float(f"{sum(times_ms):.3g}"),
+            -sum(row["throughput_per_s"] for row in own),
+        )
 
     sound = sound_points(rows)
     return min(sound, key=lambda point: rank(sound[point]), default=None)

@@ -6,7 +6,7 @@ from cyclebed.reports.analysis import estimates
 from cyclebed.reports.metrics.requests import falls_behind
 from cyclebed.reports.metrics.resources import busiest, by_kind
 from cyclebed.reports.summary import RunSummary, Table, WorkloadSummary, share_bounds, table_of
-from cyclebed.reports.views import View
+from cyclebed.reports.views import View, view_of
 
 OK, OVERLOADED, LOSSY, EMPTY, ERROR = "ok", "overloaded", "lossy", "empty", "error"
 UNDEPLOYABLE = "undeployable"
@@ -48,6 +48,10 @@ def _row(name: str, workload: WorkloadSummary, summary: RunSummary) -> dict[str,
     row |= {key: each.value for key, each in estimates.amounts(workload).items()}
     for key, each in estimates.times(workload).items():
         row |= zip((key, *ends(key)), (each.value, each.low, each.high), strict=True)
+    view, per_hour = view_of(workload), summary["cost"]["per_hour"]
+    if view.UNIT_COST and view.UNIT_COST not in row:
+        costs = view.unit_costs([workload], per_hour) if per_hour else {}
+        row[view.UNIT_COST] = next(iter(costs.values()), None)
     return row | _of_machines(name, summary)
 
 

@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator
 
-from cyclebed.reports.findings import cameras, fpga, hardware, networks, parallel
+from cyclebed.reports.findings import cameras, fpga, hardware, networks, parallel, verdict
 from cyclebed.reports.findings.headroom import headroom
 from cyclebed.reports.metrics.recording import Recording
-from cyclebed.reports.metrics.requests import fails
 from cyclebed.reports.metrics.resources import by_kind
 from cyclebed.reports.summary import Finding, RunSummary, Table, table_of
 from cyclebed.reports.views import view_of
@@ -17,7 +16,7 @@ def findings(summary: RunSummary, recording: Recording) -> list[Table]:
     limits = {  # by group, what holds up a workload that fails, if no part of the hardware does
         table_of(summary, each.subject).get("on") or next(iter(summary["machines"])): each
         for each in reversed(own)
-        if "limit" in each.evidence and fails(summary["workloads"][each.subject])
+        if "cause" in each.evidence and verdict.is_to_blame(summary, each._asdict())
     }
     found = [
         *own,

@@ -28,5 +28,5 @@ def blocking(summary: RunSummary) -> Iterator[Finding]:
                 f"never interrupted. Give the {longest} a smaller model, or one of them another "
                 "device."
             )
-            evidence = {"limit": job, "behind": longest, "job_ms": sharers[longest]}
+            evidence = {"cause": job, "behind": longest, "job_ms": sharers[longest]}
             yield Finding("blocked", name, text, evidence | {"wait_ms": wait_ms})

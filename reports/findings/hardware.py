@@ -29,7 +29,7 @@ def bottlenecks(kinds: Kinds, limits: Mapping[str, Finding]) -> Iterator[Finding
         if cores and cores is not top:
             text += f". The cores in use are busy {wording.percent(cores.mean)} of the time"
         if cause := limits.get(group):
-            text = f"What holds {cause.subject} up is {cause.evidence['limit']}"
+            text = f"What holds {cause.subject} up is {cause.evidence['cause']}"
         evidence = {"part": top.kind, "mean": top.mean, "most": top.most}
         yield Finding("bottleneck", group, f"{text}.", evidence | {"cores": cores and cores.mean})
 

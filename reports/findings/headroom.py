@@ -151,8 +151,9 @@ def _share(use: KindUse, is_confined: bool) -> float:
     """More load spreads over idle cores, but stays on the banks and links that it has."""
     if use.kind == "soft_kernel":
         return use.reserved or 0
-    spreads = use.kind == "core" and not is_confined
-    return use.mean * use.number / use.among if spreads else use.mean
+    if use.kind != "core":
+        return use.mean
+    return use.most if is_confined else use.mean * use.number / use.among
 
 
 def _is_closed(table: Table) -> bool:

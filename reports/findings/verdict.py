@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from cyclebed.reports import wording
-from cyclebed.reports.metrics.requests import fails, split
+from cyclebed.reports.metrics.requests import fails, is_over_capacity, split
 from cyclebed.reports.summary import (
     ProfileSummary,
     RunSummary,
@@ -35,11 +35,6 @@ _TITLES = {
     "blocked": "Behind a long job",
     "saturated_switch": "Saturated HBM switch",
 }
-_REMEDIES = (
-    "blocked", "full_batches", "full_cache", "idle_cores", "host_sampling", "prefill_stalls",
-    "padding", "empty_batches",
-)  # fmt: skip
-"""The findings that say how a workload which fails might not."""
 
 
 class Headline(NamedTuple):
@@ -67,22 +62,31 @@ def next_step(summary: RunSummary) -> str:
     if remedy := _remedy(summary):
         return str(remedy["text"])
     if all(view_of(each).IS_HOST_CODE for each in workloads):
-        return "The timeline shows where the program waits."
+        return "The report's timeline shows where the program waits."
+    if _is_broken_by_a_fault(summary) and not any(map(is_over_capacity, workloads)):
+        return "Try spare machines, with `cyclebed plan --spare 1`, and retries for what is lost."
     if any(map(fails, workloads)):
         return "`cyclebed plan` finds a fleet that copes, and `run --explain` what would help most."
     if all(each["slo_met"] is None for each in workloads):
         return "Give a workload an slo, and `cyclebed plan` finds the cheapest fleet that meets it."
     if _texts(summary, "few_samples"):
         return "Run for longer, or with replications."
-    if _is_broken_by_a_fault(summary):
-        return "`cyclebed plan --spare 1` finds a fleet that meets the SLO with a machine lost."
     return "`cyclebed plan` looks for a cheaper fleet, and `plan --max-rate` for the most load."
 
 
+def is_to_blame(summary: RunSummary, finding: Table) -> bool:
+    """Whether its workload fails, and neither a fault nor an earlier stage may be why."""
+    own = summary["workloads"].get(finding["subject"])
+    return bool(own and fails(own) and "end_to_end" not in own) and not _is_broken_by_a_fault(
+        summary
+    )
+
+
 def _remedy(summary: RunSummary) -> Table | None:
-    remedies = (each for each in summary["findings"] if each["kind"] in _REMEDIES)
-    workloads = summary["workloads"]
-    return next((x for x in remedies if (own := workloads.get(x["subject"])) and fails(own)), None)
+    causes = (
+        x for x in summary["findings"] if "cause" in x["evidence"] or x["kind"] == "idle_cores"
+    )
+    return next((each for each in causes if is_to_blame(summary, each)), None)
 
 
 def _is_broken_by_a_fault(summary: RunSummary) -> bool:

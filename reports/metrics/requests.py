@@ -138,7 +138,8 @@ def split(bound: str) -> tuple[str, str]:
 def shown(workload: Table, measure: str) -> tuple[Statistics, dict[str, Interval | None]]:
     """A time's statistics and their intervals, with those that the SLO bounds as it judged them.
 
-    It also counts requests in flight that are already late, so no higher statistic is below it.
+    It also counts requests in flight that are already late, so a higher one that lacks them
+    and is below it is not known.
     """
     values_ms, intervals_ms = (
         {**workload[f"{measure}_ms"]},
@@ -147,7 +148,8 @@ def shown(workload: Table, measure: str) -> tuple[Statistics, dict[str, Interval
     for name, bound in bounds_on(workload, measure).items():
         if (value_ms := bound["value_ms"]) is not None:
             higher = (x for x in values_ms if _rank(x) > _rank(name) > 0)
-            values_ms |= {x: max(values_ms[x] or 0, value_ms) for x in higher} | {name: value_ms}
+            values_ms |= {x: None for x in higher if (values_ms[x] or 0) < value_ms}
+            values_ms[name] = value_ms
             intervals_ms[name] = bound["ci_ms"]
     return {name: values_ms[name] for name in sorted(values_ms, key=_rank)}, intervals_ms
 
@@ -276,6 +278,7 @@ class _Reading:
         end_ps = self._now_ps if recorder.has_duration or not len(rows) else rows.arrival_ps[-1]
         course = Course(
             rows.arrival_ps,
+            np.nan_to_num(rows.marks_ps[:, -1], nan=self._now_ps),
             _lost(rows),
             {key: (split(key)[1], self._so_far_ps(split(key)[0], rows)) for key in keys or ["p99"]},
             self._slo.bounds_ps,

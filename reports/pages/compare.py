@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MOST_NAMED, _MOST_PLOTTED = 4, 40
-_MEETS, _KEEPS_UP = "meets its SLO", "keeps up"
+_MEETS, _MAY_MEET, _KEEPS_UP = "meets its SLO", "meets its SLO with a doubt", "keeps up"
 _TELLING = ("p99", "cost")  # of many differences, these follow that in throughput
 _REAL = (significance.HIGHER, significance.LOWER)
 
@@ -90,20 +90,25 @@ def headline(summary: Table) -> Headline:
     if by_state.keys() == {_KEEPS_UP}:
         return Headline("", verdicts(summary)[0])
     clauses = [
-        f"{' and '.join(labels)} {'each ' if len(labels) > 1 else ''}{state}"
-        for state, labels in by_state.items()
+        f"{first} {state}" + "".join(f", as does {label}" for label in others)
+        for state, (first, *others) in by_state.items()
     ]
-    tone = {_MEETS: "good", _KEEPS_UP: ""}.get(_state(summary["runs"][-1]), "bad")
-    return Headline(tone, f"{', and '.join(clauses)}.")
+    tones = {_MEETS: "good", _MAY_MEET: "warning", _KEEPS_UP: ""}
+    return Headline(tones.get(_state(summary["runs"][-1]), "bad"), f"{', and '.join(clauses)}.")
 
 
 def _state(run: Table) -> str:
-    workloads = run["workloads"].values()
+    """Older results have no headline."""
+    workloads, tone = run["workloads"].values(), run.get("headline", {}).get("tone")
     if any(each["slo_met"] is False for each in workloads):
         return "misses its SLO"
     if any(each["overloaded"] for each in workloads):
-        return "is overloaded"
-    return _MEETS if any(each["slo_met"] for each in workloads) else _KEEPS_UP
+        return "falls behind"
+    if tone == "bad":
+        return "does not deploy"
+    if not any(each["slo_met"] for each in workloads):
+        return _KEEPS_UP
+    return _MAY_MEET if tone == "warning" else _MEETS
 
 
 def details(summary: Table) -> list[str]:
@@ -113,6 +118,11 @@ def details(summary: Table) -> list[str]:
         for run in summary["runs"]
         for workload, each in run["workloads"].items()
         if each["slo_met"] is not None and "outcome" in each
+    ]
+    outcomes += [
+        f"{run['label']}: {run['headline']['text']}."
+        for run in summary["runs"]
+        if _state(run) in (_MAY_MEET, "does not deploy")
     ]
     return [text for text in verdicts(summary) if text != headline(summary).text] + outcomes
 

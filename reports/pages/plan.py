@@ -106,23 +106,33 @@ def headline(summary: Table) -> Headline:
 
 def _doubt(summary: Table) -> str:
     """Why the best fleet may fail on real machines, if it may."""
-    stated = [each for each in summary["accuracy"] if each["family"] != "timed"]
+    best = summary["best"]
+    effects = (x for each in best["workloads"].values() for x in each.get("faults") or ())
+    if any(effect["slo_held"] is False for effect in effects):
+        return "It meets the SLO over the whole run, but misses it during a fault."
     if wording.caveat(summary):
         return "The network is only guessed at."
-    if not all(each["rows"] for each in stated):
+    if not _is_measured(summary):
         return "The model's error for this work is not known."
-    error, headroom = (
-        max((x["median_error"] for x in stated), default=0),
-        summary["best"]["headroom"],
-    )
-    if headroom is not None and error > max(headroom, 0):
+    error = max((each["median_error"] or 0 for each in summary["accuracy"]), default=0)
+    headroom = 0 if summary["max_rate"] else best["headroom"]
+    if headroom is not None and error > headroom:
         return f"The model's median error, {error:.0%}, exceeds the headroom."
-    is_same = "safe" not in summary or summary["max_rate"] or _is_safe_too(summary)
+    is_same = "safe" not in summary or _is_safe_too(summary)
     return "" if is_same else f"It fails if all is {error:.0%} slower, the model's median error."
 
 
+def _is_measured(summary: Table) -> bool:
+    return all(each["rows"] or each["family"] == "timed" for each in summary["accuracy"])
+
+
 def _is_safe_too(summary: Table) -> bool:
-    return bool(summary["safe"]) and named(summary["safe"]) == named(summary["best"])
+    best, safe = summary["best"], summary["safe"]
+    rate_per_s = best["rate_per_s"]
+    return bool(safe) and (named(safe), safe.get("rate_per_s", rate_per_s)) == (
+        named(best),
+        rate_per_s,
+    )
 
 
 def next_step(summary: Table) -> str:
@@ -138,7 +148,9 @@ def next_step(summary: Table) -> str:
 def best_and_safe(summary: Table) -> dict[str, dict[str, str]]:
     """The best and, where the model has an error, the safe choice."""
     best, safe = summary["best"], summary.get("safe")
-    both = {"Best": best} | ({"Safe": safe} if safe and safe["error"] else {})
+    both = {"Best": best}
+    if safe and safe["error"]:
+        both = {"Best, and safe too": best} if _is_safe_too(summary) else both | {"Safe": safe}
     return {
         title: {
             "Fleet": named(each),
@@ -196,12 +208,11 @@ def _headroom(share: float, lost: str) -> str:
 def _safe(summary: Table) -> str:
     safe = summary["safe"]
     if not safe:
-        is_known = all(x["median_error"] or x["family"] == "timed" for x in summary["accuracy"])
-        if is_known:
+        if _is_measured(summary):
             return "No fleet is safe: none meets the SLO if the model's error goes against you."
         return "No fleet can be called safe, since the model's error for this work is not known."
     slower = f"if all is {safe['error']:.0%} slower, which is the model's median error"
-    if not all(each["rows"] or each["family"] == "timed" for each in summary["accuracy"]):
+    if not _is_measured(summary):
         slower = f"if all is {safe['error']:.0%} slower, the widest error known of other networks"
     if wording.caveat(summary):
         slower = f"if all takes {1 + safe['error']:g} times as long, the top of its range"

@@ -160,7 +160,8 @@ def sliders(summary: Table, charts: Table) -> dict[str, Any]:
             for point, row in firsts.items()
         },
         "errors": {point: row["error"] for point, row in firsts.items() if row["error"]},
-        "first": best_of(summary) or 0,
+        "first": best_of(summary)
+        or max(sound_points(summary["rows"]) or firsts),  # not the baseline
     }
 
 
@@ -222,7 +223,8 @@ def cautions(summary: Table) -> list[str]:
         if counts[status]
     ]
     ran = [row for row in rows if row["status"] != tidy.ERROR]
-    if unpriced := {row["point"] for row in ran if row["cost_per_hour"] is None}:
+    is_of_cost = any(row["cost_per_hour"] or row.get("slo_met") is not None for row in ran)
+    if is_of_cost and (unpriced := {row["point"] for row in ran if row["cost_per_hour"] is None}):
         said.append(
             f"{_points_are(len(unpriced))} left off the frontier, for a machine without a price. "
             "Give its group one in the scenario."

@@ -164,7 +164,12 @@ def _across(axes: Axes, places: Mapping[Any, float], title: str, is_ordered: boo
         axes.minorticks_off()
     axes.update_datalim([(x[0], 1), (x[-1], 1)], updatey=False)
     axes.margins(x=0.08)
-    ticks = values[:: math.ceil(len(values) / _MOST_TICKS) if is_ordered else 1]
+    along = np.log(x) if axes.get_xscale() == "log" else x
+    least, kept = np.ptp(along) / _MOST_TICKS * is_ordered, [0]
+    for index in range(1, len(values)):
+        if along[index] - along[kept[-1]] >= 0.999 * least:
+            kept.append(index)
+    ticks = [values[index] for index in kept]
     labels = [_cut(written(value)) for value in ticks]
     is_crowded = len(labels) * max(map(len, labels)) > 48
     axes.set_xticks(

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
-from cyclebed.reports.metrics.requests import shown
+from cyclebed.reports.metrics.requests import shown, split
 from cyclebed.reports.metrics.resources import SATURATED
 from cyclebed.reports.summary import (
     WORTH_SAYING,
@@ -15,11 +15,11 @@ from cyclebed.reports.summary import (
     time_bounds,
 )
 from cyclebed.reports.views.base import Pooling, View
-from cyclebed.reports.views.serve_command import serve_command
+from cyclebed.reports.views.serve_command import left_out, serve_command
 from cyclebed.reports.wording import percent, plural, stage, statistics, time_ms
 from cyclebed.sim.units import significant
 
-_MUCH_PADDING, _HALF, _EVERY = 1.5, 0.5, 0.95
+_MUCH_PADDING, _MUCH_SAMPLING, _HALF, _EVERY = 1.5, 0.3, 0.5, 0.95
 
 
 class LlmSummary(WorkloadSummary):
@@ -79,11 +79,26 @@ class LlmView(View):
         return details
 
     def findings(self, name: str, table: Table) -> Iterator[Finding]:
-        """Those about the first token lead, unless only the later ones are late."""
-        first, later = [*self._waits(name, table), *self._padding(name)], [*self._pace(name, table)]
-        missed = [key for key, bound in time_bounds(self.summary).items() if not bound["met"]]
-        is_of_pace = missed and all(key.startswith(("tpot", "itl")) for key in missed)
-        yield from later + first if is_of_pace and not self["overloaded"] else first + later
+        """The first that names a `cause` is taken to be why the workload fails, if it does."""
+        if decode := self.summary["decode"]:
+            yield from self._sampling(name, decode)
+            yield from self._pace(name, table, decode)
+        yield from self._waits(name, table)
+        yield from self._padding(name)
+
+    def _misses(self, *measures: str) -> bool:
+        return any(
+            not x["met"] and split(k)[0] in measures for k, x in time_bounds(self.summary).items()
+        )
+
+    def _sampling(self, name: str, decode: Table) -> Iterator[Finding]:
+        if (share := decode["sampling_share"]) >= WORTH_SAYING:
+            text = (
+                f"Sampling on the host takes {percent(share)} of each decode step of {name}. "
+                'sampling = "device" would save that.'
+            )
+            cause = {"cause": "sampling on the host"} if share >= _MUCH_SAMPLING else {}
+            yield Finding("host_sampling", name, text, {"share": share} | cause)
 
     def _waits(self, name: str, table: Table) -> Iterator[Finding]:
         stage_ms, decode = self.summary["breakdown_ms"], self.summary["decode"]
@@ -93,21 +108,31 @@ class LlmView(View):
         if wait_ms < stage_ms["prefill"]:  # no more than for the prompts of others
             return
         waits = f"requests wait {time_ms(wait_ms)} on average"
-        if (full := decode["full_share"]) >= WORTH_SAYING:
+        is_cause = self._misses("ttft", "latency") or self["overloaded"]
+        if table["batching"] == "static":
+            text = (
+                f"Each batch of {name} lasts as long as its longest answer, and {waits} for the "
+                'next. batching = "continuous" would let them in at once.'
+            )
+            cause = {"cause": "static batching"} if is_cause else {}
+            yield Finding("static_batches", name, text, {"wait_ms": wait_ms} | cause)
+        elif (full := decode["full_share"]) >= WORTH_SAYING:
             which = "Every batch" if full >= _EVERY else f"In {percent(full)} of steps, the batch"
             text = (
                 f"{which} of {name} is full, and {waits} for a place. Raise max_batch above "
                 f"{table['max_batch']} if the memory and the TPOT allow, or add machines."
             )
-            evidence = {"limit": "its max_batch", "full_share": full, "wait_ms": wait_ms}
-            yield Finding("full_batches", name, text, evidence)
+            evidence = {"full_share": full, "wait_ms": wait_ms}
+            cause = {"cause": "its max_batch"} if is_cause else {}
+            yield Finding("full_batches", name, text, evidence | cause)
         elif self._may_fill_its_cache(table):
             text = (
                 f"The KV cache of {name} fills before its batches do, and {waits} for room. A "
                 'higher tp, kv_dtype = "fp8" or a lower max_seq_len would let more run at once.'
             )
-            evidence = {"limit": "its KV cache", **self.summary["kv_occupancy"], "wait_ms": wait_ms}
-            yield Finding("full_cache", name, text, evidence)
+            evidence = {**self.summary["kv_occupancy"], "wait_ms": wait_ms}
+            cause = {"cause": "its KV cache"} if is_cause else {}
+            yield Finding("full_cache", name, text, evidence | cause)
 
     def _may_fill_its_cache(self, table: Table) -> bool:
         """Whether as many requests as the batch holds would overfill it, and nearly have."""
@@ -127,22 +152,25 @@ class LlmView(View):
             )
             yield Finding("padding", name, text, dict(tokens))
 
-    def _pace(self, name: str, table: Table) -> Iterator[Finding]:
-        if not (decode := self.summary["decode"]):
-            return
-        if (share := decode["sampling_share"]) >= WORTH_SAYING:
+    def _pace(self, name: str, table: Table, decode: Table) -> Iterator[Finding]:
+        keeps_up = not (self["overloaded"] or self._misses("ttft"))
+        if self._misses("tpot") and keeps_up:
+            places = significant(decode["mean_places"])
             text = (
-                f"Sampling on the host takes {percent(share)} of each decode step of {name}. "
-                'sampling = "device" would save that.'
+                f"The tokens of {name} come too slowly, from steps of {places} places. A lower "
+                "max_batch or a higher tp shortens a step, though it may take more machines."
             )
-            yield Finding("host_sampling", name, text, {"share": share})
+            yield Finding(
+                "slow_steps", name, text, {"cause": "the length of its decode steps", **decode}
+            )
         if (share := decode["stalled_share"]) >= WORTH_SAYING and not table.get("prefill"):
             text = (
                 f"Answers of {name} stand still for {percent(share)} of their time, while the "
-                "prompts of others are read. A prefix cache, more copies, or copies that only "
-                "read prompts (prefill) would shorten these stalls."
+                "prompts of others are read. More copies, or copies that only read prompts "
+                "(prefill), would shorten these stalls."
             )
-            yield Finding("prefill_stalls", name, text, {"share": share})
+            cause = {"cause": "the prompts of others"} if self._misses("itl") and keeps_up else {}
+            yield Finding("prefill_stalls", name, text, {"share": share} | cause)
         if (running := self.summary["mean_batch"] or 0) <= _HALF * decode["mean_places"]:
             text = (
                 f"A decode step of {name} holds {significant(running)} requests on average, and is "
@@ -163,6 +191,8 @@ class LlmView(View):
         note = f"Each machine runs {copies}, on {plural(table['tp'], 'core')} each."
         if "/" not in table["model"]:
             note += f" In place of {table['model']}, give your checkpoint's folder or Hub name."
+        if keys := left_out(table, self.summary["server"]):
+            note += f" The plan also depends on {', '.join(keys)}, which the command leaves out."
         settings = {
             key: str(self[key]).lower() for key in ("server", "max_seq_len", "prefix_cache")
         }

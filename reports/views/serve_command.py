@@ -12,6 +12,11 @@ _FLAGS = {
     "kv_dtype": "--kv-cache-dtype",
     "prefill_chunk": "--max-num-batched-tokens",
 }
+_ALWAYS_PASSED = ("model", "server", "tp", "max_batch", "max_seq_len")
+_NOT_THE_SERVERS = (
+    "kind", "on", "slo", "arrivals", "routing", "queue_limit", "timeout", "retries", "backoff",
+    "input_tokens", "output_tokens", "images", "image_size", "shared_prefix", "turns", "think",
+)  # fmt: skip
 # The table of --additional-config that each server reads, and its names for our settings.
 _CONFIGS = {
     "nxdi": (
@@ -57,6 +62,18 @@ def serve_command(table: Table, summary: Table) -> str | None:
     if config := _config(server, table, {"batch_buckets": batch}, length):
         words += ["--additional-config", json.dumps(config)]
     return shlex.join(map(str, words))
+
+
+def left_out(table: Table, server: str) -> list[str]:
+    """The settings that were simulated, and that the command does not pass on."""
+    passed = {*_CONFIGS[server][1], "buckets"} if server in _CONFIGS else set()
+    if server != "tgi":
+        passed |= {*_FLAGS, "prefix_cache", "memory_share", "ep"}
+    return [
+        key
+        for key, value in table.items()
+        if key not in (*passed, *_ALWAYS_PASSED, *_NOT_THE_SERVERS) and value != "continuous"
+    ]
 
 
 def _config(server: str, table: Table, lasts: Table, length: int) -> dict[str, object]:

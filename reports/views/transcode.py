@@ -53,6 +53,7 @@ class TranscodeView(View):
         (*COLUMNS, *_REJECTIONS, "rejected_by_limit", "waiting", "interruptions", "off_air_s"), sum
     )
     NOUN = "streams"
+    UNIT_COST = "cost_per_stream_hour"
     TEMPLATE = "streams.html.jinja"
     LATENCY = "frame_latency"
     RATE = THROUGHPUT = SERVED = "admitted"

@@ -14,7 +14,7 @@ from cyclebed.reports import html as pages
 from cyclebed.reports.findings import verdict
 from cyclebed.reports.pages import compare, plan, render_study, sweep
 from cyclebed.reports.plots import style
-from cyclebed.reports.views.serve_command import serve_command
+from cyclebed.reports.views.serve_command import left_out, serve_command
 from tests.reports.runs import HOSTILE, TEN_MS, poisson, scenario
 
 P99 = {"p99": "100 ms"}
@@ -133,6 +133,57 @@ def test_a_fault_has_its_peak_its_verdict_and_its_recovery(rate, held):
     assert "During that, w missed its SLO" in next(wording.faults(summary))
 
 
+def test_a_total_outage_is_judged_by_what_came_before_it_and_apart_from_the_next():
+    short = {"at": "3 s", "target": "fleet", "kind": "slow", "factor": 1.1, "duration": "0.5 s"}
+    outage = {"at": "3.6 s", "target": "fleet", "kind": "down", "duration": "1 s"}
+    arrivals, slo = {"kind": "fixed", "rate": "150/s"}, {"p50": "5 s", **P99}
+    made = scenario(
+        {"faults": [short, outage]}, model=TEN_MS, arrivals=arrivals, slo=slo, retries=1
+    )
+    first, second = cyclebed.run(made).summary["workloads"]["w"]["faults"]
+    assert (first["slo_held"], first["peak"]["value_ms"]) == (True, pytest.approx(11))
+    assert (second["slo_held"], second["peak"]["statistic"]) == (False, "p99")
+    assert second["recovery_s"] == pytest.approx(150 / (200 - 150), abs=0.4)
+
+
+def test_requests_that_a_fault_kills_count_against_it_and_no_setting_is_blamed():
+    fault = {"at": "4 s", "target": "fleet/1", "kind": "down", "duration": "0.1 s"}
+    made = chat(10, max_batch=8, output_tokens=200) | {"faults": [fault]}
+    summary = cyclebed.run(made, set={"machines.fleet.count": 2}).summary
+    assert summary["workloads"]["w"]["faults"][0]["slo_held"] is False
+    assert "--spare" in verdict.next_step(summary)
+
+
+@pytest.mark.parametrize(
+    ("keys", "advice"),
+    [
+        ({"sampling": "cpu", "server": "tgi", "max_batch": 16}, "Sampling on the host"),
+        ({"batching": "static", "max_batch": 2}, "Each batch of w lasts"),
+        ({"max_batch": 32, "slo": {"tpot_p50": "1 ms"}}, "The tokens of w come too slowly"),
+    ],
+)
+def test_the_next_step_is_about_what_was_missed(keys, advice):
+    rate = 1 if "slo" in keys else 60
+    assert verdict.next_step(cyclebed.run(chat(rate, **keys)).summary).startswith(advice)
+
+
+def test_a_comparison_does_not_recommend_what_cannot_be_deployed():
+    runs = cyclebed.run(chat(2)), cyclebed.run(chat(2, server="tgi", kv_dtype="fp8"))
+    tone, text = compare.headline(cyclebed.compare(*runs).summary)
+    assert (tone, text.endswith("does not deploy.")) == ("bad", True)
+
+
+def test_the_busiest_of_pinned_cores_sets_the_headroom():
+    table = {"kind": "inference", "model": TEN_MS}
+    own = {
+        f"at {n}": table | {"cores": core, "arrivals": poisson(n)}
+        for core, n in enumerate((15, 50))
+    }
+    findings = cyclebed.run(scenario() | {"workloads": own}).summary["findings"]
+    (headroom,) = (each for each in findings if each["kind"] == "headroom")
+    assert headroom["evidence"]["factor"] == pytest.approx(100 / 50, rel=0.1)
+
+
 def test_a_short_job_is_said_to_wait_behind_a_long_one():
     summary = cyclebed.run("camera-two-apps", set={"duration": "3 s"}).summary
     assert verdict.next_step(summary).startswith(
@@ -156,8 +207,9 @@ def test_a_plan_for_an_llm_gives_its_command_and_is_amber_without_headroom():
     summary = cyclebed.plan(chat(5, max_batch=4), jobs=1).summary
     page = words(render_study(summary))
     assert "vllm serve gpt2 --tensor-parallel-size 2 --max-num-seqs 4 --max-model-len 256" in page
-    assert re.search("Best Fleet .* Safe Fleet", page)
-    assert plan.headline(summary).tone == "good"
+    assert ("Best, and safe too" in page, plan.headline(summary).tone) == (True, "good")
+    summary["safe"]["machines"] = {"fleet": {"type": "inf2.xlarge", "count": 2}}
+    assert re.search("Best Fleet 1 x .* Safe Fleet 2 x", words(render_study(summary)))
     summary["best"]["headroom"] = summary["safe"]["error"] / 2
     assert plan.headline(summary).tone == "warning"
     assert "exceeds the headroom" in plan.next_step(summary)
@@ -173,6 +225,7 @@ def test_a_servers_command_has_its_buckets_and_quotes_its_model():
         2048,
     ]
     assert serve_command(table, summary | {"server": "ideal"}) is None
+    assert left_out(table | {"weight_dtype": "fp8", "retries": 0}, "nxdi") == ["weight_dtype"]
 
 
 def test_streams_are_counted_for_each_ladder_and_in_a_plan():

@@ -26,7 +26,7 @@ UNPRICED = 1e6
 
 _SHOWN = (
     "offered", "reasons", "throughput_per_s", "capacity_per_s", "latency_ms", "breakdown_ms",
-    "overloaded", "slo", "slo_met",
+    "overloaded", "slo", "slo_met", "faults",
 )  # fmt: skip
 
 
