@@ -38,7 +38,8 @@ def load(
     check_document(overrides or {}, "set")
     overrides = dict(overrides or {})
     if short := [key for key in overrides if is_short(key)]:
-        whole = {k: v for k, v in overrides.items() if k not in short}
+        # A fault may name a machine that only a short key brings.
+        whole = {k: v for k, v in overrides.items() if k not in (*short, "faults")}
         settings = load(source, whole, limited=False)
         overrides = {
             full_key(k, settings, "set") if k in short else k: v for k, v in overrides.items()

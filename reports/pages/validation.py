@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any
 from rich.console import Console
 
 from cyclebed.reports import terminal, wording
-from cyclebed.reports.summary import Table
-from cyclebed.sim.units import significant
+from cyclebed.sim.units import format_count, significant
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -24,6 +23,7 @@ _LETTERS = {
     "edge": "n",
     "edge-cpu": "p",
     "edge-gpu": "g",
+    "coarse": "o",
     "encdec": "t",
     "two-towers": "i",
     "diffusion": "u",
@@ -31,7 +31,7 @@ _LETTERS = {
 }  # the others go by their first
 
 
-def headline(summary: Table) -> str:
+def headline(summary: Row) -> str:
     errors = [abs(row["error"]) for row in summary["rows"]]
     return (
         f"The median error is {median(errors):.1%}, over {wording.plural(len(errors), 'figure')}."
@@ -161,6 +161,7 @@ def scatter(series: Mapping[str, Sequence[Row]]) -> "Figure":
     for name, rows in series.items():
         for row in rows:
             title = "Time, ms" if row["metric"].endswith("_ms") else "Throughput, a second"
+            title = "In each row's unit" if row["metric"] == "value" else title
             panels.setdefault(title, {}).setdefault(name, []).append(row)
     colours = dict(zip(series, style.PALETTE * len(series), strict=False))
     figure = Figure((style.WIDTH_IN, style.WIDTH_IN / 2), layout="constrained")
@@ -182,7 +183,7 @@ def _draw(axes: "Axes", series: Mapping[str, Sequence[Row]], colours: Mapping[st
     axes.set(xscale="log", yscale="log", xlim=ends, ylim=ends, aspect="equal")
     axes.set(xlabel="Measured", ylabel="Predicted")
     for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_locator(LogLocator(subs=(1,) if high / low > 300 else (1, 2, 5)))
-        axis.set_major_formatter(lambda value, _: significant(value))
+        axis.set_major_locator(LogLocator(subs=(1,) if high / low > 300 else (1, 2, 5), numticks=5))
+        axis.set_major_formatter(lambda x, _: format_count(x) if x >= 1000 else significant(x))
         axis.set_minor_formatter(NullFormatter())
     axes.legend(loc="upper left")

@@ -13,7 +13,7 @@ from tests.programs.building import SUPPORTED
 def test_the_commands_of_the_page_and_the_readme(tmp_path):
     page = text(ROOT / "docs/c-programs.md")
     script = "".join(re.findall(r"(?s)```bash\n(.*?)```", page))
-    (shown,) = re.findall(r"(?s)```bash\n(.*?)```", text(ROOT / "README.md"))
+    (shown,) = re.findall(r"(?s)```bash\n(cyclebed examples .*?)```", text(ROOT / "README.md"))
     assert shown in script
     (tmp_path / "server.toml").write_text(re.search(r"(?s)```toml\n(.*?)```", page)[1])
     function = f'cyclebed() {{ "{sys.executable}" -m cyclebed "$@"; }}\n'

@@ -73,6 +73,11 @@ def test_links(page):
             ]
 
 
+def test_the_readmes_sweep_is_the_first_lessons():
+    (command,) = re.findall("cyclebed sweep .*", text(PAGES[0]))
+    assert command in text(ROOT / "docs" / "lessons" / "latency-knee.md")
+
+
 def test_the_manual_lists_every_function_of_the_runtime():
     page = text(ROOT / "docs" / "nrt.md")
     for name in nrt.__all__:

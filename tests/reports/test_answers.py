@@ -148,8 +148,8 @@ def test_a_total_outage_is_judged_by_what_came_before_it_and_apart_from_the_next
 
 def test_requests_that_a_fault_kills_count_against_it_and_no_setting_is_blamed():
     fault = {"at": "4 s", "target": "fleet/1", "kind": "down", "duration": "0.1 s"}
-    made = chat(10, max_batch=8, output_tokens=200) | {"faults": [fault]}
-    summary = cyclebed.run(made, set={"machines.fleet.count": 2}).summary
+    made = chat(10, max_batch=8, output_tokens=200)
+    summary = cyclebed.run(made, set={"count": 2, "faults": [fault]}).summary
     assert summary["workloads"]["w"]["faults"][0]["slo_held"] is False
     assert "--spare" in verdict.next_step(summary)
 
