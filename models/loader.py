@@ -66,6 +66,11 @@ def load(model: str | Path, sizes: Sizes) -> Graph:
     return sentences.pooled(graph, pooling) if pooling else graph
 
 
+def config_named(model: object) -> Mapping[str, Any] | None:
+    """As `config_of`, for a model as a workload gives it. What is no name or path has none."""
+    return config_of(locate(model, Path())) if isinstance(model, str | Path) else None
+
+
 def config_of(source: str | Path) -> Mapping[str, Any] | None:
     """The values of a located model's config, if it is one. A pipeline's is its index."""
     if isinstance(source, str):

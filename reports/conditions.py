@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from cyclebed.reports import wording
-from cyclebed.reports.summary import Table
+from cyclebed.reports.summary import Table, group_of
 from cyclebed.sim.text import shortened
 
 _WORK = ("model", "xclbin", "file", "command", "input", "mix")
@@ -26,11 +26,10 @@ def of(*scenarios: Table) -> dict[str, str]:
     groups = {name: _machines(each) for name, each in scenario["machines"].items()}
     said = {}
     for name, table in scenario.get("workloads", {}).items():
-        where = groups.get(table.get("on") or next(iter(groups)), " or ".join(groups.values()))
+        where = groups.get(group_of(table, groups), " or ".join(groups.values()))
         work = next((_work(key, table[key]) for key in _WORK if table.get(key)), table["kind"])
-        settings = _listed(
-            {k: x for k, x in table.items() if k in settings_of(table) and k not in _WORK}
-        )
+        keys = settings_of(table).keys() - _WORK
+        settings = _listed({key: value for key, value in table.items() if key in keys})
         said[name] = f"{work} on {where}" + (f", with {settings}" if settings else "")
         said[name] += f". {traffic}." if (traffic := _traffic(table)) else "."
     return said

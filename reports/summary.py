@@ -149,6 +149,11 @@ def table_of(summary: RunSummary, workload: str) -> Table:
     return table
 
 
+def group_of(table: Table, machines: Table) -> str:
+    """The group that a workload's table names, or else the first."""
+    return table.get("on") or next(iter(machines))
+
+
 def entry_of(summary: RunSummary, table: Table) -> Table:
     """The table of the first stage of its pipeline."""
     while table.get("arrivals", {}).get("kind") == "after":

@@ -12,10 +12,10 @@ from cyclebed.published.statements import chip_of
 from cyclebed.reports.study import Study
 from cyclebed.scenario.tables import Scenario
 from cyclebed.sim.errors import InputError, NoTimes
-from cyclebed.sim.units import PRICE, RATE
+from cyclebed.sim.units import RATE
 from cyclebed.studies.plan import planning
 from cyclebed.studies.planning import answer
-from cyclebed.studies.planning.option import Option
+from cyclebed.studies.planning.option import Option, price_per_hour
 from cyclebed.studies.sizing import climb
 from cyclebed.studies.sizing.work import GROUP, WORKLOAD, Length, work_for
 from cyclebed.workloads.arrivals.tables import Replayed
@@ -76,7 +76,7 @@ def size(
     for machine in types or catalog.names():
         own = _loaded(settings.resolved(), {f"machines.{GROUP}.type": machine})
         spec = catalog.load(whole_name := own.machines[GROUP].type)
-        price = PRICE.parse(text) if (text := own.price_of(GROUP)) else spec.price_per_hour
+        price = price_per_hour(own, GROUP, spec)
         if types or (price and chip_of(spec)):
             by_chip.setdefault(chip_of(spec) or whole_name, {})[whole_name] = spec, price
     with _naming_arguments():

@@ -33,9 +33,7 @@ def is_decoder(model: object, tp: int = 1) -> bool:
     GPT-2 can be either, and is a decoder only across cores. A language model of a type that is not
     modelled counts too, so that `load` refuses it by name.
     """
-    values = (
-        loader.config_of(loader.locate(model, Path())) if isinstance(model, str | Path) else None
-    )
+    values = loader.config_named(model)
     if values is None:
         return False
     kind = str(reader.text_model(values).get("model_type"))
@@ -56,5 +54,5 @@ def generates(model: str | Path) -> bool:
 
 def is_modelled(model: str | Path) -> bool:
     """Whether its type is one of the decoders that can be run token by token."""
-    values = loader.config_of(loader.locate(model, Path())) or {}
+    values = loader.config_named(model) or {}
     return str(reader.text_model(values).get("model_type")) in FAMILIES

@@ -11,8 +11,7 @@ __all__ = ["Settings", "Stage", "Staged", "family_of", "lengths_taken", "load"]
 
 def family_of(model: object) -> str | None:
     """`encdec` or `diffusion`, if the model's config is of one that runs in stages."""
-    is_named = isinstance(model, str | Path)
-    values = loader.config_of(loader.locate(model, Path())) if is_named else None  # type: ignore[arg-type]
+    values = loader.config_named(model)
     if values and seq2seq.generates(values):
         return "encdec"
     return "diffusion" if values and "_class_name" in values else None
@@ -26,5 +25,5 @@ def load(model: str, settings: Settings) -> Staged:
 
 def lengths_taken(model: str) -> tuple[str, ...]:
     """The columns of a trace that may give the length of its input. Sound has none."""
-    hears = "num_mel_bins" in (loader.config_of(loader.locate(model, Path())) or {})
+    hears = "num_mel_bins" in (loader.config_named(model) or {})
     return () if hears else ("seq_len", "input_tokens")

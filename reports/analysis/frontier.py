@@ -38,6 +38,10 @@ def is_bad(row: Table) -> bool:
     return row["status"] != OK or row["slo_met"] is False
 
 
+def has_slo(rows: Sequence[Table]) -> bool:
+    return any(row.get("slo_met") is not None for row in rows)
+
+
 def sound_points(rows: Sequence[Table]) -> dict[int, list[Table]]:
     """The rows of each point at which every workload keeps up, and meets any SLO."""
     by_point: dict[int, list[Table]] = {}
@@ -56,12 +60,12 @@ def cost_of_all(frontiers: Table) -> str:
 
 def best(rows: Sequence[Table], frontiers: Table) -> int | None:
     """Of the sound points: with an SLO the cheapest; then the fastest, and what serves most."""
-    cost, has_slo = cost_of_all(frontiers), any(row.get("slo_met") is not None for row in rows)
+    cost, is_by_cost = cost_of_all(frontiers), has_slo(rows)
 
     def rank(own: list[Table]) -> tuple[float, ...]:
         times_ms = (row.get(frontiers[row["workload"]]["latency"]) or 0 for row in own)
         return (
-            (own[0][cost] or math.inf) if has_slo else 0,
+            (own[0][cost] or math.inf) if is_by_cost else 0,
             float(f"{sum(times_ms):.3g}"),
             -sum(row["throughput_per_s"] for row in own),
         )

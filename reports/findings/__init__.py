@@ -6,7 +6,7 @@ from cyclebed.reports.findings import cameras, fpga, hardware, networks, paralle
 from cyclebed.reports.findings.headroom import headroom
 from cyclebed.reports.metrics.recording import Recording
 from cyclebed.reports.metrics.resources import by_kind
-from cyclebed.reports.summary import Finding, RunSummary, Table, table_of
+from cyclebed.reports.summary import Finding, RunSummary, Table, group_of, table_of
 from cyclebed.reports.views import view_of
 
 
@@ -14,7 +14,7 @@ def findings(summary: RunSummary, recording: Recording) -> list[Table]:
     kinds = by_kind(summary["resources"])
     own = [*cameras.blocking(summary), *_of_workloads(summary)]
     limits = {  # by group, what holds up a workload that fails, if no part of the hardware does
-        table_of(summary, each.subject).get("on") or next(iter(summary["machines"])): each
+        group_of(table_of(summary, each.subject), summary["machines"]): each
         for each in reversed(own)
         if "cause" in each.evidence and verdict.is_to_blame(summary, each._asdict())
     }

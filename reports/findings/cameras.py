@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from cyclebed.reports.summary import WORTH_SAYING, Finding, RunSummary, table_of
+from cyclebed.reports.summary import WORTH_SAYING, Finding, RunSummary, group_of, table_of
 from cyclebed.reports.wording import time_ms
 
 
@@ -14,7 +14,7 @@ def blocking(summary: RunSummary) -> Iterator[Finding]:
         if "inference_wait" in stage_ms and isinstance(
             each := table.get("detections", 1), int | float
         ):
-            device = table.get("on") or next(iter(summary["machines"])), table.get("device", "")
+            device = group_of(table, summary["machines"]), table.get("device", "")
             jobs_ms.setdefault(device, {})[name] = stage_ms["inference"] / max(each, 1)
     for sharers in jobs_ms.values():
         longest = max(sharers, key=sharers.__getitem__)

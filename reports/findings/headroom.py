@@ -13,7 +13,7 @@ from cyclebed.reports import wording
 from cyclebed.reports.metrics.recording import Recording
 from cyclebed.reports.metrics.requests import Requests, load_share
 from cyclebed.reports.metrics.resources import HOLDERS, KindUse
-from cyclebed.reports.summary import Finding, RunSummary, Table, entry_of, table_of
+from cyclebed.reports.summary import Finding, RunSummary, Table, entry_of, group_of, table_of
 from cyclebed.reports.views import view_class, view_of
 from cyclebed.sim.units import significant
 
@@ -30,7 +30,7 @@ def headroom(
         tables = {
             name: table
             for name, table in summary["scenario"].get("workloads", {}).items()
-            if (table.get("on") or next(iter(summary["machines"]))) == group
+            if group_of(table, summary["machines"]) == group
         }
         is_host_code = any(view_class(table["kind"]).IS_HOST_CODE for table in tables.values())
         if tables and tables.keys() <= summary["workloads"].keys() and not is_host_code:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from cyclebed.reports import wording
-from cyclebed.reports.metrics.requests import fails, is_over_capacity, split
+from cyclebed.reports.metrics.requests import fails, is_broken_by_a_fault, is_over_capacity, split
 from cyclebed.reports.summary import (
     ProfileSummary,
     RunSummary,
@@ -63,7 +63,7 @@ def next_step(summary: RunSummary) -> str:
         return str(remedy["text"])
     if all(view_of(each).IS_HOST_CODE for each in workloads):
         return "The report's timeline shows where the program waits."
-    if _is_broken_by_a_fault(summary) and not any(map(is_over_capacity, workloads)):
+    if is_broken_by_a_fault(summary["workloads"]) and not any(map(is_over_capacity, workloads)):
         return "Try spare machines, with `cyclebed plan --spare 1`, and retries for what is lost."
     if any(map(fails, workloads)):
         return "`cyclebed plan` finds a fleet that copes, and `run --explain` what would help most."
@@ -77,8 +77,8 @@ def next_step(summary: RunSummary) -> str:
 def is_to_blame(summary: RunSummary, finding: Table) -> bool:
     """Whether its workload fails, and neither a fault nor an earlier stage may be why."""
     own = summary["workloads"].get(finding["subject"])
-    return bool(own and fails(own) and "end_to_end" not in own) and not _is_broken_by_a_fault(
-        summary
+    return bool(own and fails(own) and "end_to_end" not in own) and not is_broken_by_a_fault(
+        summary["workloads"]
     )
 
 
@@ -87,11 +87,6 @@ def _remedy(summary: RunSummary) -> Table | None:
         x for x in summary["findings"] if "cause" in x["evidence"] or x["kind"] == "idle_cores"
     )
     return next((each for each in causes if is_to_blame(summary, each)), None)
-
-
-def _is_broken_by_a_fault(summary: RunSummary) -> bool:
-    effects = (x for each in summary["workloads"].values() for x in each.get("faults", ()))
-    return any(effect["slo_held"] is False for effect in effects)
 
 
 def _of_run(summary: RunSummary) -> Headline:
@@ -108,7 +103,7 @@ def _of_run(summary: RunSummary) -> Headline:
     if not judged:
         return Headline("", "No SLO was set" if workloads else "No requests were measured")
     met = f"All {len(judged)} SLOs met" if len(judged) > 1 else "SLO met"
-    if _is_broken_by_a_fault(summary):
+    if is_broken_by_a_fault(summary["workloads"]):
         return Headline("warning", f"{met} over the whole run, but missed during a fault")
     if _texts(summary, "few_samples"):
         return Headline("warning", f"{met}, but the run is too short to be sure")

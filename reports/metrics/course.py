@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -59,7 +60,7 @@ class Course:
             k: (name, np.where(is_own, ps, np.nan)) for k, (name, ps) in self.values_ps.items()
         }
         own = replace(self, values_ps=values_ps)
-        usual_ps = self._usual_ps()
+        usual_ps = self._usual_ps
         calm_ps = own._calm_from(end_ps, next_ps, usual_ps) if usual_ps else None
         last_ps = next_ps if calm_ps is None else calm_ps
         hit = [(a, b) for a, b in self._stretches(_STRETCHES) if b > start_ps and a < last_ps]
@@ -80,6 +81,7 @@ class Course:
     def _loses(self, some: Some) -> bool:
         return any(counted[some].mean() > most for most, counted in self.shares.values())
 
+    @cached_property
     def _usual_ps(self) -> dict[str, float]:
         """The most that counts as recovered, by the requests that had ended before any fault.
 

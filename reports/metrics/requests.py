@@ -1,6 +1,7 @@
 """The metrics of a workload's requests. docs/results.md defines each."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
@@ -97,6 +98,12 @@ def is_over_capacity(workload: WorkloadSummary) -> bool:
 def fails(workload: WorkloadSummary) -> bool:
     """Whether it misses its SLO or, with an SLO or without, does not keep up."""
     return workload["slo_met"] is False or workload["overloaded"] or is_over_capacity(workload)
+
+
+def is_broken_by_a_fault(workloads: Mapping[str, WorkloadSummary]) -> bool:
+    """Whether any of them misses its SLO during a fault."""
+    effects = (x for each in workloads.values() for x in each.get("faults") or ())
+    return any(effect["slo_held"] is False for effect in effects)
 
 
 def falls_behind(workload: WorkloadSummary) -> bool:

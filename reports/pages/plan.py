@@ -7,7 +7,8 @@ from rich.console import Console
 
 from cyclebed.reports import conditions, terminal, wording
 from cyclebed.reports.findings.verdict import Headline
-from cyclebed.reports.summary import Table, used
+from cyclebed.reports.metrics.requests import is_broken_by_a_fault
+from cyclebed.reports.summary import Table, group_of, used
 from cyclebed.reports.wording import money
 from cyclebed.sim.units import significant
 
@@ -107,8 +108,7 @@ def headline(summary: Table) -> Headline:
 def _doubt(summary: Table) -> str:
     """Why the best fleet may fail on real machines, if it may."""
     best = summary["best"]
-    effects = (x for each in best["workloads"].values() for x in each.get("faults") or ())
-    if any(effect["slo_held"] is False for effect in effects):
+    if is_broken_by_a_fault(best["workloads"]):
         return "It meets the SLO over the whole run, but misses it during a fault."
     if wording.caveat(summary):
         return "The network is only guessed at."
@@ -168,7 +168,7 @@ def deployment(summary: Table) -> Iterator[tuple[str, dict[str, str], Table]]:
     """For each workload: its name, every setting, and any `command` and `notes`."""
     groups = summary["scenario"]["machines"]
     for name, table in summary["scenario"]["workloads"].items():
-        own, on = summary.get("deploy", {}).get(name, {}), table.get("on") or next(iter(groups))
+        own, on = summary.get("deploy", {}).get(name, {}), group_of(table, groups)
         settings = conditions.settings_of({"machine": groups[on]["type"], **groups[on], **table})
         settings = {key: text for key, text in settings.items() if key not in ("type", "price")}
         yield name, settings | own.get("settings", {}), own

@@ -8,7 +8,7 @@ from rich.text import Text
 
 from cyclebed.reports import terminal, wording
 from cyclebed.reports.analysis import tidy
-from cyclebed.reports.analysis.frontier import best, cost_of_all, is_bad, sound_points
+from cyclebed.reports.analysis.frontier import best, cost_of_all, has_slo, is_bad, sound_points
 from cyclebed.reports.findings.verdict import Headline
 from cyclebed.reports.metric_words import amount, name, short_keys, written
 from cyclebed.reports.summary import Table
@@ -139,7 +139,7 @@ def outcomes(summary: Table) -> list[tuple[str, str]]:
 
 
 def next_step(summary: Table) -> str:
-    if not any(row.get("slo_met") is not None for row in summary["rows"]):
+    if not has_slo(summary["rows"]):
         return "Give a workload an slo, and the sweep marks the cheapest point that meets it."
     if best_of(summary) is None:
         return "Widen the grid, or let `cyclebed plan` find the number of machines."
@@ -168,13 +168,13 @@ def sliders(summary: Table, charts: Table) -> dict[str, Any]:
 def table_of(summary: Table, rows: list[Table], *, full: bool = False) -> list[dict[str, str]]:
     """Each row's cells by heading, and last its marks. The terminal has room for fewer."""
     point, sound, made = best_of(summary), sound_points(summary["rows"]), []
-    has_slo = any(row.get("slo_met") is not None for row in summary["rows"])
+    is_judged = has_slo(summary["rows"])
     for row in rows:
         marks = [_VERDICTS[row["slo_met"]] if row["status"] == tidy.OK else row["status"]]
         if not is_bad(row) and row["point"] not in sound:
             marks.append("but another workload fails" if marks[0] else "another workload fails")
         elif row["point"] == point:
-            marks.append("best" if has_slo else "fastest")
+            marks.append("best" if is_judged else "fastest")
         elif row["on_frontier"]:
             marks.append("frontier")
         made.append(_cells(summary, row, full) | {"": ", ".join(filter(None, marks))})
@@ -223,7 +223,7 @@ def cautions(summary: Table) -> list[str]:
         if counts[status]
     ]
     ran = [row for row in rows if row["status"] != tidy.ERROR]
-    is_of_cost = any(row["cost_per_hour"] or row.get("slo_met") is not None for row in ran)
+    is_of_cost = has_slo(ran) or any(row["cost_per_hour"] for row in ran)
     if is_of_cost and (unpriced := {row["point"] for row in ran if row["cost_per_hour"] is None}):
         said.append(
             f"{_points_are(len(unpriced))} left off the frontier, for a machine without a price. "

@@ -19,6 +19,10 @@ class ClosedLoop:
     is_staged: bool = False
     """If so, all the cores serve one request at a time."""
 
+    @property
+    def threads(self) -> int:
+        return 1 if self.is_staged else self.cores * self.workers_per_core
+
 
 @dataclass(frozen=True)
 class Generation:

@@ -106,7 +106,6 @@ class Predictor:
     def _closed_loop(self, loop: ClosedLoop, machine: str, spec: Spec) -> dict[str, float]:
         simulation = Simulation(0)
         table = self._memo.get(("table", loop, machine), spec, lambda _: _table(loop, machine))
-        threads = 1 if loop.is_staged else loop.cores * loop.workers_per_core
         group = Group("machine", spec, 1, simulation, "request")
         table.start(
             "row", group, simulation, None if loop.is_staged else self._compiled(loop, table, spec)
@@ -124,7 +123,7 @@ class Predictor:
         steady_ps = calls_ps[len(calls_ps) // 3 : -len(calls_ps) // 3]
         tokens = loop.workload.get("output_tokens") or 1
         return {
-            "throughput": threads
+            "throughput": loop.threads
             * table.batch
             * tokens
             * SECOND
@@ -193,7 +192,7 @@ class _Decoder(ShardedDecoder):
 
 
 def _table(loop: ClosedLoop, machine: str) -> Inference:
-    clients = loop.workload["batch"] * (1 if loop.is_staged else loop.cores * loop.workers_per_core)
+    clients = loop.workload["batch"] * loop.threads
     workload = {
         **loop.workload,
         "kind": "inference",

@@ -8,7 +8,8 @@ from typing import Any
 
 from cyclebed import scenario as scenarios
 from cyclebed.devices import catalog
-from cyclebed.reports.summary import WorkloadSummary, time_bounds, used
+from cyclebed.devices.spec import Spec
+from cyclebed.reports.summary import Table, WorkloadSummary, time_bounds, used
 from cyclebed.scenario.tables import Scenario
 from cyclebed.sim.errors import InputError
 from cyclebed.sim.units import HOURS_IN_A_MONTH, PRICE
@@ -38,14 +39,11 @@ class Option:
     """Counts are of the machines that work. Each group that is sized has `spare` more."""
 
     def __init__(self, settings: Scenario, point: Mapping[str, object], terms: Terms) -> None:
-        self.settings, self.point, self.spare, self._terms = (
-            settings,
-            dict(point),
-            terms.spare,
-            terms,
-        )
-        self.prices = {name: _price(settings, name) for name in settings.machines}
-        self.further_accelerators = {name: _further(settings, name) for name in settings.machines}
+        self.settings, self.point = settings, dict(point)
+        self.spare, self._terms = terms.spare, terms
+        specs = {name: catalog.load(x.type, x.set) for name, x in settings.machines.items()}
+        self.prices = {name: price_per_hour(settings, name, spec) for name, spec in specs.items()}
+        self.further_accelerators = {name: _further(spec) for name, spec in specs.items()}
         """Those of each machine beyond its first, which its price does not follow."""
         self.least = self._floor = fleets.sized_groups(settings)
         self.counts = {name: settings.machines[name].count - self.spare for name in self.least}
@@ -88,18 +86,8 @@ class Option:
 
     @property
     def error(self) -> float | None:
-        """The model's largest median error for its workloads. None if one has not been measured.
-
-        For a coarse model it is the top of its range.
-        """
-        errors = [
-            0
-            if each["family"] == "timed"
-            else each["range"][1] - 1
-            if "range" in each
-            else each["median_error"]
-            for each in self._runs[0].survey["accuracy"]
-        ]
+        """The model's largest error for its workloads. None if one has not been measured."""
+        errors = [_error(each) for each in self._runs[0].survey["accuracy"]]
         return None if None in errors else float(max(errors))
 
     def trial(self, counts: Counts, load: float = 1, *, whole: bool = False) -> Trial:
@@ -330,14 +318,18 @@ def _check_measured(trial: Trial, where: str) -> None:
             )
 
 
-def _further(settings: Scenario, group: str) -> int:
-    table = settings.machines[group]
-    figure = catalog.load(table.type, table.set).figures.get("accelerators")
+def _error(accuracy: Table) -> Any:
+    """The median, or None. For a coarse model it is the top of its range."""
+    if accuracy["family"] == "timed":
+        return 0
+    return accuracy["range"][1] - 1 if "range" in accuracy else accuracy["median_error"]
+
+
+def _further(spec: Spec) -> int:
+    figure = spec.figures.get("accelerators")
     return figure.value - 1 if figure else 0
 
 
-def _price(settings: Scenario, group: str) -> float | None:
-    if given := settings.price_of(group):
-        return PRICE.parse(given)
-    table = settings.machines[group]
-    return catalog.load(table.type, table.set).price_per_hour
+def price_per_hour(settings: Scenario, group: str, spec: Spec) -> float | None:
+    """Of one of a group's machines: the scenario's, or else the catalog's."""
+    return PRICE.parse(given) if (given := settings.price_of(group)) else spec.price_per_hour

@@ -124,7 +124,7 @@ class ImageReader:
         self.on = partial(ImageReader, model, sides=sides)
         """The same, beside the language model at another tp."""
         self._options = Options(formats.activations, sharded.lnc)
-        values = loader.config_of(loader.locate(model, Path())) or {}
+        values = loader.config_named(model) or {}
         settings = Settings(Sizes(), formats.activations, sharded.tp)
         self._parts, self.tokens = image_encoder(
             values, str(model), sharded.decoder.width, settings, sides
